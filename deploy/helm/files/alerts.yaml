@@ -1,0 +1,35 @@
+# Prometheus rules. Each alert has an entry in docs/alerts.md.
+groups:
+  - name: endpointslice-mirror
+    rules:
+      - alert: EndpointSliceMirrorNoLeader
+        expr: absent(leader_election_master_status{job="endpointslice-mirror"} == 1)
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of endpointslice-mirror reports that it leads.
+      - alert: EndpointSliceMirrorStalled
+        expr: max by (job) (endpointslice_mirror_oldest_unmirrored_change_age_seconds{job="endpointslice-mirror"}) > 300
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A change has waited {{ $value | humanizeDuration }} to be mirrored.
+      - alert: EndpointSliceMirrorServicesFailing
+        expr: max by (job, reason) (endpointslice_mirror_failing_services{job="endpointslice-mirror"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Services that cannot be mirrored ({{ $labels.reason }}): {{ $value }}."
+      # An idle watch makes contact every 2 minutes. Only the leader's watches decide what is written.
+      - alert: EndpointSliceMirrorWatchLost
+        expr: |
+          time() - endpointslice_mirror_watch_last_contact_timestamp_seconds{job="endpointslice-mirror"} > 300
+          and on (instance) leader_election_master_status{job="endpointslice-mirror"} == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The leader has lost its watch of {{ $labels.resource }}.

@@ -1,0 +1,93 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "mirror.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "mirror.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "mirror.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- if or .Values.config .Values.podAnnotations }}
+      annotations:
+        {{- /* The config is read only at start, so a change to it must replace the pods. */}}
+        {{- with .Values.config }}
+        checksum/config: {{ toYaml . | sha256sum | quote }}
+        {{- end }}
+        {{- range $key, $value := .Values.podAnnotations }}
+        {{ toJson $key }}: {{ toJson $value }}
+        {{- end }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "mirror.name" . | quote }}
+      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "mirror.labels" . | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: controller
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --leader-elect=true
+            - --secure-port={{ .Values.port }}
+            {{- if .Values.config }}
+            - --config=/etc/endpointslice-mirror/config.yaml
+            {{- end }}
+          ports:
+            - name: https
+              containerPort: {{ .Values.port }}
+          livenessProbe:
+            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- if or .Values.config .Values.extraVolumeMounts }}
+          volumeMounts:
+            {{- if .Values.config }}
+            - name: config
+              mountPath: /etc/endpointslice-mirror
+              readOnly: true
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+      {{- if or .Values.config .Values.extraVolumes }}
+      volumes:
+        {{- if .Values.config }}
+        - name: config
+          configMap:
+            name: {{ include "mirror.name" . | quote }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}

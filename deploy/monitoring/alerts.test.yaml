@@ -1,0 +1,83 @@
+# promtool test rules deploy/monitoring/alerts.test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a handover is quiet, two standbys are not, and another job's leader does not count
+    interval: 1m
+    input_series:
+      - series: leader_election_master_status{job="endpointslice-mirror", instance="a"}
+        values: 1 1 0+0x20
+      - series: leader_election_master_status{job="endpointslice-mirror", instance="b"}
+        values: 0 0 0 0 1+0x5 0+0x12
+      - series: leader_election_master_status{job="kube-controller-manager", instance="c"}
+        values: 1+0x22
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorNoLeader, eval_time: 3m}
+      - {alertname: EndpointSliceMirrorNoLeader, eval_time: 9m}
+      - alertname: EndpointSliceMirrorNoLeader
+        eval_time: 13m
+        exp_alerts: &no-leader
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of endpointslice-mirror reports that it leads.
+
+  - name: no replica at all is no leader
+    interval: 1m
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorNoLeader, eval_time: 3m, exp_alerts: *no-leader}
+
+  - name: a backlog that clears is quiet, and one that ages is not
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_oldest_unmirrored_change_age_seconds{job="endpointslice-mirror", instance="a"}
+        values: 0+60x6 0+60x10
+      - series: endpointslice_mirror_oldest_unmirrored_change_age_seconds{job="endpointslice-mirror", instance="b"}
+        values: 0+0x17
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorStalled, eval_time: 6m}
+      - {alertname: EndpointSliceMirrorStalled, eval_time: 8m}
+      - alertname: EndpointSliceMirrorStalled
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror}
+            exp_annotations:
+              summary: A change has waited 8m 0s to be mirrored.
+
+  - name: only a failure that lasts is reported, by its reason
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_failing_services{job="endpointslice-mirror", instance="a", reason="refused"}
+        values: 2+0x6 0
+      - series: endpointslice_mirror_failing_services{job="endpointslice-mirror", instance="a", reason="conflict"}
+        values: 1 1 0 0 1 1 0 0
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorServicesFailing, eval_time: 4m}
+      - alertname: EndpointSliceMirrorServicesFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror, reason: refused}
+            exp_annotations:
+              summary: "Services that cannot be mirrored (refused): 2."
+      - {alertname: EndpointSliceMirrorServicesFailing, eval_time: 7m}
+
+  - name: the leader's silent watch is reported, but not its idle one or a standby's
+    interval: 2m
+    input_series:
+      - series: leader_election_master_status{job="endpointslice-mirror", instance="a"}
+        values: 1+0x10
+      - series: leader_election_master_status{job="endpointslice-mirror", instance="b"}
+        values: 0+0x10
+      - series: endpointslice_mirror_watch_last_contact_timestamp_seconds{job="endpointslice-mirror", instance="a", resource="services"}
+        values: 0+120x10
+      - series: endpointslice_mirror_watch_last_contact_timestamp_seconds{job="endpointslice-mirror", instance="a", resource="endpoints"}
+        values: 0 120 240+0x8
+      - series: endpointslice_mirror_watch_last_contact_timestamp_seconds{job="endpointslice-mirror", instance="b", resource="endpoints"}
+        values: 0+0x10
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorWatchLost, eval_time: 11m}
+      - alertname: EndpointSliceMirrorWatchLost
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: endpointslice-mirror, instance: a, resource: endpoints}
+            exp_annotations:
+              summary: The leader has lost its watch of endpoints.
