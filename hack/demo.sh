@@ -37,7 +37,7 @@ expect_slices() {
   kubectl get endpointslices --selector=kubernetes.io/service-name=database
 }
 
-# shellcheck disable=SC2016,SC2329 # The dollars are the template's; `within` calls this.
+# shellcheck disable=SC2016,SC2317,SC2329 # The dollars are the template's; `within` calls this.
 slices_hold() {
   local expected found template='{{range $slice := .items}}{{range .endpoints}}'
   template+='{{$slice.addressType}} {{index .addresses 0}}{{range $slice.ports}} {{.port}}{{end}}{{"\n"}}{{end}}{{end}}'
@@ -55,7 +55,6 @@ use_tools etcd kube-apiserver kubectl
 use_binary
 
 step "Starting etcd, kube-apiserver and the controller on loopback"
-# shellcheck disable=SC2119 # No extra server flags.
 start_cluster
 metrics_address=127.0.0.1:$(free_port)
 start controller "$ENDPOINTSLICE_MIRROR_BIN" --secure-port=0 --metrics-bind-address="$metrics_address"

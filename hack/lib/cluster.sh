@@ -7,6 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/processes.sh"
 cluster_ca=$scratch/certs/apiserver.crt
 
 # start_cluster [KUBE_APISERVER_FLAG...] exports an administrator's KUBECONFIG and sets api_port.
+# shellcheck disable=SC2120 # The flags are optional.
 start_cluster() {
   local etcd_url peer_url token
   etcd_url=http://127.0.0.1:$(free_port)
