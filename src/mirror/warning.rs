@@ -1,0 +1,43 @@
+use serde::Serialize;
+
+/// The `reason` of a Warning Event. Its name is what users see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub enum Reason {
+    #[serde(rename = "InvalidIPAddress")]
+    InvalidIpAddress,
+    AddressNotAllowed,
+    ConflictingHostnames,
+    PortNameMismatch,
+    TooManyAddressesToMirror,
+    AnnotationsTooLarge,
+    SkipMirrorMissing,
+    SliceRefused,
+    CompetingWriter,
+    UndecodableObject,
+}
+
+impl Reason {
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Warning {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Warning {
+    /// `lead: "a", "b" and 7 more`, or nothing if there are no items.
+    pub fn listing<'a>(reason: Reason, lead: &str, items: impl IntoIterator<Item = &'a str>) -> Option<Self> {
+        const SHOWN: usize = 5;
+        let mut items = items.into_iter();
+        let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| format!("{item:?}")).collect();
+        let rest = match items.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        (!shown.is_empty()).then(|| Self { reason, message: format!("{lead}: {}{rest}", shown.join(", ")) })
+    }
+}

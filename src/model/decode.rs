@@ -1,0 +1,312 @@
+//! From the API's JSON to records. Only the fields that are needed are parsed.
+
+use super::{
+    Address, AddressFields, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Owner, Pairs, Placement, Port,
+    Service, Slice, Subset, TrafficDistribution, Version, address::TargetRef, well_known,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+use std::{borrow::Cow, collections::BTreeMap};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object<T> {
+    pub key: Key,
+    pub version: Version,
+    pub body: T,
+}
+
+impl<T: Decode> Object<T> {
+    /// An object that does not fit its schema comes back with its `defect` set, so that it is
+    /// left alone rather than taken as absent. Only JSON that names no object is an error.
+    pub fn decode(json: &str) -> Result<Self, String> {
+        T::strictly(json).or_else(|error| {
+            let value: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+            let metadata = Metadata::salvage(&value["metadata"]).ok_or_else(|| error.to_string())?;
+            Ok(metadata.object(T::defective(&metadata, error.to_string().into())))
+        })
+    }
+}
+
+pub trait Decode: Sized {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>>;
+    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self;
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow, default)]
+    namespace: Cow<'a, str>,
+    #[serde(borrow, default)]
+    uid: Cow<'a, str>,
+    #[serde(borrow, default)]
+    resource_version: Cow<'a, str>,
+    #[serde(default)]
+    labels: Pairs,
+    #[serde(default)]
+    annotations: Pairs,
+    deletion_timestamp: Option<IgnoredAny>,
+    finalizers: Option<Box<[Box<str>]>>,
+    owner_references: Option<Vec<OwnerReference>>,
+}
+
+impl<'a> Metadata<'a> {
+    fn salvage(metadata: &'a Value) -> Option<Self> {
+        let text = |field: &str| -> Cow<'a, str> { metadata[field].as_str().unwrap_or_default().into() };
+        let labels = metadata["labels"].as_object().into_iter().flatten();
+        Some(Self {
+            name: metadata["name"].as_str()?.into(),
+            namespace: text("namespace"),
+            uid: text("uid"),
+            resource_version: text("resourceVersion"),
+            labels: labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect(),
+            ..Self::default()
+        })
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
+    /// Manifests have no version.
+    fn version(&self) -> Version {
+        self.resource_version.parse().unwrap_or_default()
+    }
+
+    fn object<T>(&self, body: T) -> Object<T> {
+        Object { key: self.key(), version: self.version(), body }
+    }
+
+    fn service_name(&self) -> &str {
+        self.labels.get(well_known::SERVICE_NAME).unwrap_or_default()
+    }
+
+    fn slice(&self, content: Content, defect: Option<Box<str>>) -> Slice {
+        Slice {
+            key: self.key(),
+            uid: self.uid.as_ref().into(),
+            version: self.version(),
+            service: Key::new(&self.namespace, self.service_name()),
+            manager: self.labels.get(well_known::MANAGED_BY).unwrap_or_default().into(),
+            terminating: self.deletion_timestamp.is_some(),
+            finalizers: self.finalizers.clone().unwrap_or_default(),
+            content,
+            sent: None,
+            defect,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Named {
+    #[serde(default)]
+    name: Box<str>,
+}
+
+fn names(list: Option<Vec<Named>>) -> Box<[Box<str>]> {
+    list.into_iter().flatten().map(|named| named.name).collect()
+}
+
+#[derive(Deserialize)]
+struct WireService<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    #[serde(default)]
+    spec: WireServiceSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireServiceSpec {
+    selector: Option<BTreeMap<Box<str>, IgnoredAny>>,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: Option<Box<str>>,
+    ports: Option<Vec<Named>>,
+    ip_families: Option<Box<[Family]>>,
+    traffic_distribution: Option<TrafficDistribution>,
+}
+
+impl Decode for Service {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        let WireService { metadata, spec } = serde_json::from_str(json)?;
+        Ok(metadata.object(Self {
+            has_selector: spec.selector.is_some_and(|selector| !selector.is_empty()),
+            headless: spec.cluster_ip.as_deref() == Some("None"),
+            proxy_name: metadata.labels.get(well_known::PROXY_NAME).map(Into::into),
+            port_names: names(spec.ports),
+            families: spec.ip_families.unwrap_or_default(),
+            traffic_distribution: spec.traffic_distribution.unwrap_or_default(),
+            defect: None,
+        }))
+    }
+
+    fn defective(_: &Metadata<'_>, defect: Box<str>) -> Self {
+        Self { defect: Some(defect), ..Self::default() }
+    }
+}
+
+#[derive(Deserialize)]
+struct WireEndpoints<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    #[serde(borrow)]
+    subsets: Option<Vec<WireSubset<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireSubset<'a> {
+    #[serde(borrow)]
+    addresses: Option<Vec<AddressFields<'a>>>,
+    #[serde(borrow)]
+    not_ready_addresses: Option<Vec<AddressFields<'a>>>,
+    ports: Option<Box<[Port]>>,
+}
+
+/// Collects into a new buffer of the exact size. `collect` would reuse the larger parsed one
+/// and shrink it, which leaves holes between long-lived records.
+fn convert<A, B>(parsed: Option<Vec<A>>, to_record: impl FnMut(A) -> B) -> Box<[B]> {
+    let parsed = parsed.unwrap_or_default();
+    let mut records: Vec<B> = Vec::with_capacity(parsed.len());
+    records.extend(parsed.into_iter().map(to_record));
+    records.into()
+}
+
+impl Decode for Endpoints {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        let WireEndpoints { metadata, subsets } = serde_json::from_str(json)?;
+        Ok(metadata.object(Self {
+            uid: metadata.uid.as_ref().into(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            labels: metadata.labels.clone(),
+            annotations: metadata.annotations.without(&[well_known::TRIGGER_TIME, well_known::LAST_APPLIED]),
+            subsets: convert(subsets, |subset| Subset {
+                ready: convert(subset.addresses, Address::canonical),
+                not_ready: convert(subset.not_ready_addresses, Address::canonical),
+                ports: subset.ports.unwrap_or_default(),
+            }),
+            defect: None,
+        }))
+    }
+
+    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
+        let (uid, labels) = (metadata.uid.as_ref().into(), metadata.labels.clone());
+        Self { uid, labels, defect: Some(defect), ..Self::default() }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireSlice<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    address_type: Family,
+    ports: Option<Box<[Port]>>,
+    #[serde(borrow)]
+    endpoints: Option<Vec<WireEndpoint<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireEndpoint<'a> {
+    addresses: Vec<String>,
+    conditions: Conditions,
+    #[serde(borrow)]
+    hostname: Cow<'a, str>,
+    #[serde(borrow)]
+    node_name: Cow<'a, str>,
+    #[serde(borrow)]
+    target_ref: Option<TargetRef<'a>>,
+    zone: Option<Box<str>>,
+    hints: Option<WireHints>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireHints {
+    for_zones: Option<Vec<Named>>,
+    for_nodes: Option<Vec<Named>>,
+}
+
+impl WireEndpoint<'_> {
+    fn into_record(self) -> Endpoint {
+        let Self { addresses, conditions, hostname, node_name, target_ref, zone, hints } = self;
+        let hints = hints.unwrap_or_default();
+        // Several addresses in one endpoint join into text that is no IP, so the entry is replaced.
+        let ip = addresses.join(",").into();
+        Endpoint {
+            address: Address::verbatim(AddressFields { ip, hostname, node_name, target_ref }),
+            conditions,
+            placement: Placement { zone, for_zones: names(hints.for_zones), for_nodes: names(hints.for_nodes) }.boxed(),
+        }
+    }
+}
+
+impl Decode for Slice {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        let WireSlice { mut metadata, address_type, ports, endpoints } = serde_json::from_str(json)?;
+        let mut ports = ports.unwrap_or_default();
+        ports.sort();
+        let references = metadata.owner_references.take().unwrap_or_default();
+        let content = Content {
+            family: address_type,
+            labels: metadata.labels.without(&[well_known::SERVICE_NAME, well_known::MANAGED_BY]),
+            annotations: std::mem::take(&mut metadata.annotations),
+            owner: Owner::from_references(references, metadata.service_name()),
+            ports,
+            endpoints: convert(endpoints, WireEndpoint::into_record),
+        };
+        Ok(metadata.object(metadata.slice(content, None)))
+    }
+
+    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
+        metadata.slice(Content::default(), Some(defect))
+    }
+}
+
+#[derive(Deserialize)]
+struct WireNode<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+}
+
+impl Metadata<'_> {
+    fn node(&self) -> Node {
+        Node { zone: self.labels.get(well_known::ZONE).filter(|zone| !zone.is_empty()).map(Into::into) }
+    }
+}
+
+impl Decode for Node {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        let WireNode { metadata } = serde_json::from_str(json)?;
+        Ok(metadata.object(metadata.node()))
+    }
+
+    /// The labels are all that is needed of a Node, and they were salvaged.
+    fn defective(metadata: &Metadata<'_>, _: Box<str>) -> Self {
+        metadata.node()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misshapen_object_is_named_and_marked() {
+        let json = r#"{"metadata":{"name":"db","namespace":"a","resourceVersion":"7"},"subsets":[{"addresses":5}]}"#;
+        let object = Object::<Endpoints>::decode(json).unwrap();
+        assert_eq!((object.key.as_str(), object.version), ("a/db", Version(7)));
+        assert!(object.body.defect.unwrap().contains("expected a sequence"));
+    }
+
+    #[test]
+    fn json_that_names_nothing_is_an_error() {
+        for json in ["", "null", "[]", "{}", r#"{"metadata":{"name":5}}"#] {
+            assert!(Object::<Slice>::decode(json).is_err(), "{json}");
+        }
+    }
+}

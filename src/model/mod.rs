@@ -1,0 +1,18 @@
+//! Keys and compact records of the objects that mirroring reads and writes. No I/O, no clock.
+
+mod address;
+mod decode;
+mod encode;
+mod inputs;
+mod key;
+mod pairs;
+mod slice;
+pub mod well_known;
+
+pub use address::{Address, AddressFields, AddressId, Family};
+pub use decode::{Decode, Object};
+pub use encode::{Manifest, Revision};
+pub use inputs::{Endpoints, Node, Port, Service, Subset, TrafficDistribution};
+pub use key::{Key, Version};
+pub use pairs::Pairs;
+pub use slice::{Conditions, Content, Endpoint, Owner, Placement, Slice};

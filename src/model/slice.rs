@@ -1,0 +1,146 @@
+//! The record of an EndpointSlice.
+
+use super::{Address, Endpoints, Family, Key, Pairs, Port, Version};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Slice {
+    pub key: Key,
+    pub uid: Box<str>,
+    pub version: Version,
+    /// The Service that its service-name label names. The name is empty without that label.
+    pub service: Key,
+    pub manager: Box<str>,
+    pub terminating: bool,
+    pub finalizers: Box<[Box<str>]>,
+    pub content: Content,
+    /// What this process sent, if the server stored `content` instead. Planning against what
+    /// was sent is what keeps admission from causing a write loop.
+    pub sent: Option<Box<Content>>,
+    /// Why the object could not be decoded. Only the metadata then means anything.
+    pub defect: Option<Box<str>>,
+}
+
+impl Slice {
+    pub fn accepted(&self) -> &Content {
+        self.sent.as_deref().unwrap_or(&self.content)
+    }
+
+    pub fn is_same_revision(&self, other: &Self) -> bool {
+        self.version == other.version && self.uid == other.uid && self.content == other.content
+    }
+}
+
+/// The part of a slice that mirroring decides.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Content {
+    pub family: Family,
+    /// Without the service-name and managed-by labels.
+    pub labels: Pairs,
+    pub annotations: Pairs,
+    pub owner: Owner,
+    /// Sorted.
+    pub ports: Box<[Port]>,
+    pub endpoints: Box<[Endpoint]>,
+}
+
+impl Content {
+    /// Points equal addresses at the Endpoints' copy, which halves the memory of a Service.
+    pub fn share_addresses(&mut self, source: &Endpoints) {
+        let known: HashSet<&Address> = source.addresses().collect();
+        for endpoint in &mut self.endpoints {
+            if let Some(&shared) = known.get(&endpoint.address) {
+                endpoint.address = shared.clone();
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Owner {
+    /// The one reference that a mirrored slice has: to the Endpoints of its Service, with this UID.
+    Endpoints(Box<str>),
+    Other(Box<[OwnerReference]>),
+}
+
+impl Default for Owner {
+    fn default() -> Self {
+        Self::Other(Box::default())
+    }
+}
+
+impl Owner {
+    pub fn from_references(references: Vec<OwnerReference>, service_name: &str) -> Self {
+        match references.as_slice() {
+            [only] if *only == endpoints_reference(service_name, &only.uid) => {
+                Self::Endpoints(only.uid.as_str().into())
+            }
+            _ => Self::Other(references.into()),
+        }
+    }
+
+    pub fn references(&self, service_name: &str) -> Vec<OwnerReference> {
+        match self {
+            Self::Endpoints(uid) => vec![endpoints_reference(service_name, uid)],
+            Self::Other(references) => references.to_vec(),
+        }
+    }
+}
+
+fn endpoints_reference(name: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: "v1".into(),
+        kind: "Endpoints".into(),
+        name: name.into(),
+        uid: uid.into(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    pub address: Address,
+    pub conditions: Conditions,
+    pub placement: Option<Box<Placement>>,
+}
+
+impl Endpoint {
+    pub fn is_equivalent(&self, other: &Self) -> bool {
+        self.conditions == other.conditions
+            && self.placement == other.placement
+            && self.address.is_equivalent(&other.address)
+    }
+
+    /// Consumers take an unset condition as ready.
+    pub fn is_ready(&self) -> bool {
+        self.conditions.ready != Some(false)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Conditions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serving: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminating: Option<bool>,
+}
+
+/// An endpoint's zone and routing hints.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Placement {
+    pub zone: Option<Box<str>>,
+    pub for_zones: Box<[Box<str>]>,
+    pub for_nodes: Box<[Box<str>]>,
+}
+
+impl Placement {
+    /// `None` if nothing is set, which is the usual case and then costs nothing.
+    pub fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}

@@ -1,0 +1,14 @@
+//! Label and annotation names that Kubernetes, or this controller, gives a meaning.
+
+pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+pub const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
+pub const BUILT_IN_MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
+pub const SKIP_MIRROR: &str = "endpointslice.kubernetes.io/skip-mirror";
+pub const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
+pub const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const HEADLESS: &str = "service.kubernetes.io/headless";
+pub const PROXY_NAME: &str = "service.kubernetes.io/service-proxy-name";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const INSTANCE: &str = "endpointslice-mirror/instance";
+pub const APPLIED_KEYS: &str = "endpointslice-mirror/applied-keys";
