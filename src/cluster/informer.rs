@@ -1,0 +1,216 @@
+//! Lists and watches one resource for ever, with kube-runtime's watcher.
+
+use super::{
+    Client, Scope, Watched, failure,
+    resource::PAGE_SIZE,
+    tap::{Contact, Tap},
+};
+use crate::{
+    engine::{Failure, FailureKind},
+    model::Object,
+    queue::Backoff,
+    state::{Change, Observation},
+    telemetry::{Telemetry, logs::Outage},
+};
+use futures::StreamExt;
+use kube::{
+    Api,
+    core::{DynamicResourceScope, ObjectMeta},
+};
+use kube_runtime::watcher::{self, Event};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use std::{
+    borrow::Cow,
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::sleep,
+};
+
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(200), cap: Duration::from_secs(5) };
+/// A watch that lasted this long was no repeat of the failure before it.
+const STABLE: Duration = Duration::from_secs(10);
+/// The server ends a watch after this many seconds, which bounds a silence that pings do not reveal.
+const WATCH_SECONDS: u32 = 110;
+
+/// Lets one informer wait for another's first list, so that it knows what is worth keeping.
+#[derive(Clone, Default)]
+pub struct Gate(watch::Sender<bool>);
+
+impl Gate {
+    pub fn open(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub async fn wait(&self) {
+        let _ = self.0.subscribe().wait_for(|open| *open).await;
+    }
+}
+
+pub struct Informer {
+    pub client: Client,
+    pub scope: Scope,
+    pub observations: mpsc::Sender<Observation>,
+    pub telemetry: Arc<Telemetry>,
+    pub after: Gate,
+    /// Opened by the first list, or by its being forbidden, so that every missing right is reported.
+    pub listed: Gate,
+    pub relist: Arc<Notify>,
+}
+
+impl Informer {
+    pub async fn run<T: Watched>(self) -> Infallible {
+        let plural = T::RESOURCE.plural;
+        let (health, metrics) = (self.telemetry.health.watch(plural), self.telemetry.metrics.watch(plural));
+        let outage = Arc::new(Outage::new(plural));
+        let tap = Tap::new(self.client.clone(), plural, {
+            let (health, metrics, outage) = (health.clone(), metrics.clone(), outage.clone());
+            move |contact| {
+                metrics.record_contact();
+                if contact == Contact::Watching {
+                    health.clear();
+                    outage.end();
+                }
+            }
+        });
+        self.after.wait().await;
+        let (mut failures, mut rng) = (0u32, fastrand::Rng::new());
+        loop {
+            let started = Instant::now();
+            let mut pause = async |failure: &Failure| {
+                failures = if started.elapsed() > STABLE && !health.is_set() { 0 } else { failures.saturating_add(1) };
+                health.set();
+                metrics.restarts.inc();
+                outage.report(&failure.message);
+                if failure.kind == FailureKind::Forbidden {
+                    self.listed.open();
+                }
+                sleep(BACKOFF.jittered(failures, &mut rng).max(failure.retry_after)).await;
+            };
+            let failure = tokio::select! {
+                failure = self.follow::<T>(&tap, &mut pause) => failure,
+                () = self.relist.notified() => continue,
+            };
+            self.send::<T>(Change::Reset).await;
+            pause(&failure).await;
+        }
+    }
+
+    /// Returns when the watch breaks. It is not resumed then: after a restore of etcd, a server
+    /// accepts the old resourceVersion and silently skips the changes below it.
+    async fn follow<T: Watched>(&self, tap: &Tap, pause: &mut impl AsyncFnMut(&Failure)) -> Failure {
+        let api: Api<Wire<T>> = match &self.scope.namespace {
+            Some(namespace) => Api::namespaced_with(tap.kube_client(), namespace, &()),
+            None => Api::all(tap.kube_client()),
+        };
+        let config = watcher::Config { label_selector: self.scope.labels.clone(), ..watcher::Config::default() };
+        let mut events = pin!(watcher::watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)));
+        while let Some(event) = events.next().await {
+            let change = match event {
+                Ok(Event::Init) => Some(Change::Reset),
+                Ok(Event::InitApply(wire)) => wire.into_object().map(Change::Listed),
+                Ok(Event::InitDone) => Some(Change::ListEnd(tap.list_version())),
+                Ok(Event::Apply(wire)) => wire.into_object().map(Change::Applied),
+                Ok(Event::Delete(wire)) => wire.into_object().map(|object| Change::Deleted(object.key, object.version)),
+                Err(error) => {
+                    let at_start = matches!(error, watcher::Error::WatchStartFailed(_));
+                    let failure = explain(error, T::RESOURCE.plural);
+                    // A server that turns a watch away has not lost its history, and is not helped by a list.
+                    if !(at_start && matches!(failure.kind, FailureKind::Throttled | FailureKind::Forbidden)) {
+                        return failure;
+                    }
+                    pause(&failure).await;
+                    None
+                }
+            };
+            if let Some(change) = change {
+                let completes_list = matches!(change, Change::ListEnd(_));
+                self.send(change).await;
+                if completes_list {
+                    self.listed.open();
+                }
+            }
+        }
+        Failure::new(FailureKind::Unanswered, "the watcher ended")
+    }
+
+    async fn send<T: Watched>(&self, change: Change<T>) {
+        // The receiver goes only when the process is ending.
+        let _ = self.observations.send(T::OBSERVE(change)).await;
+    }
+}
+
+pub(super) fn explain(error: watcher::Error, plural: &str) -> Failure {
+    let action = format!("watch {plural}");
+    match error {
+        watcher::Error::WatchError(status) => failure::from_status(&action, &status),
+        watcher::Error::InitialListFailed(kube::Error::Service(error))
+        | watcher::Error::WatchStartFailed(kube::Error::Service(error)) => {
+            error.downcast().map_or_else(|error| failure::garbled(&action, error), |failure| *failure)
+        }
+        other => Failure::new(FailureKind::Unanswered, format!("cannot {action}: {}", failure::root_cause(&other))),
+    }
+}
+
+/// An object as the watcher sees it. Decoding it never fails, as that would fail the whole list.
+#[derive(Clone, Debug)]
+struct Wire<T> {
+    /// Only the resourceVersion, which is all that the watcher reads.
+    metadata: Box<ObjectMeta>,
+    object: Result<Object<T>, String>,
+}
+
+impl<T: Watched> Wire<T> {
+    fn into_object(self) -> Option<Object<T>> {
+        let report = |cause: String| {
+            tracing::warn!(resource = T::RESOURCE.plural, cause, "passing over an object without a name")
+        };
+        self.object.map_err(report).ok()
+    }
+}
+
+impl<'de, T: Watched> Deserialize<'de> for Wire<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let object: Result<Object<T>, String> = Object::decode(<&RawValue>::deserialize(deserializer)?.get());
+        let resource_version = object.as_ref().ok().map(|object| object.version.0.to_string());
+        Ok(Self { metadata: Box::new(ObjectMeta { resource_version, ..ObjectMeta::default() }), object })
+    }
+}
+
+impl<T: Watched> kube::Resource for Wire<T> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        T::RESOURCE.plural.into()
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        T::RESOURCE.group.into()
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        T::RESOURCE.plural.into()
+    }
+
+    fn metadata_api() -> bool {
+        T::RESOURCE.metadata_only
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

@@ -1,0 +1,119 @@
+//! What `/healthz`, `/livez` and `/readyz` answer.
+
+use super::lock;
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+/// Both loops wake well within this time, whatever the API server does.
+const WEDGED_AFTER: Duration = Duration::from_secs(60);
+const WATCH_GRACE: Duration = Duration::from_secs(30);
+
+/// A moment that may be unset.
+#[derive(Clone, Default)]
+pub struct Mark(Arc<Mutex<Option<Instant>>>);
+
+impl Mark {
+    pub fn set_now(&self) {
+        *lock(&self.0) = Some(Instant::now());
+    }
+
+    /// Keeps an earlier moment.
+    pub fn set(&self) {
+        lock(&self.0).get_or_insert_with(Instant::now);
+    }
+
+    pub fn clear(&self) {
+        *lock(&self.0) = None;
+    }
+
+    pub fn is_set(&self) -> bool {
+        lock(&self.0).is_some()
+    }
+
+    fn older_than(&self, limit: Duration, now: Instant) -> Option<u64> {
+        let age = now.saturating_duration_since((*lock(&self.0))?);
+        (age > limit).then_some(age.as_secs())
+    }
+}
+
+#[derive(Default)]
+pub struct Health {
+    /// When each loop last ran.
+    pub workers: Mark,
+    pub elector: Mark,
+    pub synced: AtomicBool,
+    /// Since when each watch has been failing.
+    watches: Mutex<Vec<(&'static str, Mark)>>,
+}
+
+pub struct Check {
+    pub name: String,
+    pub problem: Option<String>,
+}
+
+impl Health {
+    pub fn watch(&self, resource: &'static str) -> Mark {
+        let failing_since = Mark::default();
+        lock(&self.watches).push((resource, failing_since.clone()));
+        failing_since
+    }
+
+    /// Only what a restart would mend.
+    pub fn liveness(&self, now: Instant) -> Vec<Check> {
+        let beat = |name: &str, mark: &Mark| Check {
+            name: name.into(),
+            problem: mark.older_than(WEDGED_AFTER, now).map(|seconds| format!("has not run for {seconds} s")),
+        };
+        vec![beat("workers", &self.workers), beat("leaderElection", &self.elector)]
+    }
+
+    pub fn readiness(&self, now: Instant) -> Vec<Check> {
+        let mut checks = self.liveness(now);
+        let problem = (!self.synced.load(Ordering::Relaxed)).then(|| "the first lists are not complete".into());
+        checks.push(Check { name: "caches".into(), problem });
+        checks.extend(lock(&self.watches).iter().map(|(resource, since)| Check {
+            name: format!("watch-{resource}"),
+            problem: since.older_than(WATCH_GRACE, now).map(|seconds| format!("failing for {seconds} s")),
+        }));
+        checks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failing(checks: Vec<Check>) -> Vec<String> {
+        checks.into_iter().filter(|check| check.problem.is_some()).map(|check| check.name).collect()
+    }
+
+    #[test]
+    fn a_loop_that_stops_running_fails_liveness() {
+        let health = Health::default();
+        health.workers.set_now();
+        assert!(failing(health.liveness(Instant::now())).is_empty());
+        assert_eq!(failing(health.liveness(Instant::now() + WEDGED_AFTER * 2)), ["workers"]);
+        health.elector.set_now();
+        assert_eq!(failing(health.liveness(Instant::now() + WEDGED_AFTER * 2)), ["workers", "leaderElection"]);
+    }
+
+    #[test]
+    fn a_failing_watch_costs_readiness_after_a_while_and_never_liveness() {
+        let health = Health::default();
+        assert_eq!(failing(health.readiness(Instant::now())), ["caches"]);
+        health.synced.store(true, Ordering::Relaxed);
+        let watch = health.watch("services");
+        watch.set();
+        let later = Instant::now() + WATCH_GRACE * 2;
+        assert!(failing(health.readiness(Instant::now())).is_empty());
+        assert_eq!(failing(health.readiness(later)), ["watch-services"]);
+        assert!(failing(health.liveness(later)).is_empty());
+        watch.clear();
+        assert!(failing(health.readiness(later)).is_empty());
+    }
+}
