@@ -1,0 +1,173 @@
+#!/usr/bin/env bash
+# Each way to install, on a real API server. No kubelet runs, so the binary is started here with the
+# pod's own arguments and credentials; only its address and its files' places are changed.
+
+# shellcheck source=tests/shell/lib/checks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib/checks.sh"
+# shellcheck source=tests/shell/lib/objects.sh
+source "$repository/tests/shell/lib/objects.sh"
+
+use_tools etcd kube-apiserver kubectl helm
+use_binary
+deploy=$repository/deploy
+fixtures=$repository/tests/shell/lib
+account=system:serviceaccount:kube-system:endpointslice-mirror
+declare -A url
+
+# start_pod NAME KUBECONFIG ARGUMENT...
+start_pod() {
+  local argument arguments=() port
+  port=$(free_port)
+  url[$1]=https://127.0.0.1:$port
+  for argument in "${@:3}"; do
+    case $argument in
+      --secure-port=*) arguments+=(--secure-port="$port" --bind-address=127.0.0.1) ;;
+      --config=*) arguments+=(--config="$scratch/config.yaml") ;;
+      --kubeconfig=* | --bind-address=*) ;;
+      *) arguments+=("$argument") ;;
+    esac
+  done
+  start "$1" env KUBECONFIG="$2" "$ENDPOINTSLICE_MIRROR_BIN" "${arguments[@]}"
+  await "$1" prints 200 http_status "${url[$1]}/healthz"
+}
+
+metrics() {
+  local_curl --insecure --fail --header "Authorization: Bearer $scraper_token" "${url[$1]}/metrics"
+}
+
+leads() {
+  prints_line '^leader_election_master_status\{.*\} 1$' metrics "$1"
+}
+
+stands_by() {
+  prints_line '^leader_election_master_status\{.*\} 0$' metrics "$1"
+}
+
+was_never_forbidden() {
+  metrics "$1" >"$scratch/metrics" && grep -q '^rest_client_requests_total' "$scratch/metrics" &&
+    ! grep '^rest_client_requests_total.*code="403"' "$scratch/metrics"
+}
+
+# probes_pass NAME PATHS
+probes_pass() {
+  local path
+  [[ $2 == /*' '/* ]] || return 1
+  for path in $2; do
+    within 30 prints 200 http_status "${url[$1]}$path" || return 1
+  done
+}
+
+# admits_pod NAMESPACE DEPLOYMENT
+admits_pod() {
+  local spec
+  spec=$(kubectl get deployment "$2" --namespace="$1" --output=jsonpath='{.spec.template.spec}') &&
+    kubectl create --namespace="$1" --dry-run=server --filename=- \
+      <<<"{\"apiVersion\": \"v1\", \"kind\": \"Pod\", \"metadata\": {\"name\": \"trial\"}, \"spec\": $spec}"
+}
+
+# may_not USER VERB RESOURCE [NAMESPACE]
+may_not() {
+  local answer
+  answer=$(kubectl auth can-i --as="$1" "$2" "$3" --namespace="${4:-kube-system}" 2>/dev/null)
+  [[ $answer == no* ]] || { say "the answer was: $answer" && return 1; }
+}
+
+static_pod() {
+  kubectl create --dry-run=server --validate=strict --filename="$deploy/static-pod/pod.yaml" "$@"
+}
+
+static_pod_port_is_its_own() {
+  local port
+  port=$(static_pod --output=jsonpath='{.spec.containers[0].livenessProbe.httpGet.port}') &&
+    prints_line "--secure-port=$port\"" static_pod --output=jsonpath='{.spec.containers[0].args}' &&
+    ((port < 10248 || port > 10260)) # The range that Kubernetes' own components use.
+}
+
+team_slice() {
+  kubectl get endpointslices --namespace=team --output=jsonpath="$1" \
+    --selector=endpointslice.kubernetes.io/managed-by=007.endpointslice-mirror
+}
+
+start_cluster --enable-admission-plugins=OwnerReferencesPermissionEnforcement
+kubectl create serviceaccount default --namespace=kube-system >/dev/null
+kubectl create serviceaccount scraper >/dev/null
+kubectl create clusterrolebinding scraper --clusterrole=endpointslice-mirror-metrics-reader \
+  --serviceaccount=default:scraper >/dev/null
+kubectl apply --filename="$fixtures/operator-crds.yaml" >/dev/null
+scraper_token=$(kubectl create token scraper)
+
+echo "# deploy/static-pod"
+check "the pod is valid" static_pod
+check "its port is probed, and is no other component's" static_pod_port_is_its_own
+check "its roles are valid" kubectl apply --validate=strict --kustomize="$deploy/static-pod"
+# Impersonation stands in for the user's client certificate.
+sed 's/user: {token/user: {as: endpointslice-mirror, token/' "$KUBECONFIG" >"$scratch/static.kubeconfig"
+read -ra arguments <<<"$(static_pod --output=jsonpath='{.spec.containers[0].args[*]}')"
+start_pod static "$scratch/static.kubeconfig" "${arguments[@]}"
+check "it mirrors as its user" mirrors_example static
+check "its probes pass" probes_pass static "$(static_pod --output=jsonpath='{..httpGet.path}')"
+check "nothing it asked for was forbidden" was_never_forbidden static
+stop static || true
+kubectl delete --kustomize="$deploy/static-pod" >/dev/null
+
+echo "# deploy/base"
+kubectl label namespace kube-system pod-security.kubernetes.io/{enforce,warn}=restricted >/dev/null
+check "the manifests are valid, with no warning" \
+  kubectl apply --validate=strict --warnings-as-errors --kustomize="$deploy/base"
+check "the pod passes restricted Pod Security" admits_pod kube-system endpointslice-mirror
+check "which is enforced: a host-network pod does not" fails_with "violates PodSecurity" static_pod
+for right in 'get secrets' 'list nodes' 'update endpoints' 'update services' 'patch endpointslices' \
+  'list leases' 'update leases/kube-controller-manager' 'delete leases/endpointslice-mirror'; do
+  check "its account may not $right" may_not "$account" "${right% *}" "${right#* }"
+done
+
+service_account_kubeconfig "$scratch/base.kubeconfig" kube-system endpointslice-mirror
+read -ra arguments <<<"$(deployment_field kube-system endpointslice-mirror 'containers[0].args[*]')"
+probes=$(deployment_field kube-system endpointslice-mirror 'containers[0]..httpGet.path')
+start_pod first "$scratch/base.kubeconfig" "${arguments[@]}"
+check "the first replica leads" within 30 leads first
+start_pod second "$scratch/base.kubeconfig" "${arguments[@]}"
+check "it mirrors" mirrors_example base
+check "it follows a change" follows_change base 192.0.2.12
+check "the second replica stands by" stands_by second
+check "the leader's probes pass" probes_pass first "$probes"
+check "the standby's probes pass" probes_pass second "$probes"
+patch_example base ports/0/name misspelt >/dev/null 2>&1
+check "it reports an Event" within 30 prints_line 'Warning +PortNameMismatch' kubectl get events --namespace=base
+check "metrics need a token" prints 403 http_status "${url[first]}/metrics"
+check "a bad token gets none" prints 401 http_status "${url[first]}/metrics" not-a-token
+check "an account without the scrapers' role gets none" \
+  prints 403 http_status "${url[first]}/metrics" "$(kubectl create token default --namespace=kube-system)"
+check "nothing the leader asked for was forbidden" was_never_forbidden first
+check "the leader exits cleanly on SIGTERM" stop first
+check "the standby takes over" within 30 leads second
+kubectl delete endpoints database --namespace=base >/dev/null 2>&1
+check "and deletes the slices of deleted Endpoints" within 30 mirrors base database
+check "nothing it asked for was forbidden" was_never_forbidden second
+stop second || true
+
+echo "# deploy/helm, as a named instance in one namespace"
+kubectl create namespace team >/dev/null
+kubectl label namespace team pod-security.kubernetes.io/enforce=restricted >/dev/null
+release=(east "$deploy/helm" --namespace=team --values="$fixtures/full-values.yaml")
+name=east-endpointslice-mirror
+helm template "${release[@]}" >"$scratch/release.yaml"
+check "every optional part is valid" kubectl create --dry-run=server --validate=strict --filename="$scratch/release.yaml"
+check "it installs" helm install "${release[@]}"
+check "the pod passes restricted Pod Security" admits_pod team "$name"
+check "its account may not read another namespace" may_not "system:serviceaccount:team:$name" list endpoints base
+
+kubectl get configmap "$name" --namespace=team --output=jsonpath='{.data.config\.yaml}' >"$scratch/config.yaml"
+service_account_kubeconfig "$scratch/chart.kubeconfig" team "$name"
+read -ra arguments <<<"$(deployment_field team "$name" 'containers[0].args[*]')"
+start_pod chart "$scratch/chart.kubeconfig" "${arguments[@]}"
+apply_example team >/dev/null 2>&1
+kubectl label endpoints database --namespace=team endpointslice-mirror/instance=007 \
+  endpointslice.kubernetes.io/skip-mirror=true >/dev/null 2>&1
+check "it mirrors what its address policy allows" within 30 mirrors team database 192.0.2.10
+check "its zones and conditions apply" prints 'zone-a true' team_slice '{..zone} {..serving}'
+check "labels stay text" prints 'no 010 1e3' team_slice '{..labels.flag} {..labels.octal} {..labels.float}'
+check "annotations stay text" prints 'a: b, c=d # {{ e }} é' team_slice '{..annotations.note}'
+check "it holds a Lease of its own" prints_line . lease_holder team endpointslice-mirror-007
+check "nothing it asked for was forbidden" was_never_forbidden chart
+finish static first second chart

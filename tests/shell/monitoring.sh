@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# The alerts and the dashboard, against a real Prometheus that scrapes a leader and a standby.
+
+# shellcheck source=tests/shell/lib/checks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib/checks.sh"
+# shellcheck source=tests/shell/lib/objects.sh
+source "$repository/tests/shell/lib/objects.sh"
+
+use_tools etcd kube-apiserver kubectl prometheus promtool
+use_binary
+monitoring=$repository/deploy/monitoring
+
+query() {
+  local_curl --fail --data-urlencode "query=$1" "http://$prometheus_address/api/v1/query"
+}
+
+has_data() {
+  prints_line '"result":\[\{' query "$1"
+}
+
+has_no_data() {
+  prints_line '"result":\[\]' query "$1"
+}
+
+# A rule's expression holds from the moment that its alert is pending.
+raised() {
+  has_data "ALERTS{alertname=\"EndpointSliceMirror$1\"}"
+}
+
+alert_metrics() {
+  grep -o '[a-z_]*{job=' "$monitoring/alerts.yaml" | sed 's/{job=//' | sort -u
+}
+
+# shellcheck disable=SC2016 # These are Grafana's variables.
+dashboard_queries() {
+  sed -n 's/^ *"expr": "\(.*\)"$/\1/p' "$monitoring/dashboard.json" |
+    sed 's/\\"/"/g; s/\$job/endpointslice-mirror/g; s/\$__rate_interval/1m/g'
+}
+
+dashboard_has_data() {
+  local expression queries
+  queries=$(dashboard_queries) && [[ $(wc -l <<<"$queries") == $(grep -c '"refId"' "$monitoring/dashboard.json") ]] ||
+    return 1
+  while read -r expression; do
+    has_data "$expression" || { say "no data for: $expression" && return 1; }
+  done <<<"$queries"
+}
+
+check "the alerts pass their unit tests" promtool test rules "$monitoring/alerts.test.yaml"
+mapfile -t alerts < <(sed -n 's/^ *- alert: //p' "$monitoring/alerts.yaml")
+for alert in "${alerts[@]}"; do
+  check "$alert has a runbook entry" grep -x "## $alert" "$repository/docs/alerts.md"
+done
+
+start_cluster
+kubectl apply --kustomize="$repository/deploy/base" >/dev/null
+kubectl create serviceaccount prometheus >/dev/null
+kubectl create clusterrolebinding prometheus --clusterrole=endpointslice-mirror-metrics-reader \
+  --serviceaccount=default:prometheus >/dev/null
+kubectl create token prometheus >"$scratch/prometheus.token"
+service_account_kubeconfig "$scratch/controller.kubeconfig" kube-system endpointslice-mirror
+
+targets=()
+for replica in first second; do
+  port=$(free_port)
+  targets+=("127.0.0.1:$port")
+  start "$replica" "$ENDPOINTSLICE_MIRROR_BIN" --kubeconfig="$scratch/controller.kubeconfig" \
+    --bind-address=127.0.0.1 --secure-port="$port"
+done
+cat >"$scratch/prometheus.yaml" <<YAML
+global: {scrape_interval: 500ms, evaluation_interval: 500ms}
+rule_files: ["$monitoring/alerts.yaml"]
+scrape_configs:
+  - job_name: endpointslice-mirror
+    scheme: https
+    tls_config: {insecure_skip_verify: true}
+    authorization: {credentials_file: "$scratch/prometheus.token"}
+    static_configs: [{targets: ["${targets[0]}", "${targets[1]}"]}]
+YAML
+prometheus_address=127.0.0.1:$(free_port)
+start prometheus prometheus --config.file="$scratch/prometheus.yaml" --storage.tsdb.path="$scratch/tsdb" \
+  --web.listen-address="$prometheus_address"
+
+check "the controller mirrors" mirrors_example default
+check "both replicas are scraped" within 60 has_data 'sum(up) == 2'
+for metric in $(alert_metrics); do
+  check "$metric is served" within 10 has_data "$metric"
+done
+check "every query of the dashboard has data" within 15 dashboard_has_data
+check "a healthy pair raises no alert" within 15 has_no_data ALERTS
+
+kubectl patch clusterrole endpointslice-mirror --type=json \
+  --patch='[{"op": "replace", "path": "/rules/2/verbs", "value": ["get", "list", "watch"]}]' >/dev/null
+apply_example forbidden >/dev/null 2>&1
+check "losing the right to write slices raises ServicesFailing" within 30 raised ServicesFailing
+check "and the change that waits grows old" \
+  within 30 has_data 'endpointslice_mirror_oldest_unmirrored_change_age_seconds > 1'
+
+stop first KILL || true
+stop second KILL || true
+check "losing both replicas raises NoLeader" within 30 raised NoLeader
+finish first second prometheus
