@@ -1,0 +1,210 @@
+#!/usr/bin/env bash
+# Real kube-proxy routes requests by our slices. The controller is started as in a pod:
+# with the Deployment's arguments as they are, and a mounted ServiceAccount token.
+
+# shellcheck source=tests/shell/lib/checks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../lib/checks.sh"
+# shellcheck source=tests/shell/lib/objects.sh
+source "$repository/tests/shell/lib/objects.sh"
+
+(($$ == 1)) || die "this changes its network and mounts: run it through hack/test-proxy.sh"
+
+service_ip=10.96.0.80
+declare -A backend_ip=([a]=192.0.2.10 [b]=192.0.2.11 [c]=192.0.2.12)
+
+# This namespace is the node. The backends are in a second one, across a veth pair.
+make_network() {
+  local name
+  mount -t tmpfs tmpfs /var/run
+  ip link set lo up
+  ip netns add backends
+  ip link add node type veth peer name backends netns backends
+  ip address add 192.0.2.1/24 dev node
+  ip link set node up
+  ip -netns backends link set backends up
+  ip route add 10.96.0.0/12 dev node
+  for name in "${!backend_ip[@]}"; do
+    ip -netns backends address add "${backend_ip[$name]}/24" dev backends
+    mkdir "$scratch/$name"
+    echo "$name" >"$scratch/$name/name"
+    serve_directory "backend-$name" "${backend_ip[$name]}" 8080 "$scratch/$name" ip netns exec backends
+  done
+}
+
+mount_service_account() {
+  local directory=/var/run/secrets/kubernetes.io/serviceaccount
+  mkdir -p "$directory"
+  kubectl create token endpointslice-mirror --namespace=kube-system >"$directory/token"
+  cp "$cluster_ca" "$directory/ca.crt"
+  printf kube-system >"$directory/namespace"
+}
+
+start_ours() {
+  local arguments
+  read -ra arguments <<<"$(deployment_field kube-system endpointslice-mirror 'containers[0].args[*]')"
+  start ours env -i KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT="$api_port" \
+    "$ENDPOINTSLICE_MIRROR_BIN" "${arguments[@]}" "$@"
+  await ours prints_line . lease_holder kube-system endpointslice-mirror
+}
+
+start_built_in() {
+  start built-in kube-controller-manager --kubeconfig="$KUBECONFIG" --controllers=endpointslicemirroring \
+    --leader-elect=false --secure-port=0
+}
+
+# set_addresses ADDRESS..., each a backend's name or BACKEND@NODE.
+set_addresses() {
+  local entry addresses=''
+  for entry in "$@"; do
+    addresses+="{ip: ${backend_ip[${entry%@*}]}"
+    [[ $entry != *@* ]] || addresses+=", nodeName: ${entry#*@}"
+    addresses+='}, '
+  done
+  kubectl apply --filename=- <<YAML
+apiVersion: v1
+kind: Endpoints
+metadata: {name: web}
+subsets: [{addresses: [$addresses], ports: [{name: http, port: 8080}]}]
+YAML
+}
+
+request() {
+  local_curl --fail --max-time 2 "http://$service_ip/name"
+}
+
+# Forty connections miss one of two backends once in 2^39 runs.
+answering_backends() {
+  local count
+  for ((count = 0; count < 40; count++)); do
+    request || return 1
+  done | sort -u | paste -sd ' ' -
+}
+
+reaches() {
+  within 30 prints "$*" answering_backends
+}
+
+moves_to() {
+  set_addresses "$@" && reaches "$@"
+}
+
+send_requests() {
+  trap - EXIT TERM
+  while true; do
+    request || echo failed
+  done
+}
+
+no_request_failed() {
+  ! grep -v '^[abc]$' "$scratch/logs/requests" && prints 'a b c' backends_in_log
+}
+
+backends_in_log() {
+  sort -u "$scratch/logs/requests" | paste -sd ' ' -
+}
+
+slice_field() {
+  kubectl get endpointslices --selector=kubernetes.io/service-name=web --output=jsonpath="{.items[*].$1}"
+}
+
+# The gauge counts a slice once its Service has been worked on.
+adopts_without_a_write() {
+  within 30 prints_line '_num_endpoint_slices 1$' local_curl http://127.0.0.1:8081/metrics &&
+    prints "$1" slice_field metadata.resourceVersion
+}
+
+apply_large_service() {
+  local number addresses=''
+  for ((number = 1; number <= 1200; number++)); do
+    addresses+="{ip: '2001:db8::$number'}, "
+  done
+  kubectl create --filename=- <<YAML
+{apiVersion: v1, kind: List, items: [
+  {apiVersion: v1, kind: Service, metadata: {name: large}, spec: {clusterIP: None}},
+  {apiVersion: v1, kind: Endpoints, metadata: {name: large}, subsets: [{addresses: [$addresses], ports: [{port: 80}]}]}]}
+YAML
+}
+
+large_service_size() {
+  mirrored_addresses default large | wc -w
+}
+
+make_network
+start_cluster --enable-admission-plugins=OwnerReferencesPermissionEnforcement
+kubectl apply --kustomize="$repository/deploy/base" >/dev/null
+kubectl apply --filename=- >/dev/null <<YAML
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: v1
+    kind: Node
+    metadata: {name: here, labels: {topology.kubernetes.io/zone: near}}
+    status: {addresses: [{type: InternalIP, address: 192.0.2.1}]}
+  - apiVersion: v1
+    kind: Node
+    metadata: {name: there, labels: {topology.kubernetes.io/zone: far}}
+  - apiVersion: v1
+    kind: Service
+    metadata: {name: web}
+    spec: {clusterIP: $service_ip, ports: [{name: http, port: 80}]}
+YAML
+set_addresses a >/dev/null 2>&1
+mount_service_account
+start kube-proxy kube-proxy --kubeconfig="$KUBECONFIG" --proxy-mode=nftables --hostname-override=here \
+  --conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 \
+  --healthz-bind-address=127.0.0.1:10256 --metrics-bind-address=127.0.0.1:10249
+await kube-proxy prints_line "$service_ip" nft list ruleset
+
+echo "# In-cluster configuration"
+check "with no controller, the ClusterIP leads nowhere" fails_with curl request
+start_ours
+check "with ours, it leads to the backend" reaches a
+port=$(deployment_field kube-system endpointslice-mirror 'containers[0].ports[0].containerPort')
+check "ours serves on the Deployment's port" within 30 prints 200 http_status "https://192.0.2.1:$port/readyz"
+check "ours exits cleanly" stop ours
+
+echo "# Cutover from the built-in, and back"
+kubectl delete endpointslices --selector=kubernetes.io/service-name=web >/dev/null
+start_built_in
+check "the built-in routes" moves_to a b
+slice=$(slice_field metadata.uid)
+start requests send_requests
+check "diff finds nothing to change" exits_with 0 "$ENDPOINTSLICE_MIRROR_BIN" diff
+stop built-in || true
+version=$(slice_field metadata.resourceVersion)
+start_ours --metrics-bind-address=127.0.0.1:8081
+check "ours takes over without a write" adopts_without_a_write "$version"
+check "ours moves the traffic" moves_to b c
+apply_large_service >/dev/null 2>&1
+check "ours mirrors all of 1200 addresses" within 30 prints 1200 large_service_size
+check "diff finds nothing afterwards" exits_with 0 "$ENDPOINTSLICE_MIRROR_BIN" diff
+stop ours || true
+set_addresses a c >/dev/null 2>&1
+check "diff sees a change that nobody mirrored" exits_with 1 "$ENDPOINTSLICE_MIRROR_BIN" diff
+start_built_in
+check "the built-in takes back, and catches up" reaches a c
+check "at the cost of cutting the large Service to 1000" within 30 prints 1000 large_service_size
+stop requests || true
+check "it was one slice all along" prints "$slice" slice_field metadata.uid
+check "none of $(wc -l <"$scratch/logs/requests") requests failed" no_request_failed
+
+echo "# Zones"
+kubectl delete service large >/dev/null
+kubectl patch service web --patch='{"spec": {"trafficDistribution": "PreferClose"}}' >/dev/null 2>&1
+set_addresses a@here b@there >/dev/null 2>&1
+check "under the built-in, PreferClose still crosses zones" reaches a b
+stop built-in || true
+kubectl patch clusterrole endpointslice-mirror --type=json >/dev/null \
+  --patch='[{"op": "add", "path": "/rules/-", "value": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}}]'
+start_ours --topology --zone-cidr="${backend_ip[c]}/32=near"
+check "--topology keeps traffic in the node's zone" reaches a
+set_addresses b@there c >/dev/null 2>&1
+check "--zone-cidr does so for an address with no Node" reaches c
+kubectl label node there --overwrite topology.kubernetes.io/zone=near >/dev/null
+check "a Node that joins the zone gets its share" reaches b c
+kubectl label node there --overwrite topology.kubernetes.io/zone=far >/dev/null
+check "and loses it on leaving" reaches c
+stop ours || true
+start_ours
+check "without the flags, traffic spreads again" reaches b c
+finish ours built-in kube-proxy
