@@ -133,7 +133,8 @@ check "the second replica stands by" stands_by second
 check "the leader's probes pass" probes_pass first "$probes"
 check "the standby's probes pass" probes_pass second "$probes"
 patch_example base ports/0/name misspelt >/dev/null 2>&1
-check "it reports an Event" within 30 prints_line 'Warning +PortNameMismatch' kubectl get events --namespace=base
+check "it reports an Event" within 30 prints_line 'Warning +PortNameMismatch' \
+  kubectl get events --namespace=base --field-selector=source=endpoint-slice-mirroring-controller
 check "metrics need a token" prints 403 http_status "${url[first]}/metrics"
 check "a bad token gets none" prints 401 http_status "${url[first]}/metrics" not-a-token
 check "an account without the scrapers' role gets none" \
