@@ -14,13 +14,15 @@ target=${CARGO_TARGET_DIR:-$repository/target}
 crate=endpointslice-mirror-$(crate_version)
 
 # install_as NAME SOURCE_OPTION...
+# Cargo cannot tell the unpacked crate from the work tree. A setting of its own keeps their builds apart.
 install_as() {
-  cargo install --locked --debug --target-dir="$target" --root="$scratch/$1" "${@:2}"
+  cargo install --locked --debug --target-dir="$target" --root="$scratch/$1" \
+    --config=profile.dev.package.endpointslice-mirror.debug-assertions=false "${@:2}"
 }
 
 install_packaged_crate() {
   cargo package --locked --no-verify --manifest-path="$scratch/clone/Cargo.toml" --target-dir="$scratch/packaged" &&
-    tar -xzf "$scratch/packaged/package/$crate.crate" -C "$scratch" &&
+    tar --touch -xzf "$scratch/packaged/package/$crate.crate" -C "$scratch" &&
     install_as package --path="$scratch/$crate"
 }
 
