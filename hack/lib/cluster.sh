@@ -45,6 +45,7 @@ contexts: [{name: local, context: {cluster: local, user: local}}]
 clusters: [{name: local, cluster: {server: "https://${3:-127.0.0.1}:$api_port", certificate-authority: "$cluster_ca"}}]
 users: [{name: local, user: {token: "$2"}}]
 YAML
+  chmod 0600 "$1"
 }
 
 # mirrored_addresses NAMESPACE SERVICE prints the addresses in the Service's slices, sorted, on one line.
