@@ -114,8 +114,9 @@ impl Sync {
         let mirrored = matches!(verdict, Verdict::Mirrored(_));
         if !writes.is_empty() {
             let deletes = writes.iter().any(|write| matches!(write, Write::Delete { .. }));
-            // Slices that differ although no input changed may stem from input that we have not seen yet.
-            let overrules = self.input != InputAge::Changed && !facts.slices.is_empty();
+            // Slices that someone else wrote may stem from input that we have not seen yet.
+            let follows_own_work = self.input == InputAge::Changed && context.status.left.is_some();
+            let overrules = !follows_own_work && !facts.slices.is_empty();
             if !self.inputs_read && (deletes || overrules || !context.state.inputs_are_live()) {
                 return self.read_inputs();
             }

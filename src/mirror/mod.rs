@@ -13,7 +13,7 @@ mod rules;
 #[cfg(test)]
 pub mod samples;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod topology;
 mod verdict;
 mod warning;

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Measures this controller beside the built-in one on a real API server. See --help.
+
+# shellcheck source=hack/lib/tools.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib/tools.sh"
+
+require cargo "install Rust with rustup"
+use_tools etcd kube-apiserver kube-controller-manager
+cargo build --locked --release --manifest-path "$repository/Cargo.toml" --bins --example bench || exit
+built=${CARGO_TARGET_DIR:-$repository/target}/release
+exec "$built/examples/bench" --binary "${ENDPOINTSLICE_MIRROR_BIN:-$built/endpointslice-mirror}" "$@"

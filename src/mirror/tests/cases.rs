@@ -1,0 +1,69 @@
+//! Inputs that a real API server would refuse, or that are too large to send to one often.
+
+use super::*;
+
+fn bench(max_endpoints_per_slice: usize) -> Bench {
+    Bench { rules: Rules { max_endpoints_per_slice, ..Rules::default() }, slices: Vec::new() }
+}
+
+#[test]
+fn what_is_no_ip_is_skipped_and_named() {
+    let input = decode_endpoints(endpoints(vec![json!({"addresses": [{"ip": "db\n.example"}, {"ip": "10.0.0.1"}]})]), "uid");
+    let (key, service, rules) = (Key::new("ns", "db"), Service::default(), Rules::default());
+    let facts = Facts { key: &key, service: Some(&service), endpoints: Some(&input), slices: &[], nodes: &() };
+    let Verdict::Mirrored(desired) = facts.verdict(&rules) else { panic!("not mirrored") };
+    assert_eq!(desired.groups[0].endpoints.len(), 1);
+    assert_eq!(desired.warnings[0].reason.name(), "InvalidIPAddress");
+    assert!(desired.warnings[0].message.ends_with(r#""db\n.example""#));
+}
+
+#[test]
+fn replacing_any_address_is_one_write() {
+    let mut start = bench(4);
+    start.sync(&endpoints(vec![subset(0..13, [80])]));
+    for gone in 0..13 {
+        let hosts = (0..13).filter(|host| *host != gone).chain([99]);
+        assert_eq!(start.clone().sync(&endpoints(vec![subset(hosts, [80])])), ["update"], "{gone}");
+    }
+}
+
+#[test]
+fn addresses_stay_in_their_slices_when_the_ports_change() {
+    let mut bench = bench(3);
+    bench.sync(&endpoints(vec![subset(0..9, [80]), subset(10..12, [90])]));
+    let writes = bench.plan(&endpoints(vec![subset(0..9, [91]), subset(10..12, [81])]));
+    assert_eq!(writes.len(), 4);
+    for write in writes {
+        assert_eq!(write.before().unwrap().endpoints, write.after().unwrap().endpoints);
+    }
+}
+
+#[test]
+fn a_moving_address_is_added_before_it_is_removed() {
+    for (before, after) in [([1, 2], [2, 3]), ([2, 3], [1, 2])] {
+        let mut bench = bench(1000);
+        bench.sync(&endpoints(vec![subset([before[0], before[1]], [80]), subset([after[0] + after[1] - 2], [90])]));
+        let writes = bench.plan(&endpoints(vec![subset([before[0] + before[1] - 2], [80]), subset(after, [90])]));
+        assert_eq!(Vec::from_iter(writes.iter().map(|write| (write.churn().added, write.churn().removed))), [(1, 0), (0, 1)]);
+    }
+}
+
+#[test]
+fn many_ports_with_one_set_of_addresses_make_one_group() {
+    let mut subsets = vec![subset(0..3000, 1..=3000)];
+    subsets.extend((1..=3000).map(|port| subset([port - 1], [port])));
+    let writes = bench(1000).plan(&endpoints(subsets));
+    assert_eq!(Vec::from_iter(writes.iter().map(|write| write.after().unwrap().ports.len())), [3000; 3]);
+}
+
+#[test]
+fn annotations_give_way_to_addresses() {
+    let mut bench = Bench::default();
+    bench.rules.keep_foreign_metadata = true;
+    let mut input = endpoints(vec![subset([1], [80])]);
+    input["metadata"]["annotations"] = json!({"small": "x", "large": "x".repeat(ANNOTATIONS_LIMIT - 11)});
+    bench.sync(&input);
+    let annotations = &bench.slices[0].content.annotations;
+    assert_eq!(Vec::from_iter(annotations.iter().map(|(key, _)| key)), ["endpointslice-mirror/applied-keys", "small"]);
+    assert_eq!(bench.plan(&input), []);
+}
