@@ -6,6 +6,7 @@ mod diff;
 mod explain;
 mod options;
 mod output;
+mod render;
 mod settings;
 mod snapshot;
 mod syntax;
@@ -37,6 +38,8 @@ enum Action {
     Explain(explain::Arguments),
     /// Show what the controller would write now; exit 0 for nothing, 1 for differences, 2 for an error
     Diff(diff::Arguments),
+    /// Print the slices for the Endpoints in manifests, without a cluster
+    Render(render::Arguments),
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -67,6 +70,7 @@ async fn dispatch(action: Option<Action>, options: &Options) -> Result<ExitCode>
         None => run_controller(options).await,
         Some(Action::Explain(arguments)) => explain::run(arguments, options).await,
         Some(Action::Diff(arguments)) => diff::run(arguments, options).await,
+        Some(Action::Render(arguments)) => render::run(&arguments, options),
         Some(Action::Completions { shell }) => {
             let mut script: Vec<u8> = Vec::new();
             clap_complete::generate(shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);
