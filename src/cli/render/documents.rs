@@ -5,7 +5,7 @@ use super::{
     tree::{Body, Node, Place, Problem},
 };
 use serde::de::IgnoredAny;
-use serde_saphyr::granit_parser::{self, Event, Marker, Parser, ScalarStyle, Tag};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 use std::{collections::HashMap, rc::Rc};
 
 const DEEPEST_NESTING: usize = 100;
@@ -31,9 +31,7 @@ pub fn each_document(
     for stream in json_values(text).unwrap_or_else(|| vec![text]) {
         let mut builder = Builder { budget, open: Vec::new(), anchors: HashMap::new() };
         for event in Parser::new_from_str_with_options(stream, granit_parser::options! { emit_comments: false }) {
-            let (event, span) = event.map_err(|error| {
-                locate(error.marker(), origin).problem(format!("not valid YAML or JSON: {}", error.info()))
-            })?;
+            let (event, span) = event.map_err(|error| syntax_problem(&error, origin))?;
             if let Some(document) = builder.take(event, locate(&span.start, origin))? {
                 visit(&document)?;
             }
@@ -62,6 +60,19 @@ fn json_values(text: &str) -> Option<Vec<&str>> {
 fn locate(marker: &Marker, origin: Place) -> Place {
     let first_column = if marker.line() <= 1 { origin.column } else { 1 };
     Place { line: origin.line + marker.line().saturating_sub(1), column: first_column + marker.col() }
+}
+
+fn syntax_problem(error: &ScanError, origin: Place) -> Problem {
+    let place = locate(error.marker(), origin);
+    match error.kind() {
+        // The parser looks ahead, and so can meet its own, higher limit first.
+        ErrorKind::RecursionLimitExceeded => too_deep(place),
+        _ => place.problem(format!("not valid YAML or JSON: {}", error.info())),
+    }
+}
+
+fn too_deep(place: Place) -> Problem {
+    place.problem(format!("nested more than {DEEPEST_NESTING} levels deep"))
 }
 
 /// The size of a node with its aliases written out.
@@ -114,7 +125,7 @@ impl Builder<'_> {
             return Err(place.problem(format!("the input has more than {MOST_NODES} keys and values")));
         }
         if self.open.len() + depth > DEEPEST_NESTING {
-            return Err(place.problem(format!("nested more than {DEEPEST_NESTING} levels deep")));
+            return Err(too_deep(place));
         }
         Ok(())
     }

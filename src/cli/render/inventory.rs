@@ -7,7 +7,10 @@ use super::{
     sources::Source,
     tree::{Body, Fields, Node, Problem},
 };
-use crate::model::{Decode, Endpoints, Key, Object, Service};
+use crate::{
+    cli::syntax::dns_label,
+    model::{Decode, Endpoints, Key, Object, Service},
+};
 use anyhow::{Result, anyhow, bail, ensure};
 use std::collections::{BTreeMap, HashMap};
 
@@ -44,8 +47,7 @@ impl Inventory {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        let kinds: Vec<String> =
-            self.other_kinds.iter().map(|(kind, count)| format!("{} ({count})", kind.escape_debug())).collect();
+        let kinds: Vec<String> = self.other_kinds.iter().map(|(kind, count)| format!("{kind} ({count})")).collect();
         let mut notes: Vec<String> = Vec::new();
         notes.extend((!kinds.is_empty()).then(|| format!("Passed over other kinds: {}", kinds.join(", "))));
         notes.extend(self.endpoints.is_empty().then(|| "There are no Endpoints in the input".into()));
@@ -94,6 +96,9 @@ impl Reader<'_> {
         let fields = node.fields()?;
         let missing = |name: &str| node.place.problem(format!("not a Kubernetes object: {name} is missing"));
         let kind = text_of(&fields, "kind")?.or(implied_kind).ok_or_else(|| missing("kind"))?;
+        if dns_label(&kind.to_ascii_lowercase(), 63).is_err() {
+            return Err(node.place.problem(format!("kind: {kind:?} must be ASCII letters and digits")));
+        }
         let version = text_of(&fields, "apiVersion")?.or(implied_kind.and(Some("v1")));
         match (kind, version.ok_or_else(|| missing("apiVersion"))?) {
             ("Endpoints", "v1") => self.keep(&mut inventory.endpoints, node, kind, &schema::ENDPOINTS),
@@ -148,6 +153,6 @@ fn text_of<'a>(fields: &Fields<'a>, name: &str) -> Result<Option<&'a str>, Probl
 /// Only the group of a custom resource has a dot, and only there can such a kind be something else.
 fn misspelling_of(kind: &str, version: &str) -> Option<&'static str> {
     let is_custom = version.split_once('/').is_some_and(|(group, _)| group.contains('.'));
-    let stem = |kind: &str| kind.trim().to_ascii_lowercase().trim_end_matches('s').to_owned();
+    let stem = |kind: &str| kind.to_ascii_lowercase().trim_end_matches('s').to_owned();
     ["Endpoints", "Service", "List"].into_iter().find(|known| !is_custom && stem(known) == stem(kind))
 }

@@ -1,0 +1,67 @@
+//! Runs the binary, and builds small manifests.
+
+use serde_json::Value;
+use std::{
+    io::{Seek, Write},
+    process::Command,
+};
+
+pub const CHART: &str = include_str!("fixtures/chart.yaml");
+pub const CHART_JSON: &str = include_str!("fixtures/chart.json");
+pub const CHART_SLICES: &str = include_str!("fixtures/chart.slices.yaml");
+pub const LIVE: &str = include_str!("fixtures/live.yaml");
+pub const ONE_ADDRESS: &str = "{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}";
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn printed(self) -> String {
+        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn assert_refused(&self, message: &str) {
+        assert_eq!((self.code, self.stdout.as_str()), (Some(2), ""), "expected {message:?}: {}", self.stderr);
+        assert!(self.stderr.contains(message), "expected {message:?}: {}", self.stderr);
+    }
+}
+
+pub fn run(arguments: &[&str], stdin: &[u8]) -> Outcome {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(stdin).and_then(|()| file.rewind()).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_endpointslice-mirror"));
+    let output = command.arg("render").args(arguments).stdin(file).output().unwrap();
+    let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
+    Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+pub fn render(input: impl AsRef<[u8]>, flags: &[&str]) -> Outcome {
+    run(&[&["-f", "-"], flags].concat(), input.as_ref())
+}
+
+#[track_caller]
+pub fn slices(input: &str, flags: &[&str]) -> Vec<Value> {
+    let list: Value = serde_json::from_str(&render(input, &[&["-o", "json"], flags].concat()).printed()).unwrap();
+    assert_eq!((list["apiVersion"].as_str(), list["kind"].as_str()), (Some("v1"), Some("List")));
+    list["items"].as_array().unwrap().clone()
+}
+
+pub fn names(slices: &[Value]) -> Vec<&str> {
+    slices.iter().map(|slice| slice["metadata"]["name"].as_str().unwrap()).collect()
+}
+
+/// The metadata is on line 3 and the subsets on line 4.
+pub fn endpoints(metadata: &str, subsets: &str) -> String {
+    format!("apiVersion: v1\nkind: Endpoints\nmetadata: {{{metadata}}}\nsubsets: [{subsets}]\n---\n")
+}
+
+pub fn service(metadata: &str, spec: &str) -> String {
+    format!("apiVersion: v1\nkind: Service\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n---\n")
+}

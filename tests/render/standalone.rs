@@ -1,0 +1,64 @@
+//! `--standalone`.
+
+use crate::run::*;
+use serde_json::json;
+
+const SKIP_MIRROR: &str = "endpointslice.kubernetes.io/skip-mirror: 'true'";
+
+#[test]
+fn slices_belong_to_nobody() {
+    let flags = ["--standalone", "--keep-foreign-metadata"];
+    let expected = json!({"name": "db-ipv4-1", "namespace": "shop", "annotations": {"team": "storage"}, "labels": {
+        "app.kubernetes.io/name": "db",
+        "endpointslice.kubernetes.io/managed-by": "endpointslice-mirror-standalone",
+        "kubernetes.io/service-name": "db",
+    }});
+    assert_eq!(slices(LIVE, &flags)[0]["metadata"], expected);
+    let note = "note: shop/db: Left off the slices: app.kubernetes.io/managed-by, meta.helm.sh/release-name\n";
+    assert_eq!(render(LIVE, &flags).stderr, note);
+}
+
+#[test]
+fn backends_are_those_of_the_mirrored_slices() {
+    let backends = |flags: &[&str]| {
+        let mut rendered = slices(CHART, flags);
+        rendered.iter_mut().for_each(|slice| drop(slice["metadata"].take()));
+        rendered
+    };
+    assert_eq!(backends(&["--standalone"]), backends(&[]));
+}
+
+#[test]
+fn names_count_by_family_and_ignore_the_uid() {
+    let flags = ["--standalone", "--mirroring-max-endpoints-per-subset=1"];
+    assert_eq!(names(&slices(LIVE, &flags)), ["db-ipv4-1", "db-ipv4-2", "db-ipv6-1"]);
+    assert_eq!(slices(&LIVE.replace("uid: 6c", "uid: aa"), &flags), slices(LIVE, &flags));
+}
+
+#[test]
+fn skip_mirror_does_not_change_the_result() {
+    let standalone = |metadata: &str| render(endpoints(metadata, ONE_ADDRESS), &["--standalone"]);
+    for kind in ["labels", "annotations"] {
+        let outcome = standalone(&format!("name: db, {kind}: {{{SKIP_MIRROR}}}"));
+        assert!(outcome.stderr.contains("Rendered despite skip-mirror"));
+        assert_eq!(outcome.printed(), standalone("name: db").printed());
+    }
+    let api_server = format!("name: kubernetes, namespace: default, labels: {{{SKIP_MIRROR}}}");
+    assert_eq!(standalone(&api_server).printed(), "");
+}
+
+#[test]
+fn an_instances_endpoints_need_its_flag() {
+    let input =
+        endpoints(&format!("name: db, labels: {{{SKIP_MIRROR}, endpointslice-mirror/instance: a}}"), ONE_ADDRESS);
+    assert_eq!(slices(&input, &["--standalone"]).len(), 0);
+    let plain = slices(&endpoints("name: db", ONE_ADDRESS), &["--standalone"]);
+    assert_eq!(slices(&input, &["--standalone", "--instance=a"]), plain);
+}
+
+#[test]
+fn endpoints_made_from_a_selector_are_pointed_out() {
+    let input = endpoints("name: db, labels: {endpoints.kubernetes.io/managed-by: endpoint-controller}", ONE_ADDRESS);
+    assert!(render(&input, &["--standalone"]).stderr.contains("Made from a selector"));
+    assert!(!render(input + &service("name: db", ""), &["--standalone"]).stderr.contains("Made from a selector"));
+}
