@@ -172,3 +172,17 @@ fn meaning(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Meaning {
         Some(_) => Meaning::Tagged,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_are_counted_over_all_documents() {
+        let read =
+            |text: &str| each_document(text, &mut Budget { nodes: MOST_NODES - 4, aliased_bytes: 0 }, |_| Ok(()));
+        assert!(read("[a]\n---\n[b]").is_ok());
+        let Problem { place, cause } = read("[a]\n---\n[b, c]").err().unwrap();
+        assert_eq!(format!("{place}: {cause}"), "3:5: the input has more than 4000000 keys and values");
+    }
+}
