@@ -71,6 +71,12 @@ fn strings_stay_strings() {
 }
 
 #[test]
+fn json_may_hold_what_yaml_must_escape() {
+    let rendered = slices(&CHART_JSON.replace("#db", "\u{7f}\u{85}\u{9f}\u{ffff}"), &[]);
+    assert_eq!(rendered[0]["metadata"]["annotations"]["owner"], "Zoë: \u{7f}\u{85}\u{9f}\u{ffff} 🐘");
+}
+
+#[test]
 fn files_and_directories_are_read_together_in_any_order() {
     let directory = tempfile::tempdir().unwrap();
     let path = |name: &str| directory.path().join(name).to_str().unwrap().to_owned();

@@ -3,10 +3,11 @@
 use super::{
     scalar::Meaning,
     tree::{Body, Node, Place, Problem},
+    yaml,
 };
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Tag};
-use std::{collections::HashMap, rc::Rc};
+use std::{borrow::Cow, collections::HashMap, rc::Rc};
 
 const DEEPEST_NESTING: usize = 100;
 const MOST_NODES: usize = 4_000_000;
@@ -28,9 +29,9 @@ pub fn each_document(
     mut visit: impl FnMut(&Node) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let mut origin = Place { line: 1, column: 1 };
-    for stream in json_values(text).unwrap_or_else(|| vec![text]) {
+    for stream in json_values(text).unwrap_or_else(|| vec![text.into()]) {
         let mut builder = Builder { budget, open: Vec::new(), anchors: HashMap::new() };
-        for event in Parser::new_from_str_with_options(stream, granit_parser::options! { emit_comments: false }) {
+        for event in Parser::new_from_str_with_options(&stream, granit_parser::options! { emit_comments: false }) {
             let (event, span) = event.map_err(|error| syntax_problem(&error, origin))?;
             if let Some(document) = builder.take(event, locate(&span.start, origin))? {
                 visit(&document)?;
@@ -45,16 +46,25 @@ pub fn each_document(
 }
 
 /// One JSON value is YAML, but several in a row, as `jq` prints them, are not.
-fn json_values(text: &str) -> Option<Vec<&str>> {
+fn json_values(text: &str) -> Option<Vec<Cow<'_, str>>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let mut values: Vec<&str> = Vec::new();
+    let mut values: Vec<Cow<'_, str>> = Vec::new();
     let mut start: usize = 0;
     while text[start..].trim_start().starts_with(['{', '[']) {
         stream.next()?.ok()?;
-        values.push(&text[start..stream.byte_offset()]);
+        values.push(json_as_yaml(&text[start..stream.byte_offset()]));
         start = stream.byte_offset();
     }
     text[start..].trim().is_empty().then_some(values)
+}
+
+/// A JSON string may hold characters that YAML takes only as escapes.
+fn json_as_yaml(json: &str) -> Cow<'_, str> {
+    let is_refused = |letter: char| letter >= '\u{7f}' && yaml::needs_escape(letter);
+    if !json.contains(is_refused) {
+        return json.into();
+    }
+    json.chars().map(|letter| if is_refused(letter) { yaml::escape(letter) } else { letter.into() }).collect()
 }
 
 fn locate(marker: &Marker, origin: Place) -> Place {

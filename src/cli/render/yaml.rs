@@ -60,7 +60,7 @@ fn write_string(text: &mut String, string: &str) {
     for letter in string.chars() {
         match letter {
             '"' | '\\' | '\n' | '\t' => text.extend(letter.escape_default()),
-            _ if needs_escape(letter) => text.push_str(&format!("\\u{:04x}", u32::from(letter))),
+            _ if needs_escape(letter) => text.push_str(&escape(letter)),
             _ => text.push(letter),
         }
     }
@@ -75,6 +75,10 @@ fn is_safe_unquoted(string: &str) -> bool {
 }
 
 /// YAML 1.1 takes these as line breaks, or refuses them.
-fn needs_escape(letter: char) -> bool {
+pub fn needs_escape(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+pub fn escape(letter: char) -> String {
+    format!("\\u{:04x}", u32::from(letter))
 }
