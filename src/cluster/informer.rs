@@ -10,7 +10,7 @@ use crate::{
     model::Object,
     queue::Backoff,
     state::{Change, Observation},
-    telemetry::{Telemetry, logs::Outage},
+    telemetry::{Telemetry, health::Mark, logs::Outage, metrics::WatchMetrics},
 };
 use futures::StreamExt;
 use kube::{
@@ -63,47 +63,68 @@ pub struct Informer {
     pub relist: Arc<Notify>,
 }
 
+/// Tells health, metrics and the log how one resource's requests fare.
+struct Condition {
+    failing_since: Mark,
+    metrics: WatchMetrics,
+    outage: Outage,
+}
+
+impl Condition {
+    fn record_contact(&self, contact: Contact) {
+        self.metrics.record_contact();
+        if contact == Contact::Watching {
+            self.failing_since.clear();
+            self.outage.end();
+        }
+    }
+}
+
+/// The failures in a row.
+struct Streak {
+    condition: Arc<Condition>,
+    failures: u32,
+    last_try: Instant,
+}
+
 impl Informer {
     pub async fn run<T: Watched>(self) -> Infallible {
         let plural = T::RESOURCE.plural;
-        let (health, metrics) = (self.telemetry.health.watch(plural), self.telemetry.metrics.watch(plural));
-        let outage = Arc::new(Outage::new(plural));
-        let tap = Tap::new(self.client.clone(), plural, {
-            let (health, metrics, outage) = (health.clone(), metrics.clone(), outage.clone());
-            move |contact| {
-                metrics.record_contact();
-                if contact == Contact::Watching {
-                    health.clear();
-                    outage.end();
-                }
-            }
+        let condition = Arc::new(Condition {
+            failing_since: self.telemetry.health.watch(plural),
+            metrics: self.telemetry.metrics.watch(plural),
+            outage: Outage::new(plural),
         });
+        let mut streak = Streak { condition: condition.clone(), failures: 0, last_try: Instant::now() };
+        let tap = Tap::new(self.client.clone(), plural, move |contact| condition.record_contact(contact));
         self.after.wait().await;
-        let (mut failures, mut rng) = (0u32, fastrand::Rng::new());
         loop {
-            let started = Instant::now();
-            let mut pause = async |failure: &Failure| {
-                failures = if started.elapsed() > STABLE && !health.is_set() { 0 } else { failures.saturating_add(1) };
-                health.set();
-                metrics.restarts.inc();
-                outage.report(&failure.message);
-                if failure.kind == FailureKind::Forbidden {
-                    self.listed.open();
-                }
-                sleep(BACKOFF.jittered(failures, &mut rng).max(failure.retry_after)).await;
-            };
             let failure = tokio::select! {
-                failure = self.follow::<T>(&tap, &mut pause) => failure,
+                failure = self.follow::<T>(&tap, &mut streak) => failure,
                 () = self.relist.notified() => continue,
             };
             self.send::<T>(Change::Reset).await;
-            pause(&failure).await;
+            self.pause(&failure, &mut streak).await;
         }
+    }
+
+    async fn pause(&self, failure: &Failure, streak: &mut Streak) {
+        let Condition { failing_since, metrics, outage } = &*streak.condition;
+        let had_recovered = streak.last_try.elapsed() > STABLE && !failing_since.is_set();
+        streak.failures = if had_recovered { 0 } else { streak.failures.saturating_add(1) };
+        failing_since.set();
+        metrics.restarts.inc();
+        outage.report(&failure.message);
+        if failure.kind == FailureKind::Forbidden {
+            self.listed.open();
+        }
+        sleep(BACKOFF.jittered(streak.failures, &mut fastrand::Rng::new()).max(failure.retry_after)).await;
+        streak.last_try = Instant::now();
     }
 
     /// Returns when the watch breaks. It is not resumed then: after a restore of etcd, a server
     /// accepts the old resourceVersion and silently skips the changes below it.
-    async fn follow<T: Watched>(&self, tap: &Tap, pause: &mut impl AsyncFnMut(&Failure)) -> Failure {
+    async fn follow<T: Watched>(&self, tap: &Tap, streak: &mut Streak) -> Failure {
         let api: Api<Wire<T>> = match &self.scope.namespace {
             Some(namespace) => Api::namespaced_with(tap.kube_client(), namespace, &()),
             None => Api::all(tap.kube_client()),
@@ -124,7 +145,7 @@ impl Informer {
                     if !(at_start && matches!(failure.kind, FailureKind::Throttled | FailureKind::Forbidden)) {
                         return failure;
                     }
-                    pause(&failure).await;
+                    self.pause(&failure, streak).await;
                     None
                 }
             };

@@ -57,11 +57,11 @@ impl Informers {
         let endpoints = informer(scopes.endpoints, &services.listed);
         let slices = informer(scopes.slices, &endpoints.listed);
         let relist_slices = slices.relist.clone();
-        tasks.spawn_local(services.run::<Service>());
-        tasks.spawn_local(endpoints.run::<Endpoints>());
-        tasks.spawn_local(slices.run::<Slice>());
+        tasks.spawn(services.run::<Service>());
+        tasks.spawn(endpoints.run::<Endpoints>());
+        tasks.spawn(slices.run::<Slice>());
         if let Some(scope) = scopes.nodes {
-            tasks.spawn_local(informer(scope, &start).run::<Node>());
+            tasks.spawn(informer(scope, &start).run::<Node>());
         }
         Self { observations, start, relist_slices }
     }

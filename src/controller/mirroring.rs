@@ -20,7 +20,7 @@ use std::{
 };
 use tokio::{
     sync::watch,
-    task::{JoinSet, LocalSet, yield_now},
+    task::{JoinSet, yield_now},
     time::{MissedTickBehavior, interval, sleep_until},
 };
 
@@ -41,16 +41,12 @@ pub struct Mirroring {
 
 impl Mirroring {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        LocalSet::new().run_until(self.run_locally(shutdown)).await
-    }
-
-    async fn run_locally(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let Self { client, rules, namespace, pacing, mut standing, telemetry } = self;
         let mut tasks: JoinSet<Infallible> = JoinSet::new();
         let mut informers =
             Informers::spawn(Scopes::new(&rules, namespace.as_deref()), &client, &telemetry, &mut tasks);
         let (events, pending_events) = EventSink::new(telemetry.metrics.events_dropped.clone());
-        tasks.spawn_local(send_events(client.clone(), pending_events, telemetry.metrics.events_dropped.clone()));
+        tasks.spawn(send_events(client.clone(), pending_events, telemetry.metrics.events_dropped.clone()));
 
         let api = &SliceApi { client, manager: rules.manager(), fence: Fence(standing.clone()) };
         let mut engine = Engine::new(rules, pacing, fastrand::Rng::new());

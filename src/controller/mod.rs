@@ -96,7 +96,8 @@ pub async fn run(settings: Settings) -> Result<()> {
         biased;
         result = &mut election => return result.and(Err(anyhow!("the election ended"))),
         result = server => return result,
-        result = mirroring.run(shutdown) => result?,
+        // Waking a task is free, while waking the runtime's main future costs a system call.
+        result = tokio::spawn(mirroring.run(shutdown)) => result??,
     }
     drop(release);
     // The work is done, so a Lease that was lost in the meantime is no failure.

@@ -61,7 +61,8 @@ fn address(rng: &mut Rng, wild: bool) -> Value {
     }
     if rng.u8(..4) == 0 {
         let pod = format!("pod-{host}-{}", rng.u8(..2));
-        address["targetRef"] = json!({"kind": "Pod", "namespace": "pods", "name": pod, "uid": pod, "resourceVersion": "7"});
+        address["targetRef"] =
+            json!({"kind": "Pod", "namespace": "pods", "name": pod, "uid": pod, "resourceVersion": "7"});
     }
     address
 }

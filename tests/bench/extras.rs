@@ -29,7 +29,10 @@ pub fn run(world: &World) -> Figures {
     leader.signal("TERM");
     leader.await_log("stopping");
     let sent = RUNTIME.block_on(update(world, Subject::mirrored(1)));
-    figures.note("from SIGTERM to the standby mirroring a change ms", world.sightings.latency(&Sent { at: signalled, ..sent }));
+    figures.note(
+        "from SIGTERM to the standby mirroring a change ms",
+        world.sightings.latency(&Sent { at: signalled, ..sent }),
+    );
     leader.wait();
 
     relist(&standby, &relay, world, &mut figures);
@@ -47,7 +50,10 @@ fn live_change_during_start(world: &World, figures: &mut Figures) -> Process {
     let latency = |index| world.sightings.latency(&RUNTIME.block_on(update(world, Subject::mirrored(index))));
     let latencies: Vec<f64> = late.map(latency).collect();
     figures.note("live change during a start from nothing: slowest of 20 ms", quantile(&latencies, 1.0));
-    figures.note("live change during a start from nothing: backlog left %", 100.0 - 100.0 * world.sightings.slices() as f64 / world.services as f64);
+    figures.note(
+        "live change during a start from nothing: backlog left %",
+        100.0 - 100.0 * world.sightings.slices() as f64 / world.services as f64,
+    );
     world.sightings.await_slices(world.services);
     process
 }
@@ -93,7 +99,11 @@ pub fn soak(world: &World, seconds: u64) -> Figures {
         eventually("a wave to go", || world.sightings.slices() == world.services);
         samples.push(mebibytes(&process, "VmRSS"));
         if samples.len() % 15 == 0 {
-            progress(&format!("soak: {} Services came and went, {:.1} MiB", samples.len() * WAVE, samples[samples.len() - 1]));
+            progress(&format!(
+                "soak: {} Services came and went, {:.1} MiB",
+                samples.len() * WAVE,
+                samples[samples.len() - 1]
+            ));
         }
         std::thread::sleep((WAVE_PERIOD * samples.len() as u32).saturating_sub(started.elapsed()));
     }

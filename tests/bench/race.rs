@@ -71,7 +71,8 @@ impl Race<'_> {
                 world.write("POST", "endpointslices", subject, subject.slice(0)).await;
             });
         }
-        self.figures.note("from nothing: time s", (world.sightings.await_slices(world.services) - started).as_secs_f64());
+        self.figures
+            .note("from nothing: time s", (world.sightings.await_slices(world.services) - started).as_secs_f64());
     }
 
     /// One changed Service shows that the caches are full. The work is over when the process then falls idle.

@@ -59,7 +59,8 @@ impl Report {
     }
 
     pub fn tables(&self) -> String {
-        const COLUMNS: [Contender; 4] = [Contender::Floor, Contender::BuiltInDefaults, Contender::BuiltIn, Contender::Ours];
+        const COLUMNS: [Contender; 4] =
+            [Contender::Floor, Contender::BuiltInDefaults, Contender::BuiltIn, Contender::Ours];
         let line = |title: &str, cells: Vec<String>| {
             format!("{title:<58}{}\n", cells.iter().map(|cell| format!("{cell:>18}")).collect::<String>().trim_end())
         };
@@ -69,7 +70,10 @@ impl Report {
             text += &format!("\n{}", line(&format!("{size} mirrored Services, medians"), titles.collect()));
             for (measure, row) in rows {
                 let values = COLUMNS.iter().map(|column| row.median(*column)).chain([row.ratio()]);
-                text += &line(measure, values.map(|value| value.map(|value| format!("{value:.2}")).unwrap_or_default()).collect());
+                text += &line(
+                    measure,
+                    values.map(|value| value.map(|value| format!("{value:.2}")).unwrap_or_default()).collect(),
+                );
             }
         }
         text
@@ -81,7 +85,8 @@ impl Report {
             cells.chain(row.ratio().map(|ratio| ("ratio".into(), ratio.into()))).collect()
         };
         let sizes = self.sizes.iter().map(|(size, rows)| {
-            let measures: Map<String, Value> = rows.iter().map(|(measure, row)| (measure.clone(), describe(row))).collect();
+            let measures: Map<String, Value> =
+                rows.iter().map(|(measure, row)| (measure.clone(), describe(row))).collect();
             json!({"services": size, "measures": measures})
         });
         json!({"setting": self.setting, "sizes": sizes.collect::<Vec<Value>>()})

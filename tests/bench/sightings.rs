@@ -47,7 +47,9 @@ impl Sightings {
         RUNTIME.spawn(async move {
             loop {
                 let path = format!("{slices}?watch=1&allowWatchBookmarks=1&labelSelector={MANAGED_BY}={MANAGER}&resourceVersion={version}");
-                let mut body = api.open("GET", &path, Default::default()).await.unwrap().into_body();
+                // The server is gone when the benchmark is over.
+                let Ok(reply) = api.open("GET", &path, Default::default()).await else { return };
+                let mut body = reply.into_body();
                 let mut pending = String::new();
                 while let Some(Ok(frame)) = body.frame().await {
                     pending += str::from_utf8(frame.data_ref().map_or(&[][..], |data| data)).unwrap();
@@ -99,7 +101,8 @@ impl Seen {
         }
         self.writes += 1;
         let service = string_after(line, &format!("\"{SERVICE_NAME}\":\"")).unwrap();
-        let ip = string_after(line, "\"addresses\":[\"172.").map(|rest| format!("172.{rest}").parse::<Ipv4Addr>().unwrap());
+        let ip =
+            string_after(line, "\"addresses\":[\"172.").map(|rest| format!("172.{rest}").parse::<Ipv4Addr>().unwrap());
         if let Some(mark) = ip.map(|ip| ip.to_bits() - MARK_BASE.to_bits()).filter(|mark| *mark > 0) {
             self.marks.entry(service.into()).or_default().push((mark, now));
         }

@@ -55,9 +55,10 @@ impl Subject {
         self.prefix == "bystander"
     }
 
+    /// Headless, because allocating tens of thousands of cluster IPs takes the API server quadratic time.
     pub fn service(self) -> Value {
         let selector = self.is_bystander().then(|| json!({"app": self.name()}));
-        json!({"metadata": {"name": self.name()}, "spec": {"selector": selector, "ports": [{"name": "http", "port": 80}]}})
+        json!({"metadata": {"name": self.name()}, "spec": {"clusterIP": "None", "selector": selector, "ports": [{"name": "http", "port": 80}]}})
     }
 
     fn addresses(self, mark: u32, count: usize) -> impl Iterator<Item = Value> {
@@ -87,9 +88,7 @@ impl Subject {
     }
 
     pub fn slice(self, mark: u32) -> Value {
-        let endpoint = |address: Value| {
-            json!({"addresses": [address["ip"]], "conditions": {"ready": true}, "nodeName": address["nodeName"], "targetRef": address["targetRef"]})
-        };
+        let endpoint = |address: Value| json!({"addresses": [address["ip"]], "conditions": {"ready": true}, "nodeName": address["nodeName"], "targetRef": address["targetRef"]});
         let manager = if self.is_bystander() { "endpointslice-controller.k8s.io" } else { MANAGER };
         json!({
             "metadata": {
@@ -110,7 +109,11 @@ impl World {
         progress(&format!("starting a control plane with {bystanders} bystanders"));
         let plane = Plane::boot(false);
         for index in 0..NAMESPACES {
-            plane.api.call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": Subject::mirrored(index).namespace()}}));
+            plane.api.call(
+                "POST",
+                "/api/v1/namespaces",
+                &json!({"metadata": {"name": Subject::mirrored(index).namespace()}}),
+            );
         }
         let sightings = Sightings::watch(plane.api.clone());
         let world = Self { plane, binary, services: 0, bystanders, sightings, marks: AtomicU32::new(1) };
@@ -157,7 +160,10 @@ impl World {
         eventually("the slices to go", || {
             self.in_parallel(0..NAMESPACES, async |index| {
                 let slices = collection("endpointslices", &Subject::mirrored(index).namespace());
-                self.plane.api.send("DELETE", &format!("{slices}?labelSelector={MANAGED_BY}={MANAGER}"), String::new()).await;
+                self.plane
+                    .api
+                    .send("DELETE", &format!("{slices}?labelSelector={MANAGED_BY}={MANAGER}"), String::new())
+                    .await;
             });
             self.sightings.slices() == 0
         });

@@ -45,7 +45,8 @@ impl Api {
 
     pub async fn open(&self, method: &str, path: &str, body: Bytes) -> Result<Response<Incoming>, String> {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url)).header("content-type", content_type);
+        let mut request =
+            Request::builder().method(method).uri(format!("{}{path}", self.url)).header("content-type", content_type);
         if !self.token.is_empty() {
             request = request.header("authorization", format!("Bearer {}", self.token));
         }

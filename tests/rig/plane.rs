@@ -56,7 +56,8 @@ impl Plane {
             "--unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-client-urls={url} \
              --advertise-client-urls={url} --listen-peer-urls={peer}"
         );
-        *self.etcd.lock().unwrap() = Some(Process::spawn(&program("etcd"), flags.split(' ').chain(["--data-dir", &data])));
+        *self.etcd.lock().unwrap() =
+            Some(Process::spawn(&program("etcd"), flags.split(' ').chain(["--data-dir", &data])));
     }
 
     pub fn stop_etcd(&self) {
@@ -103,7 +104,13 @@ impl Plane {
         self.stop_server();
         self.stop_etcd();
         std::fs::remove_dir_all(self.scratch.path("etcd")).unwrap();
-        self.etcdctl(&["snapshot", "restore", &self.scratch.path("snapshot"), "--data-dir", &self.scratch.path("etcd")]);
+        self.etcdctl(&[
+            "snapshot",
+            "restore",
+            &self.scratch.path("snapshot"),
+            "--data-dir",
+            &self.scratch.path("etcd"),
+        ]);
         self.start_etcd();
         self.start_server();
     }

@@ -14,9 +14,11 @@ use std::{
 
 pub fn program(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let directories = std::env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
+    let directories =
+        std::env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
     let found = directories.map(|directory| directory.join(name)).find(|candidate| candidate.is_file());
-    found.unwrap_or_else(|| panic!("{name} is not in KUBEBUILDER_ASSETS or on PATH: run hack/test.sh, which fetches it"))
+    found
+        .unwrap_or_else(|| panic!("{name} is not in KUBEBUILDER_ASSETS or on PATH: run hack/test.sh, which fetches it"))
 }
 
 /// Below the ephemeral range, so that no outgoing connection takes it before it is used.
@@ -132,7 +134,11 @@ impl Drop for Process {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<&str> = log.lines().collect();
-            eprintln!("--- the end of the log of {}\n{}", self.name, lines[lines.len().saturating_sub(25)..].join("\n"));
+            eprintln!(
+                "--- the end of the log of {}\n{}",
+                self.name,
+                lines[lines.len().saturating_sub(25)..].join("\n")
+            );
         }
     }
 }

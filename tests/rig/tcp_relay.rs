@@ -46,7 +46,12 @@ impl Drop for TcpRelay {
     }
 }
 
-async fn relay(mut client: TcpStream, target: u16, as_proxy: bool, mut fates: broadcast::Receiver<Fate>) -> std::io::Result<()> {
+async fn relay(
+    mut client: TcpStream,
+    target: u16,
+    as_proxy: bool,
+    mut fates: broadcast::Receiver<Fate>,
+) -> std::io::Result<()> {
     if as_proxy {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {

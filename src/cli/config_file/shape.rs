@@ -51,7 +51,7 @@ fn at<T>(place: &Spanned<T>, value: String) -> Text {
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Document::default())
+        deserializer.deserialize_map(Document::default())
     }
 }
 
@@ -60,10 +60,6 @@ impl<'de> Visitor<'de> for Document {
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("a mapping of option names to values")
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<Self, E> {
-        Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {

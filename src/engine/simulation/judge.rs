@@ -30,7 +30,8 @@ fn wanted(server: &Server, key: &Key) -> Option<Vec<Route>> {
 
 fn overlap(left: &Slice, right: &Slice) -> bool {
     let shares = |id| right.content.endpoints.iter().any(|endpoint| endpoint.address.id() == id);
-    left.content.ports == right.content.ports && left.content.endpoints.iter().any(|endpoint| shares(endpoint.address.id()))
+    left.content.ports == right.content.ports
+        && left.content.endpoints.iter().any(|endpoint| shares(endpoint.address.id()))
 }
 
 impl Judge {
@@ -44,7 +45,9 @@ impl Judge {
         let name = key.sibling(write.slice_name());
         let others = || server.slices_of(key).filter(|slice| !slice.terminating && slice.key != name);
         match (write, server.slices.get(&name), old) {
-            (Write::Delete { .. }, _, Some(old)) if self.edited.get(key).is_none_or(|edited| *edited < sync_started) => {
+            (Write::Delete { .. }, _, Some(old))
+                if self.edited.get(key).is_none_or(|edited| *edited < sync_started) =>
+            {
                 let (wanted, kept) = (wanted(server, key).unwrap_or_default(), routes(others()));
                 let lost = routes([old]).into_iter().find(|route| wanted.contains(route) && !kept.contains(route));
                 assert_eq!(lost, None, "deleted the wanted slice {name}");
@@ -64,6 +67,9 @@ impl Judge {
         };
         assert_eq!(routes(server.slices_of(key)), wanted, "{key} did not converge");
         let owner = Owner::Endpoints(server.endpoints.get(key).unwrap().uid.clone());
-        assert!(server.slices_of(key).all(|slice| slice.terminating || slice.content.owner == owner), "{key} has a wrong owner");
+        assert!(
+            server.slices_of(key).all(|slice| slice.terminating || slice.content.owner == owner),
+            "{key} has a wrong owner"
+        );
     }
 }

@@ -31,8 +31,13 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(rules: &Arc<Rules>, rng: &mut Rng) -> Self {
-        let pacing = Pacing { workers: rng.usize(1..4), batch_period: Duration::from_millis(rng.choice([0, 0, 20]).unwrap()) };
-        Self { id: rng.u64(..), engine: Engine::new(rules.clone(), pacing, rng.fork()), feeds: [(); 3].map(|()| Feed::Broken) }
+        let pacing =
+            Pacing { workers: rng.usize(1..4), batch_period: Duration::from_millis(rng.choice([0, 0, 20]).unwrap()) };
+        Self {
+            id: rng.u64(..),
+            engine: Engine::new(rules.clone(), pacing, rng.fork()),
+            feeds: [(); 3].map(|()| Feed::Broken),
+        }
     }
 
     pub fn lead(&mut self, now: Instant) {

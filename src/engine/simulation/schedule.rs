@@ -101,8 +101,13 @@ impl Schedule {
         self.calm();
         self.keys.iter().for_each(|key| Judge::check_converged(&self.server, key));
         let census = self.replicas[LEADER].engine.census(self.now + Duration::from_secs(3600));
-        let live_slices = self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
-        assert_eq!((census.tally.slices, census.failing), (live_slices.count(), Default::default()), "the gauges are wrong");
+        let live_slices =
+            self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
+        assert_eq!(
+            (census.tally.slices, census.failing),
+            (live_slices.count(), Default::default()),
+            "the gauges are wrong"
+        );
         self.writes
     }
 
@@ -134,7 +139,9 @@ impl Schedule {
         }
         match (action, flight) {
             (Action::Work, _) => _ = self.work(if replica == STANDBY { LEADER } else { replica }),
-            (Action::Feed(resource), _) => _ = self.replicas[replica].advance_feed(RESOURCES[resource], &self.server, self.now),
+            (Action::Feed(resource), _) => {
+                _ = self.replicas[replica].advance_feed(RESOURCES[resource], &self.server, self.now)
+            }
             (Action::Deliver, Some(index)) => self.deliver(index),
             (Action::Wait, _) => self.wait(),
             (Action::Create, _) if self.keys.len() < 4 => {
@@ -230,7 +237,9 @@ impl Schedule {
         let mut flight = self.flights.swap_remove(index);
         let unserved = flight.result.is_none();
         let kinds: &[FailureKind] = match action {
-            Action::Reject if unserved => &[FailureKind::Throttled, FailureKind::ServerError, FailureKind::Refused, FailureKind::Conflict],
+            Action::Reject if unserved => {
+                &[FailureKind::Throttled, FailureKind::ServerError, FailureKind::Refused, FailureKind::Conflict]
+            }
             _ => &[FailureKind::Unanswered, FailureKind::ServerError],
         };
         if unserved && matches!(action, Action::LoseReply) {

@@ -95,7 +95,11 @@ impl Server {
     }
 
     pub fn slices_of<'a>(&'a self, service: &'a Key) -> impl Iterator<Item = &'a Slice> {
-        self.slices.objects.values().map(|object| &object.body).filter(move |slice| is_ours(slice) && slice.service == *service)
+        self.slices
+            .objects
+            .values()
+            .map(|object| &object.body)
+            .filter(move |slice| is_ours(slice) && slice.service == *service)
     }
 
     pub fn put_slice(&mut self, mut slice: Slice) -> Slice {

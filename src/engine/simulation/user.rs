@@ -51,7 +51,8 @@ pub fn edit_input(server: &mut Server, key: &Key, rng: &mut Rng) {
 /// Returns whether it gave a Service a slice that no controller of ours made for it.
 pub fn tamper(server: &mut Server, key: &Key, other: &Key, rng: &mut Rng) -> bool {
     let candidates: Vec<Slice> = server.slices.objects.values().map(|object| object.body.clone()).collect();
-    let Some(mut slice) = rng.choice(Vec::from_iter(candidates.into_iter().filter(|slice| slice.service == *key && is_ours(slice))))
+    let Some(mut slice) =
+        rng.choice(Vec::from_iter(candidates.into_iter().filter(|slice| slice.service == *key && is_ours(slice))))
     else {
         return false;
     };

@@ -8,7 +8,8 @@ fn bench(max_endpoints_per_slice: usize) -> Bench {
 
 #[test]
 fn what_is_no_ip_is_skipped_and_named() {
-    let input = decode_endpoints(endpoints(vec![json!({"addresses": [{"ip": "db\n.example"}, {"ip": "10.0.0.1"}]})]), "uid");
+    let input =
+        decode_endpoints(endpoints(vec![json!({"addresses": [{"ip": "db\n.example"}, {"ip": "10.0.0.1"}]})]), "uid");
     let (key, service, rules) = (Key::new("ns", "db"), Service::default(), Rules::default());
     let facts = Facts { key: &key, service: Some(&service), endpoints: Some(&input), slices: &[], nodes: &() };
     let Verdict::Mirrored(desired) = facts.verdict(&rules) else { panic!("not mirrored") };
@@ -44,7 +45,10 @@ fn a_moving_address_is_added_before_it_is_removed() {
         let mut bench = bench(1000);
         bench.sync(&endpoints(vec![subset([before[0], before[1]], [80]), subset([after[0] + after[1] - 2], [90])]));
         let writes = bench.plan(&endpoints(vec![subset([before[0] + before[1] - 2], [80]), subset(after, [90])]));
-        assert_eq!(Vec::from_iter(writes.iter().map(|write| (write.churn().added, write.churn().removed))), [(1, 0), (0, 1)]);
+        assert_eq!(
+            Vec::from_iter(writes.iter().map(|write| (write.churn().added, write.churn().removed))),
+            [(1, 0), (0, 1)]
+        );
     }
 }
 

@@ -23,8 +23,10 @@ struct Bench {
 
 impl Bench {
     fn plan(&self, json: &Value) -> Vec<Write> {
-        let (key, service, endpoints) = (Key::new("ns", "db"), Service::default(), decode_endpoints(json.clone(), "uid"));
-        let facts = Facts { key: &key, service: Some(&service), endpoints: Some(&endpoints), slices: &self.slices, nodes: &() };
+        let (key, service, endpoints) =
+            (Key::new("ns", "db"), Service::default(), decode_endpoints(json.clone(), "uid"));
+        let facts =
+            Facts { key: &key, service: Some(&service), endpoints: Some(&endpoints), slices: &self.slices, nodes: &() };
         facts.plan(&facts.verdict(&self.rules), &[], &self.rules)
     }
 
@@ -34,7 +36,8 @@ impl Bench {
     }
 
     fn insert(&mut self, name: &str, content: &Content) {
-        let json = serde_json::to_string(&Manifest::new(&Key::new("ns", "db"), name, &self.rules.manager(), content)).unwrap();
+        let json =
+            serde_json::to_string(&Manifest::new(&Key::new("ns", "db"), name, &self.rules.manager(), content)).unwrap();
         self.slices.push(Arc::new(Object::<Slice>::decode(&json).unwrap().body));
     }
 

@@ -24,7 +24,9 @@ pub fn routes<'a>(slices: impl IntoIterator<Item = &'a Slice>) -> Vec<Route> {
     for slice in slices {
         for endpoint in &slice.content.endpoints {
             let (ip, uid) = endpoint.address.id();
-            routes.extend(slice.content.ports.iter().map(|port| (ip.unwrap(), uid.to_vec(), port.clone(), endpoint.is_ready())));
+            routes.extend(
+                slice.content.ports.iter().map(|port| (ip.unwrap(), uid.to_vec(), port.clone(), endpoint.is_ready())),
+            );
         }
     }
     routes.sort();

@@ -33,7 +33,8 @@ fn each_address_and_port_appears_once_with_its_readiness() {
         bench.sync(&input);
         let endpoints = decode_endpoints(input, "uid");
         assert_eq!(routes(bench.slices.iter().map(|slice| &**slice)), wanted_routes(&endpoints));
-        let mirrored = bench.slices.iter().flat_map(|slice| &slice.content.endpoints).map(|endpoint| endpoint.address.id());
+        let mirrored =
+            bench.slices.iter().flat_map(|slice| &slice.content.endpoints).map(|endpoint| endpoint.address.id());
         let given = endpoints.addresses().map(|address| address.id()).filter(|(ip, _)| ip.is_some());
         assert_eq!(BTreeSet::from_iter(mirrored), BTreeSet::from_iter(given), "also those without ports");
     });

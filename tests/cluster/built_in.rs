@@ -1,0 +1,131 @@
+//! Ours beside the real kube-controller-manager.
+
+use crate::support::{samples::random_endpoints, *};
+
+const OBJECTS: usize = 400;
+
+/// The built-in has no metrics here, so a change behind its backlog shows that it is through.
+fn await_built_in(site: &Site, probe: &str) {
+    site.add(probe, &[subset("10.255.0.1", "http:80")]);
+    site.expect(probe, ["10.255.0.1 @ http:80"]);
+    site.set(probe, &[subset("10.255.0.2", "http:80")]);
+    site.expect(probe, ["10.255.0.2 @ http:80"]);
+}
+
+#[test]
+fn equal_slices_and_no_write_at_a_swap_in_either_direction() {
+    let site = Site::alone();
+    let rng = &mut fastrand::Rng::with_seed(20);
+    (0..OBJECTS).for_each(|index| _ = site.pair(random_endpoints(rng, &format!("random-{index}"), false)));
+    let random = || Vec::from_iter(site.select("").into_iter().filter(|slice| name(slice).starts_with("random")));
+    // With one worker it goes through its queue in order.
+    let in_order = [UNTHROTTLED[0], UNTHROTTLED[1], "--mirroring-concurrent-service-endpoint-syncs=1"];
+    let built_in = site.plane.built_in(&in_order);
+    eventually("the built-in to begin", || !site.slices("random-1").is_empty() || !site.slices("random-2").is_empty());
+    await_built_in(&site, "barrier-first");
+    drop(built_in);
+    let theirs = random();
+    assert!(theirs.len() > OBJECTS * 2, "{}", theirs.len());
+
+    site.settle(&site.start(&[]));
+    assert_eq!(site.writes_by("ours"), NONE);
+
+    site.plane.api.call("DELETE", &collection("endpointslices", &site.namespace), &Value::Null);
+    site.settle(&site.start(&[]));
+    let ours = random();
+    for (ours, theirs) in sorted(ours.iter().map(essence)).iter().zip(sorted(theirs.iter().map(essence))) {
+        assert_eq!(*ours, theirs);
+    }
+    assert_eq!(ours.len(), theirs.len());
+
+    let _built_in = site.plane.built_in(&in_order);
+    await_built_in(&site, "barrier-second");
+    await_built_in(&site, "barrier-third");
+    // The built-in rewrites slices without ports at every sync, its own too.
+    let with_ports =
+        |slices: Vec<Value>| Vec::from_iter(slices.into_iter().filter(|slice| !items(&slice["ports"]).is_empty()));
+    assert!(with_ports(random()) == with_ports(ours), "the built-in rewrote a slice");
+}
+
+#[test]
+fn left_running_it_is_noticed_and_repairs_back_off() {
+    let site = Site::alone();
+    let controller = site.start(&[]);
+    site.add("large", &[subset(&ips(1..=1200), "http:80")]);
+    eventually_eq(|| site.slices("large").len(), 2);
+    let built_in = site.plane.built_in(&[]);
+    assert!(site.warning("large", "CompetingWriter").contains("Someone else is writing"));
+    controller.await_log("Someone else is writing");
+    controller.await_failing("contested", 1.0);
+    eventually("a repair to be held back", || {
+        controller.metrics().sum("endpointslice_mirror_oldest_unmirrored_change") > 2.0
+    });
+    drop(built_in);
+    eventually_eq(|| site.slices("large").iter().map(|slice| items(&slice["endpoints"]).len()).sum::<usize>(), 1200);
+}
+
+#[test]
+fn one_lease_keeps_the_two_apart() {
+    let site = Site::alone();
+    let election =
+        ["--leader-elect=true", "--leader-elect-resource-name=shared", "--leader-elect-resource-namespace=kube-system"];
+    let holder =
+        || site.plane.api.call("GET", &(collection("leases", "kube-system") + "/shared"), &Value::Null)["spec"].take();
+    let await_renewals = |count: usize| {
+        (0..count)
+            .map(|_| holder())
+            .for_each(|before| eventually("a renewal", || holder()["renewTime"] != before["renewTime"]));
+    };
+    let mut ours = site.start(&election);
+    eventually("ours to lead", || ours.leads());
+    let built_in = site.plane.built_in(&election);
+    built_in.await_log("acquire leader lease");
+    await_renewals(2);
+    site.add("db", &[subset("10.0.0.1", "http:80")]);
+    site.expect("db", ["10.0.0.1 @ http:80"]);
+    assert_eq!(site.writes_by("built-in"), NONE);
+
+    assert!(ours.process.terminate().success());
+    site.set("db", &[subset("10.0.0.2", "http:80")]);
+    site.expect("db", ["10.0.0.2 @ http:80"]);
+    let ours = site.start(&election);
+    await_renewals(2);
+    site.set("db", &[subset("10.0.0.3", "http:80")]);
+    site.expect("db", ["10.0.0.3 @ http:80"]);
+    assert!(!ours.leads());
+    assert_eq!(site.writes_by("ours"), ["create"]);
+
+    drop(built_in);
+    site.set("db", &[subset("10.0.0.4", "http:80")]);
+    site.expect("db", ["10.0.0.4 @ http:80"]);
+    assert_eq!(holder()["leaseTransitions"], 2);
+}
+
+#[test]
+fn named_instances_and_the_built_in_keep_to_their_own() {
+    let site = Site::alone();
+    let _built_in = site.plane.built_in(&[]);
+    let _instances = ["--instance=east", "--instance=west"].map(|instance| site.start(&[instance, "--leader-elect"]));
+    let managers = |service: &str| {
+        let slices = site.select(&format!("{SERVICE_NAME}={service}"));
+        sorted(slices.iter().map(|slice| text(&slice["metadata"]["labels"][MANAGED_BY]).to_string()))
+    };
+    let labelled = |name: &str, labels: Value| json!({"metadata": {"name": name, "labels": labels}, "subsets": [subset("10.0.0.1", "http:80")]});
+    site.pair(labelled("plain", json!({})));
+    site.pair(labelled("moving", json!({INSTANCE: "east", SKIP_MIRROR: "true"})));
+    site.pair(labelled("twice", json!({INSTANCE: "west"})));
+    eventually_eq(|| managers("plain"), [MANAGER]);
+    eventually_eq(|| managers("moving"), ["east.endpointslice-mirror"]);
+    eventually_eq(|| managers("twice"), [MANAGER, "west.endpointslice-mirror"]);
+    assert!(site.warning("twice", "SkipMirrorMissing").contains("Both"));
+    let bystanding = site.select(&format!("{SERVICE_NAME}!=moving"));
+
+    site.patch_metadata("endpoints", "moving", json!({"labels": {INSTANCE: "west"}}));
+    eventually_eq(|| managers("moving"), ["west.endpointslice-mirror"]);
+    site.patch_metadata("endpoints", "moving", json!({"labels": null}));
+    eventually_eq(|| managers("moving"), [MANAGER]);
+    assert_eq!(site.select(&format!("{SERVICE_NAME}!=moving")), bystanding);
+    let leases = site.plane.api.list(&collection("leases", "kube-system"));
+    let ours = leases.iter().map(name).filter(|name| name.starts_with("endpointslice"));
+    assert_eq!(Vec::from_iter(ours), ["endpointslice-mirror-east", "endpointslice-mirror-west"]);
+}

@@ -1,0 +1,88 @@
+//! The ways to reach an API server.
+
+use crate::support::*;
+use std::os::unix::fs::PermissionsExt;
+
+fn mirrors_with(site: &Site, cluster: Value, user: Value, flags: &[&str]) -> Controller {
+    let controller = site.start(&[&["--kubeconfig", &site.plane.kubeconfig_for(cluster, user)], flags].concat());
+    site.settle(&controller);
+    controller
+}
+
+#[test]
+fn through_a_proxy_and_under_another_server_name() {
+    let site = Site::shared();
+    let proxy = TcpRelay::start(site.plane.port, true);
+    // Nothing listens on that port, and the certificate does not have that address.
+    let (server, proxy) =
+        (format!("https://127.0.0.2:{}", free_port()), format!("http://user:secret@127.0.0.1:{}", proxy.port));
+    let cluster = json!({"server": server, "proxy-url": proxy, "tls-server-name": "kubernetes.default"});
+    assert!(!mirrors_with(&site, cluster, json!({"token": "ours"}), &[]).log().contains("secret"));
+}
+
+#[test]
+fn with_a_credential_plugin_whose_output_is_never_logged() {
+    let (site, scratch) = (Site::shared(), Scratch::new());
+    let plugin = |script: &str| {
+        let path = scratch.write("plugin", script);
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700)).unwrap();
+        json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": [path], "interactiveMode": "Never"}})
+    };
+    let credential =
+        json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "ours"}});
+    mirrors_with(&site, json!({"server": site.plane.api.url}), plugin(&format!("echo '{credential}'")), &[]);
+    for broken in ["echo s3cret; exit 1", "echo '{\"status\": [s3cret'"] {
+        let run = run(&[
+            "diff",
+            "--kubeconfig",
+            &site.plane.kubeconfig_for(json!({"server": site.plane.api.url}), plugin(broken)),
+        ]);
+        assert!(
+            run.code == 2 && run.stderr.contains("credential plugin") && !run.stderr.contains("s3cret"),
+            "{}",
+            run.stderr
+        );
+    }
+}
+
+#[test]
+fn under_a_rate_limit() {
+    let site = Site::shared();
+    let flags = ["--kube-api-qps", "10", "--kube-api-burst=1"];
+    let controller = mirrors_with(&site, json!({"server": site.plane.api.url}), json!({"token": "ours"}), &flags);
+    assert!(controller.metrics().sum("rest_client_rate_limiter_duration_seconds_sum") > 0.0);
+}
+
+#[test]
+fn by_the_environment_or_the_home_file() {
+    let (site, home) = (Site::shared(), Scratch::new());
+    let diff = |variable: &str, value: &str| {
+        Run::of(std::process::Command::new(BINARY).env_clear().env(variable, value).args([
+            "diff",
+            "-n",
+            &site.namespace,
+        ]))
+        .code
+    };
+    let kubeconfig = site.plane.kubeconfig("ours");
+    assert_eq!(diff("KUBECONFIG", &format!("/nonexistent:{kubeconfig}")), 0);
+    assert_eq!(diff("HOME", &home.path("")), 2);
+    std::fs::create_dir(home.path(".kube")).unwrap();
+    std::fs::copy(kubeconfig, home.path(".kube/config")).unwrap();
+    assert_eq!(diff("HOME", &home.path("")), 0);
+}
+
+#[test]
+fn an_unreachable_server_is_named_and_retried() {
+    let (site, server) = (Site::shared(), format!("127.0.0.1:{}", free_port()));
+    let mut controller = site.launch(&["--master", &server, "--logging-format=json"]);
+    eventually("retries", || controller.metrics().sum("endpointslice_mirror_watch_restarts_total") >= 3.0);
+    assert!(controller.process.terminate().success());
+    let lines = Vec::from_iter(controller.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    let warnings = Vec::from_iter(lines.iter().filter(|line| line["level"] == "WARN").map(|line| text(&line["cause"])));
+    assert_eq!(warnings.len(), 1);
+    assert!(
+        warnings[0]
+            .starts_with(&format!("cannot reach the API server at {server} to list services: Connection refused"))
+    );
+}

@@ -1,0 +1,130 @@
+use crate::support::*;
+
+const QUICK: [&str; 4] = [
+    "--leader-elect",
+    "--leader-elect-lease-duration=7s",
+    "--leader-elect-renew-deadline=6s",
+    "--leader-elect-retry-period=500ms",
+];
+/// Far beyond the tests' patience, so that only a release can explain a new leader.
+const ETERNAL: [&str; 4] = [
+    "--leader-elect",
+    "--leader-elect-lease-duration=3h",
+    "--leader-elect-renew-deadline=2h",
+    "--leader-elect-retry-period=1h",
+];
+
+fn leader_and_standby(site: &Site, flags: &[&str]) -> (Controller, Controller) {
+    let leader = site.start(flags);
+    eventually("a leader", || leader.leads());
+    let standby = site.start(flags);
+    standby.await_log("standing by");
+    (leader, standby)
+}
+
+#[test]
+fn a_signal_hands_the_lease_to_a_warm_standby() {
+    let site = Site::shared();
+    let churn = Churn::start(&site);
+    let (mut leader, mut standby) = leader_and_standby(&site, &ETERNAL);
+    churn.await_changes(3);
+    assert_eq!(standby.http.text("/readyz"), (200, "ok".into()));
+    let idle = standby.metrics();
+    assert_eq!(
+        [idle.sum("endpoint_slice_mirroring_controller_"), idle.sum("workqueue_"), idle.sum("leader_election")],
+        [0.0; 3]
+    );
+
+    assert_eq!(leader.process.terminate().code(), Some(0));
+    // Its next look at the Lease is 20 s away, so this is the watch at work.
+    crate::rig::within(std::time::Duration::from_secs(12), "the standby to lead", || {
+        standby.leads().then_some(()).ok_or(())
+    });
+    churn.converge_without_deletes();
+
+    standby.signal("INT");
+    assert_eq!(standby.process.wait().code(), Some(0));
+    let lease = site.get("leases", "endpointslice-mirror")["spec"].take();
+    assert_eq!((&lease["holderIdentity"], &lease["leaseTransitions"]), (&json!(""), &json!(1)));
+}
+
+#[test]
+fn a_standby_leads_when_a_killed_leaders_lease_has_run_out() {
+    let site = Site::shared();
+    let churn = Churn::start(&site);
+    let (mut leader, standby) = leader_and_standby(&site, &QUICK);
+    leader.process.kill();
+    let time = |field: &str| {
+        text(&site.get("leases", "endpointslice-mirror")["spec"][field])
+            .parse::<k8s_openapi::jiff::Timestamp>()
+            .unwrap()
+    };
+    let last_renewal = time("renewTime");
+    eventually("the standby to lead", || standby.leads());
+    assert!(time("acquireTime").duration_since(last_renewal).as_secs() >= 7);
+    churn.converge_without_deletes();
+}
+
+#[test]
+fn a_paused_leader_writes_nothing_when_it_wakes() {
+    let site = Site::shared();
+    site.grant(&["*"]);
+    let churn = Churn::start(&site);
+    let kubeconfig = site.plane.kubeconfig("limited");
+    let mut leader = site.start(&[&QUICK[..], &["--kubeconfig", &kubeconfig]].concat());
+    eventually("the leader to write", || !site.writes_by("limited").is_empty());
+    let standby = site.start(&QUICK);
+    leader.signal("STOP");
+    eventually("the standby to lead", || standby.leads());
+    let before = site.writes_by("limited");
+    leader.signal("CONT");
+    assert_eq!(leader.process.wait().code(), Some(1));
+    assert!(leader.log().contains("lost the Lease"));
+    churn.converge_without_deletes();
+    // A request that was on its way at the pause cannot be called back. There is at most one a worker.
+    assert!(site.writes_by("limited").len() - before.len() <= 5);
+    assert!(!leader.log().split_once("lost the Lease").unwrap().1.contains("wrote"));
+}
+
+#[test]
+fn a_leader_that_cannot_renew_exits() {
+    let site = Site::shared();
+    let relay = HttpRelay::start(&site.plane);
+    let mut leader = site.start(&[&QUICK[..], &["--master", &relay.url]].concat());
+    eventually("a leader", || leader.leads());
+    relay.rule(|request| if request.contains("/leases") { Treatment::Hold } else { Treatment::Pass });
+    assert_eq!(leader.process.wait().code(), Some(1));
+    assert!(leader.log().contains("not renewed within 6s"));
+}
+
+#[test]
+fn a_deleted_lease_is_made_again_and_a_taken_one_ends_the_leader() {
+    let site = Site::shared();
+    let (mut leader, standby) = leader_and_standby(&site, &QUICK);
+    let holder = || {
+        site.plane
+            .api
+            .list(&collection("leases", &site.namespace))
+            .pop()
+            .map(|lease| lease["spec"]["holderIdentity"].clone())
+    };
+    let first = holder();
+    site.delete("leases", "endpointslice-mirror");
+    eventually_eq(holder, first);
+    assert!(!standby.leads());
+    site.patch("leases", "endpointslice-mirror", json!({"spec": {"holderIdentity": "usurper"}}));
+    assert_eq!(leader.process.wait().code(), Some(1));
+    assert!(leader.log().contains("usurper"));
+}
+
+#[test]
+fn a_write_that_hangs_does_not_keep_the_lease() {
+    let site = Site::shared();
+    let relay = HttpRelay::start(&site.plane);
+    relay.rule(|request| if request.starts_with("POST /apis/discovery") { Treatment::Hold } else { Treatment::Pass });
+    site.add("db", &[subset("10.0.0.1", "http:80")]);
+    let mut leader = site.start(&[&ETERNAL[..], &["--master", &relay.url]].concat());
+    eventually("the write to hang", || leader.metrics().queue("longest_running_processor_seconds") > Some(0.5));
+    assert_eq!(leader.process.terminate().code(), Some(0));
+    assert_eq!(site.get("leases", "endpointslice-mirror")["spec"]["holderIdentity"], "");
+}

@@ -1,0 +1,16 @@
+//! The program against a real etcd and kube-apiserver. `hack/test.sh` fetches them.
+
+mod built_in;
+mod commands;
+mod connection;
+mod corrections;
+mod election;
+mod faults;
+mod flags;
+mod metrics;
+mod options;
+#[path = "../rig/mod.rs"]
+mod rig;
+mod rules;
+mod serving;
+mod support;
