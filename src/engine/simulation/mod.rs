@@ -3,6 +3,7 @@
 
 mod judge;
 mod replica;
+mod scenes;
 mod schedule;
 mod server;
 mod user;

@@ -26,6 +26,7 @@ enum Feed {
 pub struct Replica {
     pub id: u64,
     pub engine: Engine,
+    pub stalled_until: [Option<Instant>; 3],
     feeds: [Feed; 3],
 }
 
@@ -36,6 +37,7 @@ impl Replica {
         Self {
             id: rng.u64(..),
             engine: Engine::new(rules.clone(), pacing, rng.fork()),
+            stalled_until: [None; 3],
             feeds: [(); 3].map(|()| Feed::Broken),
         }
     }
@@ -54,6 +56,7 @@ impl Replica {
     pub fn advance_feed(&mut self, resource: Resource, server: &Server, now: Instant) -> bool {
         let feed = &mut self.feeds[resource as usize];
         match feed {
+            _ if self.stalled_until[resource as usize] > Some(now) => {}
             Feed::Broken => {
                 *feed = Feed::Requested;
                 self.engine.observe(reset(resource), now);

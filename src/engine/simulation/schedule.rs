@@ -10,6 +10,7 @@ use crate::{
     engine::{Failure, FailureKind, Job, Reply, Request, Step},
     mirror::Rules,
     model::Key,
+    queue::Priority,
 };
 use fastrand::Rng;
 use std::{
@@ -36,6 +37,7 @@ enum Action {
     Reject,
     LoseReply,
     Abandon,
+    Stall,
     BreakFeed,
     Crash,
     Depose,
@@ -100,6 +102,7 @@ impl Schedule {
         }
         self.calm();
         self.keys.iter().for_each(|key| Judge::check_converged(&self.server, key));
+        self.check_at_rest();
         let census = self.replicas[LEADER].engine.census(self.now + Duration::from_secs(3600));
         let live_slices =
             self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
@@ -109,6 +112,15 @@ impl Schedule {
             "the gauges are wrong"
         );
         self.writes
+    }
+
+    fn check_at_rest(&mut self) {
+        let writes = self.writes;
+        for key in &self.keys {
+            self.replicas[LEADER].engine.queue().add(key.clone(), Priority::Backlog, Duration::ZERO, self.now);
+        }
+        self.calm();
+        assert_eq!(self.writes, writes, "a sync of a converged Service wrote");
     }
 
     /// Each schedule has its own mix, in which some faults are absent and some watches lag far behind.
@@ -122,10 +134,11 @@ impl Schedule {
         add(Action::Create, &[2]);
         add(Action::Edit, &[4, 20]);
         for fault in [Action::Tamper, Action::Reject, Action::LoseReply, Action::Abandon] {
-            add(fault, &[0, 0, 8]);
+            add(fault, &[0, 0, 0, 8, 40]);
         }
+        add(Action::Stall, &[0, 4, 10]);
         for fault in [Action::BreakFeed, Action::Crash, Action::Depose, Action::Restore] {
-            add(fault, &[0, 0, 2]);
+            add(fault, &[0, 0, 0, 2, 5]);
         }
         deck
     }
@@ -151,6 +164,10 @@ impl Schedule {
             }
             (Action::Edit | Action::Tamper, _) => self.edit(action),
             (Action::Reject | Action::LoseReply | Action::Abandon, Some(index)) => self.fail(index, action),
+            (Action::Stall, _) => {
+                let until = self.now + Duration::from_secs(self.rng.u64(..5));
+                self.replicas[replica].stalled_until[self.rng.choice([0, 1, 2, 2, 2]).unwrap()] = Some(until);
+            }
             (Action::BreakFeed, _) => self.replicas[replica].break_feed(self.rng.choice(RESOURCES).unwrap(), self.now),
             (Action::Crash | Action::Depose, _) => self.change_leader(action),
             (Action::Restore, _) => self.restore(),
@@ -281,6 +298,7 @@ impl Schedule {
     fn calm(&mut self) {
         self.note(|| "calm".into());
         self.replicas.truncate(STANDBY);
+        self.replicas[LEADER].stalled_until = [None; 3];
         for stray in std::mem::take(&mut self.strays) {
             let _ = self.serve(&stray);
         }

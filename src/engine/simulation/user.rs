@@ -3,7 +3,7 @@
 use super::server::{Server, is_ours};
 use crate::{
     mirror::{samples::random_endpoints, tests::decode_endpoints},
-    model::{Key, Service, Slice},
+    model::{Endpoints, Key, Service, Slice, Subset},
 };
 use fastrand::Rng;
 
@@ -25,6 +25,20 @@ fn set_endpoints(server: &mut Server, key: &Key, anew: bool, rng: &mut Rng) {
     let mut json = random_endpoints(rng, key.name(), true);
     // Few subsets keep a schedule short, and make it likely that a group comes back.
     json["subsets"].as_array_mut().unwrap().truncate(2);
+    // A small edit keeps most groups, so that slices are merged, split and reused rather than replaced.
+    if let Some(old) = server.endpoints.get(key).filter(|_| rng.bool()) {
+        let mut subsets = old.subsets.to_vec();
+        match rng.usize(..subsets.len() * 2 + 1) {
+            index if index < subsets.len() => _ = subsets.remove(index),
+            _ if subsets.len() > 1 && rng.bool() => {
+                subsets[0] = Subset { ports: subsets[0].ports.clone(), ..subsets[1].clone() }
+            }
+            _ => subsets.extend(decode_endpoints(json, &uid).subsets.first().cloned()),
+        }
+        let edited = Endpoints { subsets: subsets.into(), ..old.clone() };
+        let version = server.next_version();
+        return server.endpoints.set(key, version, Some(edited));
+    }
     if !anew && rng.u8(..8) == 0 {
         json["metadata"]["labels"]["endpointslice.kubernetes.io/skip-mirror"] = "true".into();
     }

@@ -48,11 +48,11 @@ impl Bench {
     }
 }
 
-fn endpoints(subsets: Vec<Value>) -> Value {
+pub fn endpoints(subsets: Vec<Value>) -> Value {
     json!({"metadata": {"name": "db"}, "subsets": subsets})
 }
 
-fn subset(hosts: impl IntoIterator<Item = u32>, ports: impl IntoIterator<Item = u32>) -> Value {
+pub fn subset(hosts: impl IntoIterator<Item = u32>, ports: impl IntoIterator<Item = u32>) -> Value {
     let address = |host| json!({"ip": std::net::Ipv4Addr::from((10 << 24) + host)});
     let port = |number| json!({"name": format!("p{number}"), "port": number});
     json!({"addresses": Vec::from_iter(hosts.into_iter().map(address)), "ports": Vec::from_iter(ports.into_iter().map(port))})
