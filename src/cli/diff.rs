@@ -10,7 +10,7 @@ use crate::{
     cluster::{Client, Scope, list_all},
     controller::Scopes,
     mirror::{Facts, Rules, Verdict},
-    model::{Endpoints, Key, Node, Service, Slice, well_known},
+    model::{Deferred, Endpoints, Key, Node, Service, Slice, well_known},
     state::State,
 };
 use anyhow::Result;
@@ -63,7 +63,7 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
     let scopes = Scopes::new(&rules, options.cluster.namespace.as_deref());
     let mut state = State::new(rules.clone());
     list_into::<Service>(&mut state, &client, &scopes.services).await?;
-    list_into::<Endpoints>(&mut state, &client, &scopes.endpoints).await?;
+    list_into::<Deferred<Endpoints>>(&mut state, &client, &scopes.endpoints).await?;
     list_into::<Slice>(&mut state, &client, &scopes.slices).await?;
     if let Some(scope) = &scopes.nodes {
         list_into::<Node>(&mut state, &client, scope).await?;

@@ -120,7 +120,7 @@ pub struct AdditionOptions {
 #[derive(Args)]
 pub struct WorkerOptions {
     /// Services that are synced at once, 1 to 50
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u8).range(1..=50))]
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u8).range(1..=50))]
     pub mirroring_concurrent_service_endpoint_syncs: u8,
     /// How long a change waits for others, to be written with them
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = values::duration)]

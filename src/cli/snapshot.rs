@@ -4,7 +4,7 @@ use super::output::Progress;
 use crate::{
     cluster::{Client, Scope, Watched, get, list_all, service_selector},
     mirror::{Facts, NodeZones},
-    model::{Endpoints, Key, Service, Slice},
+    model::{Deferred, Endpoints, Key, Service, Slice},
     state::{Change, State},
 };
 use anyhow::Result;
@@ -32,7 +32,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub async fn read(client: &Client, key: &Key, manager: &str) -> Result<Self> {
-        let (service, endpoints) = (get(client, key).await?, get(client, key).await?);
+        let (service, endpoints) = (get(client, key).await?, get(client, key).await?.map(Deferred::decode));
         let mut snapshot = Self { key: key.clone(), service, endpoints, ours: Vec::new(), foreign: Vec::new() };
         let scope = Scope { namespace: Some(key.namespace().into()), labels: Some(service_selector(key)) };
         list_all::<Slice>(client, &scope, |slice| {

@@ -1,34 +1,29 @@
 //! Lists and watches one resource for ever, with kube-runtime's watcher.
 
 use super::{
-    Client, Scope, Watched, failure,
+    Client, Gate, Scope, Watched, failure,
     resource::PAGE_SIZE,
     tap::{Contact, Tap},
+    wire::Wire,
 };
 use crate::{
     engine::{Failure, FailureKind},
-    model::Object,
+    model::Key,
     queue::Backoff,
     state::{Change, Observation},
     telemetry::{Telemetry, health::Mark, logs::Outage, metrics::WatchMetrics},
 };
 use futures::StreamExt;
-use kube::{
-    Api,
-    core::{DynamicResourceScope, ObjectMeta},
-};
+use kube::Api;
 use kube_runtime::watcher::{self, Event};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 use std::{
-    borrow::Cow,
     convert::Infallible,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 use tokio::{
-    sync::{Notify, mpsc, watch},
+    sync::{Notify, mpsc},
     time::sleep,
 };
 
@@ -38,27 +33,13 @@ const STABLE: Duration = Duration::from_secs(10);
 /// The server ends a watch after this many seconds, which bounds a silence that pings do not reveal.
 const WATCH_SECONDS: u32 = 110;
 
-/// Lets one informer wait for another's first list, so that it knows what is worth keeping.
-#[derive(Clone, Default)]
-pub struct Gate(watch::Sender<bool>);
-
-impl Gate {
-    pub fn open(&self) {
-        self.0.send_replace(true);
-    }
-
-    pub async fn wait(&self) {
-        let _ = self.0.subscribe().wait_for(|open| *open).await;
-    }
-}
-
 pub struct Informer {
     pub client: Client,
     pub scope: Scope,
     pub observations: mpsc::Sender<Observation>,
     pub telemetry: Arc<Telemetry>,
     pub after: Gate,
-    /// Opened by the first list, or by its being forbidden, so that every missing right is reported.
+    /// Follows the first list, and opens if that is forbidden, so that every missing right is reported.
     pub listed: Gate,
     pub relist: Arc<Notify>,
 }
@@ -97,7 +78,7 @@ impl Informer {
         });
         let mut streak = Streak { condition: condition.clone(), failures: 0, last_try: Instant::now() };
         let tap = Tap::new(self.client.clone(), plural, move |contact| condition.record_contact(contact));
-        self.after.wait().await;
+        self.after.wait_past(&Key::new("", "")).await;
         loop {
             let failure = tokio::select! {
                 failure = self.follow::<T>(&tap, &mut streak) => failure,
@@ -149,12 +130,19 @@ impl Informer {
                     None
                 }
             };
-            if let Some(change) = change {
-                let completes_list = matches!(change, Change::ListEnd(_));
-                self.send(change).await;
-                if completes_list {
+            match change {
+                Some(Change::Listed(object)) => {
+                    let key = object.key.clone();
+                    self.after.wait_past(&key).await;
+                    self.send(Change::Listed(object)).await;
+                    self.listed.advance(key);
+                }
+                Some(end @ Change::ListEnd(_)) => {
+                    self.send(end).await;
                     self.listed.open();
                 }
+                Some(other) => self.send(other).await,
+                None => {}
             }
         }
         Failure::new(FailureKind::Unanswered, "the watcher ended")
@@ -175,63 +163,5 @@ pub(super) fn explain(error: watcher::Error, plural: &str) -> Failure {
             error.downcast().map_or_else(|error| failure::garbled(&action, error), |failure| *failure)
         }
         other => Failure::new(FailureKind::Unanswered, format!("cannot {action}: {}", failure::root_cause(&other))),
-    }
-}
-
-/// An object as the watcher sees it. Decoding it never fails, as that would fail the whole list.
-#[derive(Clone, Debug)]
-struct Wire<T> {
-    /// Only the resourceVersion, which is all that the watcher reads.
-    metadata: Box<ObjectMeta>,
-    object: Result<Object<T>, String>,
-}
-
-impl<T: Watched> Wire<T> {
-    fn into_object(self) -> Option<Object<T>> {
-        let report = |cause: String| {
-            tracing::warn!(resource = T::RESOURCE.plural, cause, "passing over an object without a name")
-        };
-        self.object.map_err(report).ok()
-    }
-}
-
-impl<'de, T: Watched> Deserialize<'de> for Wire<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let object: Result<Object<T>, String> = Object::decode(<&RawValue>::deserialize(deserializer)?.get());
-        let resource_version = object.as_ref().ok().map(|object| object.version.0.to_string());
-        Ok(Self { metadata: Box::new(ObjectMeta { resource_version, ..ObjectMeta::default() }), object })
-    }
-}
-
-impl<T: Watched> kube::Resource for Wire<T> {
-    type DynamicType = ();
-    type Scope = DynamicResourceScope;
-
-    fn kind(_: &()) -> Cow<'_, str> {
-        T::RESOURCE.plural.into()
-    }
-
-    fn group(_: &()) -> Cow<'_, str> {
-        T::RESOURCE.group.into()
-    }
-
-    fn version(_: &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-
-    fn plural(_: &()) -> Cow<'_, str> {
-        T::RESOURCE.plural.into()
-    }
-
-    fn metadata_api() -> bool {
-        T::RESOURCE.metadata_only
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
     }
 }

@@ -3,7 +3,7 @@
 use super::{Client, failure};
 use crate::{
     engine::{Failure, FailureKind},
-    model::{Decode, Endpoints, Key, Node, Object, Service, Slice, Version},
+    model::{Decode, Deferred, Endpoints, Key, Node, Object, Service, Slice, Version},
     state::{Change, Observation},
 };
 use http::{HeaderValue, header::ACCEPT};
@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use std::fmt::{Debug, Display, Write};
 
 /// A page is in memory several times over while it is decoded, so its size sets the peak.
-pub const PAGE_SIZE: u32 = 250;
+pub const PAGE_SIZE: u32 = 500;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ impl Watched for Service {
     const OBSERVE: fn(Change<Self>) -> Observation = Observation::Service;
 }
 
-impl Watched for Endpoints {
+impl Watched for Deferred<Endpoints> {
     const RESOURCE: Resource = Resource::new("", "endpoints");
     const OBSERVE: fn(Change<Self>) -> Observation = Observation::Endpoints;
 }
@@ -104,8 +104,8 @@ struct Page<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PageMetadata {
-    pub resource_version: String,
+struct PageMetadata {
+    resource_version: String,
     #[serde(default, rename = "continue")]
     next: String,
 }

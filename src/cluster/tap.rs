@@ -1,12 +1,15 @@
 //! The client that kube-runtime's watcher is given. It adds deadlines and plain errors, and sees
 //! what the watcher keeps to itself: a list's version, and that a quiet watch is alive.
 
-use super::{Client, failure, resource::PageMetadata};
-use crate::{engine::Failure, model::Version, telemetry::lock};
+use super::{Client, failure};
+use crate::{
+    engine::Failure,
+    model::{Version, metadata_fields},
+    telemetry::lock,
+};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Either, Full};
 use kube::client::Body;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,28 +65,7 @@ impl Tap {
     }
 }
 
-/// Reads a page only as far as its metadata, which comes before the megabytes of items.
 fn page_version(page: &[u8]) -> Option<Version> {
-    struct UpToMetadata<'a>(&'a mut Option<PageMetadata>);
-
-    impl<'de> Visitor<'de> for UpToMetadata<'_> {
-        type Value = ();
-
-        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            formatter.write_str("a list")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-            while fields.next_key::<String>()?.is_some_and(|field| field != "metadata") {
-                fields.next_value::<IgnoredAny>()?;
-            }
-            *self.0 = Some(fields.next_value()?);
-            Ok(())
-        }
-    }
-
-    let mut metadata: Option<PageMetadata> = None;
-    // Stopping early makes the parser complain about the rest.
-    let _ = serde_json::Deserializer::from_slice(page).deserialize_map(UpToMetadata(&mut metadata));
-    metadata?.resource_version.parse().ok()
+    let [version] = metadata_fields(str::from_utf8(page).ok()?, ["resourceVersion"])?;
+    version.parse().ok()
 }

@@ -3,7 +3,7 @@
 use crate::{
     cluster::{Client, Gate, Informer, Scope},
     mirror::Rules,
-    model::{Endpoints, Node, Service, Slice, well_known},
+    model::{Deferred, Endpoints, Node, Service, Slice, well_known},
     state::Observation,
     telemetry::Telemetry,
 };
@@ -40,7 +40,7 @@ pub struct Informers {
 }
 
 impl Informers {
-    /// Services come first, as they say which Endpoints to keep; slices last, to share their addresses.
+    /// Services run ahead, as they say which Endpoints to keep. Slices follow those, to share their addresses.
     pub fn spawn(scopes: Scopes, client: &Client, telemetry: &Arc<Telemetry>, tasks: &mut JoinSet<Infallible>) -> Self {
         let (sender, observations) = mpsc::channel(256);
         let start = Gate::default();
@@ -58,7 +58,7 @@ impl Informers {
         let slices = informer(scopes.slices, &endpoints.listed);
         let relist_slices = slices.relist.clone();
         tasks.spawn(services.run::<Service>());
-        tasks.spawn(endpoints.run::<Endpoints>());
+        tasks.spawn(endpoints.run::<Deferred<Endpoints>>());
         tasks.spawn(slices.run::<Slice>());
         if let Some(scope) = scopes.nodes {
             tasks.spawn(informer(scope, &start).run::<Node>());

@@ -2,7 +2,7 @@
 
 use crate::{
     mirror::Write,
-    model::{Endpoints, Object, Service, Slice, Version},
+    model::{Deferred, Endpoints, Object, Service, Slice, Version},
 };
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub enum Request {
 #[derive(Clone, Debug)]
 pub enum Reply {
     Service(Object<Service>),
-    Endpoints(Object<Endpoints>),
+    Endpoints(Object<Deferred<Endpoints>>),
     Slices(Vec<Slice>, Version),
     Slice(Slice),
     Deleted,

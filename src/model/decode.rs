@@ -16,6 +16,12 @@ pub struct Object<T> {
     pub body: T,
 }
 
+impl<T> Object<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Object<U> {
+        Object { key: self.key, version: self.version, body: convert(self.body) }
+    }
+}
+
 impl<T: Decode> Object<T> {
     /// An object that does not fit its schema comes back with its `defect` set, so that it is
     /// left alone rather than taken as absent. Only JSON that names no object is an error.

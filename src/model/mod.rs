@@ -3,6 +3,7 @@
 mod address;
 mod decode;
 mod encode;
+mod head;
 mod inputs;
 mod key;
 mod pairs;
@@ -12,6 +13,7 @@ pub mod well_known;
 pub use address::{Address, AddressFields, AddressId, Family};
 pub use decode::{Decode, Object};
 pub use encode::{Manifest, Revision};
+pub use head::{Deferred, metadata_fields};
 pub use inputs::{Endpoints, Node, Port, Service, Subset, TrafficDistribution};
 pub use key::{Key, Version};
 pub use pairs::Pairs;

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     mirror::{Rules, opt_out},
-    model::{Endpoints, Key, Object, Service},
+    model::{Deferred, Endpoints, Key, Object, Service},
 };
 use std::sync::{Arc, LazyLock};
 
@@ -43,7 +43,7 @@ impl Inputs {
         }
     }
 
-    pub fn follow_endpoints(&mut self, change: Change<Endpoints>) -> Vec<Key> {
+    pub fn follow_endpoints(&mut self, change: Change<Deferred<Endpoints>>) -> Vec<Key> {
         match self.endpoints.follow(change) {
             Effect::Store(object) => Vec::from_iter(self.store_endpoints(object, Source::Informer)),
             Effect::Remove(keys) => keys.into_iter().filter(|key| self.remove_endpoints(key)).collect(),
@@ -63,12 +63,19 @@ impl Inputs {
         (old.as_ref() != self.services.get(&key)).then_some(key)
     }
 
-    pub fn store_endpoints(&mut self, Object { key, version, body }: Object<Endpoints>, source: Source) -> Option<Key> {
-        if opt_out(&body, &self.rules).is_some() {
+    pub fn store_endpoints(
+        &mut self,
+        Object { key, version, body }: Object<Deferred<Endpoints>>,
+        source: Source,
+    ) -> Option<Key> {
+        let wanted = !self.service(&key).is_some_and(|service| service.has_selector);
+        let record = wanted.then(|| Box::new(body.decode()));
+        if record
+            .as_ref()
+            .is_some_and(|endpoints| endpoints.defect.is_none() && opt_out(endpoints, &self.rules).is_some())
+        {
             return self.remove_endpoints(&key).then_some(key);
         }
-        let wanted = !self.service(&key).is_some_and(|service| service.has_selector);
-        let record = wanted.then(|| Box::new(body));
         let held = self.endpoints.get_mut(&key);
         if let Some(same) = held.filter(|held| **held == record) {
             // The slices share the addresses of the record that is held, so that is the one to keep.

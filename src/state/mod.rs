@@ -9,7 +9,7 @@ pub use table::{Change, Epoch};
 
 use crate::{
     mirror::{Facts, NodeZones, Rules},
-    model::{Endpoints, Key, Node, Object, Service, Slice, Version},
+    model::{Deferred, Endpoints, Key, Node, Object, Service, Slice, Version},
 };
 use inputs::Inputs;
 use slices::Slices;
@@ -19,7 +19,7 @@ use table::Source;
 #[derive(Clone, Debug)]
 pub enum Observation {
     Service(Change<Service>),
-    Endpoints(Change<Endpoints>),
+    Endpoints(Change<Deferred<Endpoints>>),
     Slice(Change<Slice>),
     Node(Change<Node>),
 }
@@ -131,7 +131,7 @@ impl State {
         }
     }
 
-    pub fn record_endpoints(&mut self, key: &Key, found: Option<Object<Endpoints>>, stamp: Stamp) -> bool {
+    pub fn record_endpoints(&mut self, key: &Key, found: Option<Object<Deferred<Endpoints>>>, stamp: Stamp) -> bool {
         match found {
             Some(object) => {
                 self.inputs.endpoints.admits_reply(key, object.version)

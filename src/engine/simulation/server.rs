@@ -3,7 +3,7 @@
 use crate::{
     engine::{Failure, FailureKind, Reply, Request},
     mirror::Write,
-    model::{Content, Endpoints, Key, Object, Service, Slice, Version, well_known::BUILT_IN_MANAGER},
+    model::{Content, Deferred, Endpoints, Key, Object, Service, Slice, Version, well_known::BUILT_IN_MANAGER},
     state::{Change, Observation},
 };
 use std::collections::BTreeMap;
@@ -41,6 +41,16 @@ impl<T: Clone> Store<T> {
     }
 }
 
+fn observe_endpoints(change: Change<Endpoints>) -> Observation {
+    Observation::Endpoints(match change {
+        Change::Reset => Change::Reset,
+        Change::Listed(object) => Change::Listed(object.map(Deferred::Decoded)),
+        Change::ListEnd(version) => Change::ListEnd(version),
+        Change::Applied(object) => Change::Applied(object.map(Deferred::Decoded)),
+        Change::Deleted(key, version) => Change::Deleted(key, version),
+    })
+}
+
 pub fn is_ours(slice: &Slice) -> bool {
     &*slice.manager == BUILT_IN_MANAGER
 }
@@ -66,7 +76,7 @@ impl Server {
     pub fn new(mutates: bool) -> Self {
         Self {
             services: Store::new(Observation::Service, |_| true),
-            endpoints: Store::new(Observation::Endpoints, |_| true),
+            endpoints: Store::new(observe_endpoints, |_| true),
             slices: Store::new(Observation::Slice, is_ours),
             revision: 1,
             mutates,
@@ -113,7 +123,9 @@ impl Server {
     pub fn serve(&mut self, key: &Key, request: &Request, nonce: u64) -> Result<Reply, Failure> {
         let found = match request {
             Request::GetService => self.services.objects.get(key).cloned().map(Reply::Service),
-            Request::GetEndpoints => self.endpoints.objects.get(key).cloned().map(Reply::Endpoints),
+            Request::GetEndpoints => {
+                self.endpoints.objects.get(key).map(|object| Reply::Endpoints(object.clone().map(Deferred::Decoded)))
+            }
             Request::GetSlice(name) => self.slices.get(&key.sibling(name)).cloned().map(Reply::Slice),
             Request::ListSlices => Some(Reply::Slices(self.slices_of(key).cloned().collect(), Version(self.revision))),
             Request::Write(write) => return self.write(key, write, nonce).map_err(|kind| Failure::new(kind, "model")),

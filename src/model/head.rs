@@ -1,0 +1,82 @@
+//! Reads the start of an object or a list, without going through the rest.
+
+use super::{Decode, Key, Object, decode::Metadata};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use std::fmt;
+
+/// The text of these fields of `metadata`. The API server sends them within the first few lines.
+pub fn metadata_fields<const N: usize>(json: &str, names: [&str; N]) -> Option<[String; N]> {
+    let mut found: [Option<String>; N] = [const { None }; N];
+    // Stopping early makes the parser complain about the rest.
+    let _ = serde_json::Deserializer::from_str(json).deserialize_map(Head { names, found: &mut found, nested: false });
+    found.iter().all(Option::is_some).then(|| found.map(Option::unwrap_or_default))
+}
+
+struct Head<'a, const N: usize> {
+    names: [&'a str; N],
+    found: &'a mut [Option<String>; N],
+    /// Whether this is the inside of `metadata`.
+    nested: bool,
+}
+
+impl<'de, const N: usize> serde::de::DeserializeSeed<'de> for Head<'_, N> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de, const N: usize> Visitor<'de> for Head<'_, N> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        while self.found.iter().any(Option::is_none)
+            && let Some(field) = fields.next_key::<&str>()?
+        {
+            match self.names.iter().position(|name| *name == field) {
+                Some(index) if self.nested => self.found[index] = Some(fields.next_value()?),
+                _ if field == "metadata" && !self.nested => {
+                    return fields.next_value_seed(Head { nested: true, ..self });
+                }
+                _ => _ = fields.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An object that is decoded only if it is needed. Most Endpoints belong to Services with a selector.
+#[derive(Clone, Debug)]
+pub enum Deferred<T> {
+    Json(Box<str>),
+    Decoded(T),
+}
+
+impl<T: Decode> Deferred<T> {
+    pub fn decode(self) -> T {
+        match self {
+            Self::Decoded(body) => body,
+            Self::Json(json) => Object::decode(&json)
+                .map_or_else(|defect| T::defective(&Metadata::default(), defect.into()), |object| object.body),
+        }
+    }
+}
+
+impl<T: Decode> Decode for Deferred<T> {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        let head = metadata_fields(json, ["namespace", "name", "resourceVersion"]);
+        match head.and_then(|[namespace, name, version]| Some((Key::new(&namespace, &name), version.parse().ok()?))) {
+            Some((key, version)) => Ok(Object { key, version, body: Self::Json(json.into()) }),
+            None => T::strictly(json).map(|object| object.map(Self::Decoded)),
+        }
+    }
+
+    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
+        Self::Decoded(T::defective(metadata, defect))
+    }
+}
