@@ -9,7 +9,7 @@ use super::{
 use crate::{
     engine::Failure,
     queue::RateLimit,
-    telemetry::{lock, metrics::RestMetrics},
+    telemetry::{lock, logs::Outage, metrics::RestMetrics},
 };
 use anyhow::Result;
 use bytes::Bytes;
@@ -25,7 +25,10 @@ use std::{
     sync::{Arc, Mutex, Once},
     time::{Duration, Instant},
 };
-use tokio::time::{error::Elapsed, sleep, timeout};
+use tokio::{
+    task::spawn_blocking,
+    time::{error::Elapsed, sleep, timeout},
+};
 use tower::ServiceExt;
 
 const AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
@@ -51,6 +54,7 @@ struct Shared {
     link: Mutex<Link>,
     limit: Option<Mutex<RateLimit>>,
     metrics: RestMetrics,
+    renewals: Outage,
 }
 
 struct Link {
@@ -78,6 +82,7 @@ impl Client {
             link: Mutex::new(Link::open(config.clone())?),
             limit: throttle.map(|Throttle { interval, burst }| Mutex::new(RateLimit::new(interval, burst))),
             metrics,
+            renewals: Outage::new("credentials"),
         };
         Ok(Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT })
     }
@@ -194,11 +199,15 @@ impl Client {
             link.made = Instant::now();
         }
         let config = self.shared.config.clone();
-        match tokio::task::spawn_blocking(|| Link::open(config)).await {
-            Ok(Ok(link)) => *lock(&self.shared.link) = link,
-            Ok(Err(error)) => tracing::warn!(cause = format!("{error:#}"), "cannot renew the credentials"),
-            Err(_) => {}
-        }
+        let cause = match timeout(self.timeout, spawn_blocking(|| Link::open(config))).await {
+            Ok(Ok(Ok(link))) => {
+                *lock(&self.shared.link) = link;
+                return self.shared.renewals.end();
+            }
+            Ok(Ok(Err(error))) => format!("{error:#}"),
+            _ => "reading them takes too long".into(),
+        };
+        self.shared.renewals.report(&format!("cannot renew the credentials: {cause}"));
     }
 }
 

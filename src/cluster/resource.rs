@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use std::fmt::{Debug, Display, Write};
 
 /// A page is in memory several times over while it is decoded, so its size sets the peak.
-pub const PAGE_SIZE: u32 = 500;
+pub const PAGE_SIZE: u32 = 250;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 #[derive(Clone, Copy)]

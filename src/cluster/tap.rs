@@ -5,12 +5,16 @@ use super::{Client, failure};
 use crate::{
     engine::Failure,
     model::{Version, metadata_fields},
+    queue::RateLimit,
     telemetry::lock,
 };
 use http::{Request, Response};
 use http_body_util::{BodyExt, Either, Full};
 use kube::client::Body;
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contact {
@@ -24,11 +28,14 @@ pub struct Tap {
     plural: &'static str,
     on_contact: Arc<dyn Fn(Contact) + Send + Sync>,
     list_version: Arc<Mutex<Version>>,
+    /// The watcher starts again at once when a watch ends, even if each ends as it begins.
+    watch_starts: Arc<Mutex<RateLimit>>,
 }
 
 impl Tap {
     pub fn new(client: Client, plural: &'static str, on_contact: impl Fn(Contact) + Send + Sync + 'static) -> Self {
-        Self { client, plural, on_contact: Arc::new(on_contact), list_version: Arc::default() }
+        let watch_starts = Arc::new(Mutex::new(RateLimit::new(Duration::from_secs(1), 5)));
+        Self { client, plural, on_contact: Arc::new(on_contact), list_version: Arc::default(), watch_starts }
     }
 
     /// Its errors are `kube::Error::Service`, holding a `Failure`.
@@ -47,6 +54,8 @@ impl Tap {
         request: Request<Body>,
     ) -> Result<Response<impl hyper::body::Body<Data = bytes::Bytes, Error = tower::BoxError>>, Failure> {
         if request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true")) {
+            let wait = lock(&self.watch_starts).reserve(Instant::now());
+            tokio::time::sleep(wait).await;
             let response = self.client.open_stream(&format!("watch {}", self.plural), request).await?;
             (self.on_contact)(Contact::Watching);
             let note_contact = move |frame| {

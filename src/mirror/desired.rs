@@ -77,7 +77,7 @@ impl TooManySlices {
             reason: Reason::TooManyAddressesToMirror,
             message: format!(
                 "These Endpoints need more than {limit} EndpointSlices (--max-slices-per-service), \
-                 so their slices stay as they are"
+                 so none is made or changed"
             ),
         })
     }

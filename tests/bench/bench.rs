@@ -64,7 +64,7 @@ fn main() {
         }
         if runs > 0 && arguments.contenders.contains(&Contender::Ours) {
             progress(&format!("{size} Services: ours alone"));
-            report.add(world.services, Contender::Ours, extras::run(&world));
+            report.add(world.services, Contender::Ours, extras::run(&world, index == 0));
         }
     }
     if arguments.soak > 0 {

@@ -16,7 +16,8 @@ use crate::{
 use serde_json::json;
 use std::time::{Duration, Instant};
 
-pub fn run(world: &World) -> Figures {
+/// The faults take half a minute, whatever the size.
+pub fn run(world: &World, with_faults: bool) -> Figures {
     let mut figures = Figures::default();
     let mut leader = live_change_during_start(world, &mut figures);
 
@@ -37,7 +38,22 @@ pub fn run(world: &World) -> Figures {
 
     relist(&standby, &relay, world, &mut figures);
     one_address_among_many(world, &mut figures);
-    standby.terminate();
+    if with_faults {
+        let mut time_to_mirror = |measure: &str, at: Instant| {
+            let sent = RUNTIME.block_on(update(world, Subject::mirrored(2)));
+            figures.note(measure, world.sightings.latency(&Sent { at, ..sent }) / 1000.0);
+        };
+        let silenced = Instant::now();
+        relay.afflict(Fate::Silent);
+        time_to_mirror("from a silent connection to mirroring a change s", silenced);
+        let mut next = Contender::Ours.start(world).unwrap();
+        next.await_log("caches are synced");
+        standby.kill();
+        time_to_mirror("from SIGKILL to the standby mirroring a change s", Instant::now());
+        next.terminate();
+    } else {
+        standby.terminate();
+    }
     figures
 }
 
