@@ -166,7 +166,7 @@ impl Report {
             let terminating = if slice.terminating { " (terminating)" } else { "" };
             slice.backends.show(page, &format!("{}{foreign}{terminating}", slice.name));
         });
-        section(&mut page, "Not yet written (is the controller running?)", &self.pending_writes, |page, write| {
+        section(&mut page, "Differences, which a running controller writes", &self.pending_writes, |page, write| {
             write.show(page)
         });
         section(&mut page, "Skipped", &self.skipped, |page, skipped| {

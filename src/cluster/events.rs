@@ -15,7 +15,6 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use prometheus::IntCounter;
-use serde::de::IgnoredAny;
 use std::{
     collections::HashMap,
     convert::Infallible,
@@ -94,7 +93,7 @@ pub async fn send_events(client: Client, mut pending: mpsc::Receiver<PendingEven
         tokio::time::sleep(limit.reserve(Instant::now())).await;
         let path = EVENTS.collection_path(Some(event.key.namespace()));
         let request = Client::request(Method::POST, &path, Some(&event.into_object()));
-        match client.call::<IgnoredAny>("create events", request).await {
+        match client.send("create events", request).await {
             Ok(_) => outage.end(),
             Err(failure) if failure.kind == FailureKind::NamespaceTerminating => {}
             Err(failure) => {

@@ -3,7 +3,7 @@
 use super::{
     Client, Gate, Scope, Watched, failure,
     resource::PAGE_SIZE,
-    tap::{Contact, Tap},
+    tap::{Contact, Tap, WATCH_SECONDS},
     wire::Wire,
 };
 use crate::{
@@ -30,8 +30,6 @@ use tokio::{
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(200), cap: Duration::from_secs(5) };
 /// A watch that lasted this long was no repeat of the failure before it.
 const STABLE: Duration = Duration::from_secs(10);
-/// The server ends a watch after this many seconds, which bounds a silence that pings do not reveal.
-const WATCH_SECONDS: u32 = 110;
 
 pub struct Informer {
     pub client: Client,

@@ -3,7 +3,7 @@
 use super::{
     Client, Resource, Timing,
     election::{Candidate, released},
-    tap::Tap,
+    tap::{Tap, WATCH_SECONDS},
 };
 use crate::{
     engine::{Failure, FailureKind},
@@ -22,7 +22,7 @@ use kube_runtime::watcher::{self, Event};
 use std::{
     convert::Infallible,
     pin::pin,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 use tokio::{
@@ -188,7 +188,10 @@ impl Elector {
         let record = current.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
         let sent = Instant::now();
         self.candidate.observe(record.as_ref(), sent);
-        if self.candidate.rival().is_some_and(|(_, expiry)| sent < expiry) {
+        // A standby that cannot list must not take the Lease from under one that can.
+        let is_cold =
+            *self.standing.borrow() == Standing::Standby && !self.telemetry.health.synced.load(Ordering::Relaxed);
+        if is_cold || self.candidate.rival().is_some_and(|(_, expiry)| sent < expiry) {
             return Ok(None);
         }
         let lease = self.write(current, self.candidate.claim(record.as_ref(), Timestamp::now())).await?;
@@ -235,7 +238,7 @@ async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &Notify
     let outage = Outage::new(LEASES.plural);
     loop {
         let api: Api<Lease> = Api::namespaced(tap.kube_client(), key.namespace());
-        let config = watcher::Config::default().fields(&format!("metadata.name={}", key.name()));
+        let config = watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", key.name()));
         let mut events = pin!(watcher::watcher(api, config));
         while let Some(event) = events.next().await {
             match event {

@@ -34,9 +34,12 @@ impl Reviewer {
         };
         let request = Client::request(Method::POST, &TOKEN_REVIEWS.collection_path(None), Some(&review));
         let reply: Result<TokenReview, Failure> = self.authentication.call("create tokenreviews", request).await;
-        // An error may quote the request.
-        let reply =
-            reply.map_err(|failure| Failure { message: failure.message.replace(token, "<token>"), ..failure })?;
+        // An error may quote the request, perhaps cut short.
+        let reply = reply.map_err(|mut failure| {
+            let quoted = failure.message.find(&token[..token.floor_char_boundary(16)]);
+            failure.message.truncate(quoted.unwrap_or(failure.message.len()));
+            failure
+        })?;
         let user = reply.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
         Ok(user.map(|user| Caller {
             name: user.username.unwrap_or_default(),

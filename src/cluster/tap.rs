@@ -3,9 +3,8 @@
 
 use super::{Client, failure};
 use crate::{
-    engine::Failure,
+    engine::{Failure, FailureKind},
     model::{Version, metadata_fields},
-    queue::RateLimit,
     telemetry::lock,
 };
 use http::{Request, Response};
@@ -13,8 +12,11 @@ use http_body_util::{BodyExt, Either, Full};
 use kube::client::Body;
 use std::{
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Instant,
 };
+
+/// The server ends a watch after this many seconds, which bounds a silence that pings do not reveal.
+pub const WATCH_SECONDS: u32 = 110;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contact {
@@ -28,14 +30,18 @@ pub struct Tap {
     plural: &'static str,
     on_contact: Arc<dyn Fn(Contact) + Send + Sync>,
     list_version: Arc<Mutex<Version>>,
-    /// The watcher starts again at once when a watch ends, even if each ends as it begins.
-    watch_starts: Arc<Mutex<RateLimit>>,
+    watch_opened: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Tap {
     pub fn new(client: Client, plural: &'static str, on_contact: impl Fn(Contact) + Send + Sync + 'static) -> Self {
-        let watch_starts = Arc::new(Mutex::new(RateLimit::new(Duration::from_secs(1), 5)));
-        Self { client, plural, on_contact: Arc::new(on_contact), list_version: Arc::default(), watch_starts }
+        Self {
+            client,
+            plural,
+            on_contact: Arc::new(on_contact),
+            list_version: Arc::default(),
+            watch_opened: Arc::default(),
+        }
     }
 
     /// Its errors are `kube::Error::Service`, holding a `Failure`.
@@ -54,9 +60,17 @@ impl Tap {
         request: Request<Body>,
     ) -> Result<Response<impl hyper::body::Body<Data = bytes::Bytes, Error = tower::BoxError>>, Failure> {
         if request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true")) {
-            let wait = lock(&self.watch_starts).reserve(Instant::now());
-            tokio::time::sleep(wait).await;
-            let response = self.client.open_stream(&format!("watch {}", self.plural), request).await?;
+            let action = format!("watch {}", self.plural);
+            // The watcher resumes in silence however a watch ends, but only one that ran its time has lost nothing.
+            let lasted = lock(&self.watch_opened).take().map(|opened| opened.elapsed().as_secs());
+            if let Some(seconds) = lasted.filter(|seconds| seconds.abs_diff(WATCH_SECONDS.into()) > 3) {
+                return Err(Failure::new(
+                    FailureKind::Unanswered,
+                    format!("cannot {action}: the watch broke after {seconds} s"),
+                ));
+            }
+            let response = self.client.open_stream(&action, request).await?;
+            *lock(&self.watch_opened) = Some(Instant::now());
             (self.on_contact)(Contact::Watching);
             let note_contact = move |frame| {
                 (self.on_contact)(Contact::Watching);
@@ -65,6 +79,7 @@ impl Tap {
             return Ok(response.map(|body| Either::Left(body.map_frame(note_contact))));
         }
         let action = format!("list {}", self.plural);
+        *lock(&self.watch_opened) = None;
         self.client.wait_for_turn(request.method()).await;
         let body = self.client.send(&action, request).await?;
         *lock(&self.list_version) =

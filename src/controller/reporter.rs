@@ -7,22 +7,18 @@ use crate::{
 };
 use std::{
     sync::{Arc, atomic::Ordering},
-    time::{Duration, Instant},
+    time::Instant,
 };
-
-/// Half the time for which an API server keeps Events by default.
-const WARNING_RENEWAL: Duration = Duration::from_secs(30 * 60);
 
 pub struct Reporter {
     telemetry: Arc<Telemetry>,
     events: EventSink,
     flood_gate: FloodGate,
-    warnings_renewed: Instant,
 }
 
 impl Reporter {
     pub fn new(telemetry: Arc<Telemetry>, events: EventSink) -> Self {
-        Self { telemetry, events, flood_gate: FloodGate::default(), warnings_renewed: Instant::now() }
+        Self { telemetry, events, flood_gate: FloodGate::default() }
     }
 
     pub fn report(&mut self, engine: &mut Engine) {
@@ -71,9 +67,6 @@ impl Reporter {
         self.telemetry.metrics.work.record_census(&engine.census(now));
         self.flood_gate.summarise(now);
         self.events.forget_old(now);
-        if now >= self.warnings_renewed + WARNING_RENEWAL {
-            self.warnings_renewed = now;
-            engine.revisit_warnings(now);
-        }
+        engine.tidy(now);
     }
 }

@@ -25,7 +25,9 @@ impl Engine {
         if outcome.planned {
             status.tally = outcome.tally;
             status.left = view.as_deref().map(fingerprint);
-            status.has_warnings = !outcome.warnings.is_empty();
+            // Another sync would only make another slice for admission to take away.
+            let renewable = !outcome.warnings.is_empty() && outcome.standing_fault != Some(Fault::Refused);
+            status.warned = renewable.then_some(now);
         }
         status.tally.slices = slices.iter().filter(|slice| !slice.terminating).count();
         if complete {
@@ -33,7 +35,8 @@ impl Engine {
         } else if status.input == InputAge::Mirrored {
             status.input = input;
         }
-        if outcome.mirrored && (repaired_drift || outcome.saw_foreign_write) {
+        status.retired = (complete && !outcome.mirrored && outcome.standing_fault.is_none()).then_some(now);
+        if repaired_drift || outcome.mirrored && outcome.saw_foreign_write {
             status.contest.strike(now);
             outcome.warnings.extend(status.contest.delay(now).map(|_| competing_writer()));
         }
@@ -56,8 +59,6 @@ impl Engine {
         self.queue.done(ticket, now);
         if !up_to_date {
             self.slices_changed(key, now);
-        } else if !outcome.mirrored && outcome.standing_fault.is_none() {
-            self.statuses.remove(&key);
         }
     }
 

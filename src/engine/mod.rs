@@ -7,6 +7,7 @@ mod report;
 #[cfg(test)]
 mod simulation;
 mod status;
+mod stranding;
 mod sync;
 
 pub use protocol::{Failure, FailureKind, Reply, Request};
@@ -18,13 +19,18 @@ use crate::{
     queue::{Priority, Queue},
     state::{Epoch, Observation, Stamp, State},
 };
-use status::{InputAge, Status};
+use status::{Contest, InputAge, Status};
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
 use sync::{Context, Sync};
+
+/// Half the time for which an API server keeps Events by default.
+const WARNING_RENEWAL: Duration = Duration::from_secs(30 * 60);
+/// Few enough for the rate at which Events are sent.
+const RENEWALS_PER_TIDY: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Pacing {
@@ -183,9 +189,14 @@ impl Engine {
         result
     }
 
-    /// Syncs the Services that have Warnings again, so that their Events are renewed before they expire.
-    pub fn revisit_warnings(&mut self, now: Instant) {
-        for (key, _) in self.statuses.iter().filter(|(_, status)| status.has_warnings) {
+    /// To be called about once a second. Forgets Services that are long gone, and syncs a few
+    /// that have Warnings, so that their Events are renewed before they expire.
+    pub fn tidy(&mut self, now: Instant) {
+        let is_past = |moment: Option<Instant>, age: Duration| moment.is_some_and(|moment| now >= moment + age);
+        self.statuses.retain(|key, status| !is_past(status.retired, Contest::MEMORY) || self.queue.is_running(key));
+        let due = self.statuses.iter_mut().filter(|(_, status)| is_past(status.warned, WARNING_RENEWAL));
+        for (key, status) in due.take(RENEWALS_PER_TIDY) {
+            status.warned = Some(now);
             self.queue.add(key.clone(), Priority::Backlog, Duration::ZERO, now);
         }
     }

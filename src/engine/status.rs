@@ -19,7 +19,10 @@ pub struct Status {
     pub left: Option<u64>,
     pub contest: Contest,
     pub fault: Option<Fault>,
-    pub has_warnings: bool,
+    /// When its Warnings were last reported, if they are to be renewed.
+    pub warned: Option<Instant>,
+    /// Since when it is not mirrored. It is remembered for a while, to notice someone who brings its slices back.
+    pub retired: Option<Instant>,
     pub tally: Tally,
 }
 
@@ -53,7 +56,7 @@ pub struct Contest {
 impl Contest {
     /// One edit by hand, or a former leader's last write, is no contest.
     const STRIKES_TOLERATED: u32 = 2;
-    const MEMORY: Duration = Duration::from_secs(60);
+    pub const MEMORY: Duration = Duration::from_secs(60);
     const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), cap: Duration::from_secs(30) };
 
     pub fn strike(&mut self, now: Instant) {

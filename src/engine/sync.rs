@@ -4,6 +4,7 @@ use super::{
     Failure, FailureKind, Notice, Reply, Request,
     report::{Fault, Tally},
     status::{InputAge, Status, fingerprint},
+    stranding::Homeless,
 };
 use crate::{
     mirror::{Churn, Reason, Rules, SkipReason, Verdict, Warning, Write},
@@ -11,12 +12,7 @@ use crate::{
     queue::Ticket,
     state::{Stamp, State},
 };
-use std::{
-    collections::{HashSet, VecDeque},
-    net::IpAddr,
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::VecDeque, sync::Arc, time::Instant};
 
 /// After this many stale plans in a row, the Service goes back to the queue.
 const MOST_REPLANS: u8 = 3;
@@ -46,8 +42,7 @@ pub struct Sync {
     inputs_read: bool,
     slices_read: bool,
     replans: u8,
-    /// Addresses whose new slice could not be written, so that their old one has to stay.
-    homeless: HashSet<IpAddr>,
+    homeless: Homeless,
 }
 
 #[derive(PartialEq)]
@@ -83,7 +78,7 @@ impl Sync {
             inputs_read: false,
             slices_read: false,
             replans: 0,
-            homeless: HashSet::new(),
+            homeless: Homeless::default(),
         }
     }
 
@@ -91,7 +86,7 @@ impl Sync {
     pub fn next_request(&mut self, context: &mut Context<'_>) -> Option<Request> {
         loop {
             match self.requests.pop_front() {
-                Some(Request::Write(write)) if self.would_strand_addresses(&write) => {}
+                Some(Request::Write(write)) if self.homeless.are_stranded_by(&write) => self.homeless.add(&write),
                 Some(request) => return Some(request),
                 None if self.phase == Phase::Writing => return None,
                 None => self.plan(context),
@@ -161,20 +156,6 @@ impl Sync {
         self.outcome.failure = Some(failure);
         self.requests.clear();
         self.phase = Phase::Writing;
-    }
-
-    fn would_strand_addresses(&self, write: &Write) -> bool {
-        let retired = match write {
-            Write::Delete { slice } => slice,
-            Write::Update { slice, .. } if slice.terminating => slice,
-            _ => return false,
-        };
-        retired
-            .content
-            .endpoints
-            .iter()
-            .filter_map(|endpoint| endpoint.address.ip())
-            .any(|ip| self.homeless.contains(&ip))
     }
 
     pub fn record(
@@ -289,7 +270,12 @@ impl Sync {
                 }
             }
             FailureKind::Refused | FailureKind::Forbidden => {
-                self.outcome.warnings.push(Warning { reason: Reason::SliceRefused, message: failure.message.clone() });
+                // Only the first is quoted, so that retries keep saying the same.
+                if self.outcome.failure.is_none() {
+                    self.outcome
+                        .warnings
+                        .push(Warning { reason: Reason::SliceRefused, message: failure.message.clone() });
+                }
                 self.carry_on_without(write, failure);
             }
             FailureKind::ServerError => {
@@ -305,8 +291,7 @@ impl Sync {
     }
 
     fn carry_on_without(&mut self, write: &Write, failure: Failure) {
-        let endpoints = write.after().into_iter().flat_map(|content| &content.endpoints);
-        self.homeless.extend(endpoints.filter_map(|endpoint| endpoint.address.ip()));
+        self.homeless.add(write);
         self.outcome.failure.get_or_insert(failure);
     }
 }

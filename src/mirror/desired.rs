@@ -43,6 +43,14 @@ impl Group {
     pub fn slices_needed(&self, rules: &Rules) -> usize {
         self.endpoints.len().div_ceil(rules.max_endpoints_per_slice)
     }
+
+    /// About the size of its slices as JSON.
+    fn bytes(&self, metadata: usize, rules: &Rules) -> usize {
+        const FIELD_NAMES: usize = 50;
+        let port = |port: &Port| FIELD_NAMES + port.name.len() + port.app_protocol.as_deref().map_or(0, str::len);
+        let endpoints: usize = self.endpoints.iter().map(|endpoint| FIELD_NAMES + endpoint.address.text_length()).sum();
+        endpoints + self.slices_needed(rules) * (metadata + self.ports.iter().map(port).sum::<usize>())
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -66,20 +74,15 @@ impl SkipReason {
     }
 }
 
-/// The Endpoints need more slices than one Service may have.
+/// The Endpoints need more slices, or more bytes of them, than one Service may have.
 #[derive(Debug)]
 pub struct TooManySlices(pub Warning);
 
 impl TooManySlices {
-    fn new(rules: &Rules) -> Self {
-        let limit = rules.max_slices_per_service;
-        Self(Warning {
-            reason: Reason::TooManyAddressesToMirror,
-            message: format!(
-                "These Endpoints need more than {limit} EndpointSlices (--max-slices-per-service), \
-                 so none is made or changed"
-            ),
-        })
+    fn new(limit: String) -> Self {
+        let message =
+            format!("These Endpoints need more than {limit} (--max-slices-per-service), so none is made or changed");
+        Self(Warning { reason: Reason::TooManyAddressesToMirror, message })
     }
 }
 
@@ -87,10 +90,18 @@ impl<'a> Desired<'a> {
     pub fn new(input: &Input<'a>, rules: &'a Rules) -> Result<Self, TooManySlices> {
         let roster = Roster::new(input, rules);
         let metadata = Metadata::new(input, rules);
+        let groups = groups(&roster, input, rules)
+            .ok_or_else(|| TooManySlices::new(format!("{} EndpointSlices", rules.max_slices_per_service)))?;
+        // Slices repeat metadata, ports and addresses, so a small object could fill every watcher's memory.
+        if groups.iter().map(|group| group.bytes(metadata.bytes(), rules)).sum::<usize>()
+            > rules.max_bytes_per_service()
+        {
+            return Err(TooManySlices::new(format!("{} MiB of EndpointSlices", rules.max_bytes_per_service() >> 20)));
+        }
         let mut desired = Self {
             key: input.key,
             source: input.endpoints,
-            groups: groups(&roster, input, rules).ok_or_else(|| TooManySlices::new(rules))?,
+            groups,
             skipped: roster.skipped,
             warnings: Vec::new(),
             metadata,
@@ -187,7 +198,7 @@ impl<'a> Roster<'a> {
 fn groups(roster: &Roster<'_>, input: &Input<'_>, rules: &Rules) -> Option<Vec<Group>> {
     let mut slices_left = rules.max_slices_per_service;
     let mut groups: Vec<Group> = Vec::new();
-    for port_group in group_ports(roster.number(input.endpoints), roster.addresses.len(), slices_left)? {
+    for port_group in group_ports(roster.number(input.endpoints), roster.addresses.len(), rules)? {
         let port_lists = valid_port_lists(&port_group.ports);
         for family in [Family::IPv4, Family::IPv6] {
             let members = port_group.members.iter().map(|member| (roster.addresses[member.address], member.ready));

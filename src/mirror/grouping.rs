@@ -3,6 +3,7 @@
 //! Building each port's set would cost ports times addresses. Instead, ports that stand in the
 //! same subsets are handled once, and their sets are compared by a running fingerprint.
 
+use super::Rules;
 use crate::model::Port;
 use std::{
     cmp::Reverse,
@@ -27,17 +28,18 @@ pub struct PortGroup<'a> {
     pub members: Vec<Member>,
 }
 
-/// `None` if there are more than `limit` groups.
+/// `None` as soon as it is clear that the groups need too many slices.
 pub fn group_ports<'a>(
     mut subsets: Vec<NumberedSubset<'a>>,
     address_count: usize,
-    limit: usize,
+    rules: &Rules,
 ) -> Option<Vec<PortGroup<'a>>> {
     // Large subsets first: neighbouring classes then share them, and they are added only once.
     subsets.sort_by_key(|subset| Reverse(subset.members.len()));
     let mut groups: Vec<PortGroup<'a>> = Vec::new();
     let mut by_fingerprint: HashMap<u128, usize> = HashMap::new();
     let mut union = Union::new(address_count);
+    let mut slices_left = rules.max_slices_per_service;
     let mut applied: Vec<usize> = Vec::new();
     for (class, ports) in classes(&subsets) {
         let shared = applied.iter().zip(&class).take_while(|(left, right)| left == right).count();
@@ -46,10 +48,11 @@ pub fn group_ports<'a>(
         applied = class;
         match by_fingerprint.entry(union.fingerprint) {
             Entry::Occupied(known) => groups[*known.get()].ports.extend(ports),
-            Entry::Vacant(_) if groups.len() == limit => return None,
             Entry::Vacant(unknown) => {
                 unknown.insert(groups.len());
-                groups.push(PortGroup { ports, members: union.members() });
+                let members = union.members();
+                slices_left = slices_left.checked_sub(members.len().div_ceil(rules.max_endpoints_per_slice))?;
+                groups.push(PortGroup { ports, members });
             }
         }
     }

@@ -64,6 +64,10 @@ impl<'a> Metadata<'a> {
         (labels.into_iter().collect(), annotations.into_iter().collect())
     }
 
+    pub fn bytes(&self) -> usize {
+        size(&self.labels) + size(&self.annotations)
+    }
+
     pub fn size_warning(&self) -> Option<Warning> {
         let (fitting, _) = self.fit(ANNOTATIONS_LIMIT);
         let left_out = self.annotations.keys().copied().filter(|key| !fitting.contains_key(key));
@@ -122,6 +126,6 @@ fn except<'a>(pairs: &'a Pairs, globs: &[WildMatch]) -> Map<'a> {
     pairs.iter().filter(|(key, _)| !globs.iter().any(|glob| glob.matches(key))).collect()
 }
 
-fn size(annotations: &Map<'_>) -> usize {
-    annotations.iter().map(|(key, value)| key.len() + value.len()).sum()
+fn size(pairs: &Map<'_>) -> usize {
+    pairs.iter().map(|(key, value)| key.len() + value.len()).sum()
 }

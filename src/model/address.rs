@@ -148,6 +148,10 @@ impl Address {
         (self.0.ip, self.bytes(Field::TargetUid))
     }
 
+    pub fn text_length(&self) -> usize {
+        self.0.text.len()
+    }
+
     pub fn ip_text(&self) -> &str {
         self.field(Field::Ip)
     }

@@ -60,7 +60,12 @@ fn left_running_it_is_noticed_and_repairs_back_off() {
     eventually("a repair to be held back", || {
         controller.metrics().sum("endpointslice_mirror_oldest_unmirrored_change") > 2.0
     });
+    // Only ours honours the annotation, so here one creates what the other deletes.
+    let metadata = json!({"name": "skipped", "annotations": {SKIP_MIRROR: "true"}});
+    site.pair(json!({"metadata": metadata, "subsets": [subset("10.0.0.1", "http:80")]}));
+    controller.await_log("/skipped\" reason=\"CompetingWriter");
     drop(built_in);
+    site.expect("skipped", []);
     eventually_eq(|| site.slices("large").iter().map(|slice| items(&slice["endpoints"]).len()).sum::<usize>(), 1200);
 }
 

@@ -67,7 +67,7 @@ fn explain_shows_slices_skipped_addresses_and_traps() {
     for expected in ["db is mirrored.", "Should have", "not ready: 10.0.0.2", "delete endpointslice db-left"] {
         assert!(page.contains(expected), "{page}");
     }
-    assert!(!page.contains("Not yet written") && !page.contains('\x1b'), "{page}");
+    assert!(!page.contains("Differences") && !page.contains('\x1b'), "{page}");
     let diff = site.command(&["diff"]);
     assert!(diff.code == 0 && diff.stdout.contains("db-left"), "{}", diff.stdout);
 }

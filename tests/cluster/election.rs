@@ -128,3 +128,19 @@ fn a_write_that_hangs_does_not_keep_the_lease() {
     assert_eq!(leader.process.terminate().code(), Some(0));
     assert_eq!(site.get("leases", "endpointslice-mirror")["spec"]["holderIdentity"], "");
 }
+
+#[test]
+fn a_standby_that_cannot_list_leaves_the_lease_to_others() {
+    let site = Site::shared();
+    site.grant(&["leases"]);
+    let mut leader = site.start(&QUICK);
+    let cold = site.launch(&[&QUICK[..], &["--kubeconfig", &site.plane.kubeconfig("limited")]].concat());
+    cold.await_log("standing by");
+    leader.process.terminate();
+    let reads = || cold.metrics().sum("rest_client_requests_total{code=\"200\"");
+    let before = reads();
+    eventually("some looks at the free Lease", || reads() >= before + 4.0);
+    assert!(!cold.leads());
+    site.grant(&["*"]);
+    eventually("it to lead", || cold.leads());
+}

@@ -63,14 +63,12 @@ fn the_api_server_and_etcd_restart_and_etcd_is_restored() {
 #[test]
 fn a_watch_expires_while_objects_are_deleted_and_recreated() {
     let site = Site::shared();
-    let (relay, controller) = behind_relay(&site);
-    let churn = Churn::start(&site);
-    let [_, _, lost] = ["gone", "reborn", "robbed"].map(|service| {
-        site.add(service, &[subset("10.0.0.1", "http:80")]);
-        site.expect(service, ["10.0.0.1 @ http:80"])
-    });
+    let (relay, churn) = (HttpRelay::start(&site.plane), Churn::start(&site));
+    let services = ["gone", "reborn", "robbed"];
+    services.iter().for_each(|service| _ = site.add(service, &[subset("10.0.0.1", "http:80")]));
     relay.rule(|request| if request.contains("watch=true") { Treatment::Hold } else { Treatment::Pass });
-    relay.end_watches();
+    let controller = site.start(&["--master", &relay.url]);
+    let [_, _, lost] = services.map(|service| site.expect(service, ["10.0.0.1 @ http:80"]));
     site.delete("services", "gone");
     site.delete("services", "reborn");
     let reborn = site.add("reborn", &[subset("10.0.0.2", "http:80")]);
@@ -94,6 +92,19 @@ fn a_watch_expires_while_objects_are_deleted_and_recreated() {
     churn.converge();
     assert_eq!(site.writes_by("ours").iter().filter(|verb| *verb == "delete").count(), 1);
     assert_eq!(controller.metrics().sum("endpointslice_mirror_watch_restarts_total"), 3.0);
+}
+
+/// A load balancer can hide a restore of etcd behind nothing more than this.
+#[test]
+fn a_watch_that_ends_early_is_followed_by_a_list() {
+    let site = Site::shared();
+    let (relay, controller) = behind_relay(&site);
+    site.settle(&controller);
+    relay.rule(|_| Treatment::Hold);
+    relay.end_watches();
+    site.add("db", &[subset("10.0.0.1", "http:80")]);
+    relay.rule(|request| if request.contains("watch=true") { Treatment::Hold } else { Treatment::Pass });
+    site.expect("db", ["10.0.0.1 @ http:80"]);
 }
 
 #[test]

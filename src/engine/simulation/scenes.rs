@@ -5,7 +5,7 @@ use super::{
     server::{Resource, Server},
 };
 use crate::{
-    engine::{Failure, FailureKind, Request, Step},
+    engine::{Failure, FailureKind, Notice, Request, Step},
     mirror::tests::{decode_endpoints, endpoints, subset},
     model::{Key, Service},
 };
@@ -107,6 +107,38 @@ fn a_slice_stays_while_its_addresses_new_home_is_refused() {
     scene.set(&mut leader, vec![subset([1, 2], [80, 90])]);
     assert_eq!(scene.work(&mut leader, "update"), ["update"]);
     assert_eq!(scene.work(&mut leader, ""), ["update", "delete"]);
+}
+
+#[test]
+fn a_slice_keeps_a_port_while_that_ports_new_slice_is_refused() {
+    let mut scene = Scene::new();
+    let mut leader = scene.replica(true);
+    scene.set(&mut leader, vec![subset([1, 2], [80, 90])]);
+    scene.work(&mut leader, "");
+    scene.set(&mut leader, vec![subset([1, 2], [80]), subset([1], [90])]);
+    assert_eq!(scene.work(&mut leader, "create"), ["create"]);
+    assert_eq!(scene.work(&mut leader, ""), ["create", "update"]);
+}
+
+#[test]
+fn warnings_are_renewed_and_departed_services_forgotten() {
+    let mut scene = Scene::new();
+    let mut leader = scene.replica(true);
+    scene.set(&mut leader, vec![serde_json::json!({"addresses": [{"ip": "no IP"}]})]);
+    let hour = Duration::from_secs(3600);
+    for (wait, expected) in [(Duration::ZERO, 1), (Duration::ZERO, 0), (hour, 1)] {
+        scene.now += wait;
+        leader.engine.tidy(scene.now);
+        scene.work(&mut leader, "");
+        let notices = leader.engine.take_notices();
+        assert_eq!(notices.iter().filter(|notice| matches!(notice, Notice::Warning { .. })).count(), expected);
+    }
+    let version = scene.server.next_version();
+    scene.server.services.set(&scene.key, version, None);
+    scene.catch_up(&mut leader, &INPUTS);
+    scene.work(&mut leader, "");
+    leader.engine.tidy(scene.now + hour);
+    assert!(leader.engine.statuses.is_empty());
 }
 
 #[test]

@@ -71,3 +71,13 @@ fn annotations_give_way_to_addresses() {
     assert_eq!(Vec::from_iter(annotations.iter().map(|(key, _)| key)), ["endpointslice-mirror/applied-keys", "small"]);
     assert_eq!(bench.plan(&input), []);
 }
+
+#[test]
+fn an_object_that_would_multiply_into_huge_slices_is_left_alone() {
+    let one_each = Vec::from_iter((1..=900).map(|port| subset([port], [port])));
+    let mut annotated = endpoints(one_each.clone());
+    assert_eq!(Bench::default().plan(&annotated).len(), 900);
+    annotated["metadata"]["annotations"] = json!({"large": "x".repeat(200_000)});
+    assert_eq!(Bench::default().plan(&annotated), []);
+    assert_eq!(Bench::default().plan(&endpoints([one_each, vec![subset(1000..21_000, 1..=900)]].concat())), []);
+}
