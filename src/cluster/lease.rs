@@ -256,3 +256,17 @@ async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &Notify
         sleep(pause).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fence_closes_at_the_deadline_without_the_electors_help() {
+        let is_open = |standing| Fence(watch::channel(standing).1).is_open();
+        assert!(is_open(Standing::Leading { until: None }));
+        assert!(is_open(Standing::Leading { until: Some(Instant::now() + Duration::from_secs(3600)) }));
+        assert!(!is_open(Standing::Leading { until: Some(Instant::now()) }));
+        assert!(!is_open(Standing::Standby) && !is_open(Standing::Undecided));
+    }
+}

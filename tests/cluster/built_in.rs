@@ -16,7 +16,12 @@ fn await_built_in(site: &Site, probe: &str) {
 fn equal_slices_and_no_write_at_a_swap_in_either_direction() {
     let site = Site::alone();
     let rng = &mut fastrand::Rng::with_seed(20);
-    (0..OBJECTS).for_each(|index| _ = site.pair(random_endpoints(rng, &format!("random-{index}"), false)));
+    let most_subsets = if site.built_in_merges_subsets() { usize::MAX } else { 1 };
+    for index in 0..OBJECTS {
+        let mut endpoints = random_endpoints(rng, &format!("random-{index}"), false);
+        endpoints["subsets"].as_array_mut().unwrap().truncate(most_subsets);
+        site.pair(endpoints);
+    }
     let random = || Vec::from_iter(site.select("").into_iter().filter(|slice| name(slice).starts_with("random")));
     // With one worker it goes through its queue in order.
     let in_order = [UNTHROTTLED[0], UNTHROTTLED[1], "--mirroring-concurrent-service-endpoint-syncs=1"];
@@ -25,7 +30,7 @@ fn equal_slices_and_no_write_at_a_swap_in_either_direction() {
     await_built_in(&site, "barrier-first");
     drop(built_in);
     let theirs = random();
-    assert!(theirs.len() > OBJECTS * 2, "{}", theirs.len());
+    assert!(theirs.len() > OBJECTS * most_subsets.min(2), "{}", theirs.len());
 
     site.settle(&site.start(&[]));
     assert_eq!(site.writes_by("ours"), NONE);

@@ -75,7 +75,7 @@ fn explain_shows_slices_skipped_addresses_and_traps() {
 #[test]
 fn diff_shows_what_the_built_in_lost() {
     let site = Site::alone();
-    let _built_in = site.plane.built_in(&[]);
+    let mut built_in = site.plane.built_in(&[]);
     site.add("frozen", &[subset("10.0.0.1", "http:80")]);
     site.expect("frozen", ["10.0.0.1 @ http:80"]);
     let whole_cluster =
@@ -83,9 +83,13 @@ fn diff_shows_what_the_built_in_lost() {
     let healthy = whole_cluster(&[]);
     assert_eq!((healthy.code, healthy.stdout.as_str()), (0, "Nothing to write. 1 Service mirrored.\n"));
 
-    site.set("frozen", &[subset("10.0.0.2", "http:80"), subset("10.0.0.2", "http:81")]);
     site.add("truncated", &[subset(&ips(1..=1200), "http:80")]);
     eventually_eq(|| site.slices("truncated").len(), 1);
+    // It is merging these two subsets that makes the built-in stop following a Service.
+    if !site.built_in_merges_subsets() {
+        built_in.kill();
+    }
+    site.set("frozen", &[subset("10.0.0.2", "http:80"), subset("10.0.0.2", "http:81")]);
     let broken = whole_cluster(&[]);
     assert!(
         broken.code == 1 && broken.stdout.contains("- 10.0.0.1 ") && broken.stdout.contains("+ 10.0.0.2 "),

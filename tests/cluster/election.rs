@@ -69,21 +69,18 @@ fn a_standby_leads_when_a_killed_leaders_lease_has_run_out() {
 fn a_paused_leader_writes_nothing_when_it_wakes() {
     let site = Site::shared();
     site.grant(&["*"]);
-    let churn = Churn::start(&site);
-    let kubeconfig = site.plane.kubeconfig("limited");
-    let mut leader = site.start(&[&QUICK[..], &["--kubeconfig", &kubeconfig]].concat());
-    eventually("the leader to write", || !site.writes_by("limited").is_empty());
+    let mut leader = site.start(&[&QUICK[..], &["--kubeconfig", &site.plane.kubeconfig("limited")]].concat());
+    site.settle(&leader);
     let standby = site.start(&QUICK);
     leader.signal("STOP");
+    // These changes wait in the paused leader's sockets.
+    let churn = Churn::start(&site);
     eventually("the standby to lead", || standby.leads());
-    let before = site.writes_by("limited");
     leader.signal("CONT");
     assert_eq!(leader.process.wait().code(), Some(1));
     assert!(leader.log().contains("lost the Lease"));
     churn.converge_without_deletes();
-    // A request that was on its way at the pause cannot be called back. There is at most one a worker.
-    assert!(site.writes_by("limited").len() - before.len() <= 32);
-    assert!(!leader.log().split_once("lost the Lease").unwrap().1.contains("wrote"));
+    assert_eq!(site.writes_by("limited"), NONE);
 }
 
 #[test]

@@ -85,8 +85,7 @@ fn hints_follow_the_traffic_distribution_and_a_dropped_one_causes_no_loop() {
         assert_eq!(placements(&site), [hinted, "10.0.0.2/a//"]);
         assert_eq!(site.writes_by("ours").len() - before, 1, "{spec}");
     }
-    let minor = site.plane.api.call("GET", "/version", &Value::Null)["minor"].take();
-    if text(&minor) >= "33" {
+    if site.minor_version() >= 33 {
         assert_eq!(*sent.lock().unwrap(), json!({"forZones": [{"name": "a"}], "forNodes": [{"name": "n1"}]}));
     }
 }

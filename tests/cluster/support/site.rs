@@ -68,6 +68,15 @@ impl Site {
         run.stdout
     }
 
+    pub fn minor_version(&self) -> u32 {
+        text(&self.plane.api.call("GET", "/version", &Value::Null)["minor"]).trim_end_matches('+').parse().unwrap()
+    }
+
+    /// In 1.25 the built-in still takes each subset by itself.
+    pub fn built_in_merges_subsets(&self) -> bool {
+        self.minor_version() > 25
+    }
+
     pub fn path(&self, kind: &str, name: &str) -> String {
         format!("{}/{name}", collection(kind, &self.namespace))
     }
