@@ -12,14 +12,26 @@ fn await_built_in(site: &Site, probe: &str) {
     site.expect(probe, ["10.255.0.2 @ http:80"]);
 }
 
+/// Leaves one subset, in which no IP occurs twice.
+fn remove_overlaps(endpoints: &mut Value) {
+    let (subsets, mut seen) = (endpoints["subsets"].as_array_mut().unwrap(), std::collections::HashSet::new());
+    subsets.truncate(1);
+    for subset in subsets {
+        for list in ["addresses", "notReadyAddresses"] {
+            subset[list].as_array_mut().unwrap().retain(|address| seen.insert(address["ip"].to_string()));
+        }
+    }
+}
+
 #[test]
 fn equal_slices_and_no_write_at_a_swap_in_either_direction() {
     let site = Site::alone();
     let rng = &mut fastrand::Rng::with_seed(20);
-    let most_subsets = if site.built_in_merges_subsets() { usize::MAX } else { 1 };
     for index in 0..OBJECTS {
         let mut endpoints = random_endpoints(rng, &format!("random-{index}"), false);
-        endpoints["subsets"].as_array_mut().unwrap().truncate(most_subsets);
+        if !site.built_in_merges_subsets() {
+            remove_overlaps(&mut endpoints);
+        }
         site.pair(endpoints);
     }
     let random = || Vec::from_iter(site.select("").into_iter().filter(|slice| name(slice).starts_with("random")));
@@ -30,8 +42,10 @@ fn equal_slices_and_no_write_at_a_swap_in_either_direction() {
     await_built_in(&site, "barrier-first");
     drop(built_in);
     let theirs = random();
-    assert!(theirs.len() > OBJECTS * most_subsets.min(2), "{}", theirs.len());
+    assert!(theirs.len() > OBJECTS * if site.built_in_merges_subsets() { 2 } else { 1 }, "{}", theirs.len());
 
+    let diff = site.command(&["diff"]);
+    assert_eq!(diff.code, 0, "{}", diff.stdout);
     site.settle(&site.start(&[]));
     assert_eq!(site.writes_by("ours"), NONE);
 
