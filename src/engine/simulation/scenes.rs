@@ -5,9 +5,9 @@ use super::{
     server::{Resource, Server},
 };
 use crate::{
-    engine::{Failure, FailureKind, Notice, Request, Step},
+    engine::{Failure, FailureKind, Job, Notice, Reply, Request, Step},
     mirror::tests::{decode_endpoints, endpoints, subset},
-    model::{Key, Service},
+    model::{Key, Service, Slice},
 };
 use serde_json::Value;
 use std::{
@@ -53,6 +53,14 @@ impl Scene {
         self.catch_up(leader, &INPUTS);
     }
 
+    /// Has the server apply the next request, and holds back the reply.
+    fn apply_next(&mut self, replica: &mut Replica) -> (Job, Reply) {
+        self.now += Duration::from_secs(60);
+        let Step::Send(job) = replica.engine.step(self.now) else { panic!("nothing is sent") };
+        let reply = self.server.serve(&self.key, &job.request, fastrand::u64(..)).unwrap();
+        (*job, reply)
+    }
+
     /// Returns the verbs of the writes that were sent.
     fn work(&mut self, replica: &mut Replica, refused_verb: &str) -> Vec<&'static str> {
         self.now += Duration::from_secs(60);
@@ -83,6 +91,34 @@ fn a_new_leader_with_a_stale_cache_makes_no_duplicate() {
     scene.catch_up(&mut standby, &INPUTS);
     standby.lead(scene.now);
     assert_eq!(scene.work(&mut standby, ""), [""; 0]);
+}
+
+#[test]
+fn a_create_whose_reply_is_lost_gets_no_duplicate() {
+    let mut scene = Scene::new();
+    let mut leader = scene.replica(true);
+    scene.set(&mut leader, vec![subset([1], [80])]);
+    scene.work(&mut leader, "");
+    scene.set(&mut leader, vec![subset([1], [80]), subset([2], [90])]);
+    let (job, _) = scene.apply_next(&mut leader);
+    leader.engine.complete(job, Err(Failure::new(FailureKind::Unanswered, "lost")), scene.now);
+    scene.work(&mut leader, "");
+    scene.set(&mut leader, vec![subset([2], [90])]);
+    assert_eq!(scene.work(&mut leader, ""), ["delete"]);
+}
+
+#[test]
+fn a_late_reply_does_not_revive_a_deleted_slice() {
+    let mut scene = Scene::new();
+    let mut leader = scene.replica(true);
+    scene.set(&mut leader, vec![subset([1], [80])]);
+    let (job, reply) = scene.apply_next(&mut leader);
+    let created = scene.server.slices_of(&scene.key).next().unwrap().clone();
+    scene.server.put_slice(Slice { terminating: true, ..created });
+    scene.catch_up(&mut leader, &RESOURCES);
+    leader.engine.complete(job, Ok(reply), scene.now);
+    scene.work(&mut leader, "");
+    assert_eq!(scene.work(&mut leader, ""), ["create"]);
 }
 
 #[test]
