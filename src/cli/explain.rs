@@ -253,11 +253,7 @@ fn remedy(reason: Reason) -> &'static str {
 }
 
 fn traps(facts: &Facts<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    // Skipped addresses have a section of their own.
-    let warnings = desired
-        .warnings
-        .iter()
-        .filter(|warning| ![Reason::InvalidIpAddress, Reason::AddressNotAllowed].contains(&warning.reason));
+    let warnings = desired.warnings_besides_skips();
     let mut traps: Vec<Finding> =
         warnings.map(|warning| Finding::new(warning.reason.name(), &warning.message, remedy(warning.reason))).collect();
     let served: &[Family] = facts.service.map_or(&[], |service| &service.families);

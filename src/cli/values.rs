@@ -1,7 +1,7 @@
 //! Parsers for the values of options.
 
 use super::syntax;
-use crate::{cluster::kubeconfig::is_server_url, mirror::ZoneRange};
+use crate::{cluster::kubeconfig::is_server_url, mirror::ZoneRange, model::well_known::INSTANCE_MANAGER_SUFFIX};
 use clap::{Arg, ArgAction};
 use ipnet::{IpNet, Ipv4Net};
 use std::{
@@ -66,7 +66,7 @@ pub fn namespace(text: &str) -> Result<String, String> {
 
 /// It has to fit into the value of the managed-by label.
 pub fn instance(text: &str) -> Result<String, String> {
-    syntax::dns_label(text, 63 - ".endpointslice-mirror".len()).map(|()| text.into())
+    syntax::dns_label(text, 63 - INSTANCE_MANAGER_SUFFIX.len()).map(|()| text.into())
 }
 
 pub fn object_name(text: &str) -> Result<String, String> {

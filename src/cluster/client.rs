@@ -110,9 +110,13 @@ impl Client {
 
     /// Waits for the rate limit, sends, and parses the reply. `action` reads like `list services`.
     pub async fn call<T: DeserializeOwned>(&self, action: &str, request: Request<Body>) -> Result<T, Failure> {
-        self.wait_for_turn(request.method()).await;
-        let body = self.send(action, request).await?;
+        let body = self.send_in_turn(action, request).await?;
         serde_json::from_slice(&body).map_err(|error| failure::garbled(action, error))
+    }
+
+    pub async fn send_in_turn(&self, action: &str, request: Request<Body>) -> Result<Bytes, Failure> {
+        self.wait_for_turn(request.method()).await;
+        self.send(action, request).await
     }
 
     pub async fn wait_for_turn(&self, method: &Method) {

@@ -83,8 +83,7 @@ pub fn decode_reply<T: Decode>(action: &str, body: &[u8]) -> Result<Object<T>, F
 
 pub async fn get_existing<T: Watched>(client: &Client, key: &Key) -> Result<Object<T>, Failure> {
     let action = format!("get {}", T::RESOURCE.plural);
-    client.wait_for_turn(&http::Method::GET).await;
-    decode_reply(&action, &client.send(&action, Client::get_request(&T::RESOURCE.object_path(key))).await?)
+    decode_reply(&action, &client.send_in_turn(&action, Client::get_request(&T::RESOURCE.object_path(key))).await?)
 }
 
 pub async fn get<T: Watched>(client: &Client, key: &Key) -> Result<Option<T>, Failure> {
@@ -127,8 +126,7 @@ pub async fn list_all<T: Watched>(
         if T::RESOURCE.metadata_only {
             request.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_LIST));
         }
-        client.wait_for_turn(request.method()).await;
-        let body = client.send(&action, request).await?;
+        let body = client.send_in_turn(&action, request).await?;
         let page: Page<'_> = serde_json::from_slice(&body).map_err(|error| failure::garbled(&action, error))?;
         for item in page.items.unwrap_or_default() {
             each(decode_reply(&action, item.get().as_bytes())?);

@@ -80,8 +80,7 @@ impl Tap {
         }
         let action = format!("list {}", self.plural);
         *lock(&self.watch_opened) = None;
-        self.client.wait_for_turn(request.method()).await;
-        let body = self.client.send(&action, request).await?;
+        let body = self.client.send_in_turn(&action, request).await?;
         *lock(&self.list_version) =
             page_version(&body).ok_or_else(|| failure::garbled(&action, "no resourceVersion"))?;
         (self.on_contact)(Contact::Listed);

@@ -127,16 +127,20 @@ impl Engine {
         for key in touched {
             if !is_input {
                 self.slices_changed(key, now);
-            } else if self.state.concerns_us(&key) || self.statuses.contains_key(&key) {
+            } else if self.follows(&key) {
                 self.statuses.entry(key.clone()).or_default().input = InputAge::Changed;
                 self.queue.add(key, Priority::Live, self.pacing.batch_period, now);
             }
         }
     }
 
+    fn follows(&self, key: &Key) -> bool {
+        self.state.concerns_us(key) || self.statuses.contains_key(key)
+    }
+
     /// A running sync looks for foreign changes when it ends, so the echo of its own writes costs nothing.
     fn slices_changed(&mut self, key: Key, now: Instant) {
-        if !self.queue.is_running(&key) && (self.state.concerns_us(&key) || self.statuses.contains_key(&key)) {
+        if !self.queue.is_running(&key) && self.follows(&key) {
             let contested = self.statuses.get(&key).and_then(|status| status.contest.delay(now));
             self.queue.add(key, Priority::Live, contested.unwrap_or_default().max(self.pacing.batch_period), now);
         }

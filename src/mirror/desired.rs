@@ -123,6 +123,13 @@ impl<'a> Desired<'a> {
         self.skipped.iter().filter(move |skipped| skipped.reason == reason).map(|skipped| skipped.address)
     }
 
+    /// For those who list `skipped` in full, and so do not need the Warnings that sum it up.
+    pub fn warnings_besides_skips(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings
+            .iter()
+            .filter(|warning| !matches!(warning.reason, Reason::InvalidIpAddress | Reason::AddressNotAllowed))
+    }
+
     fn skip_warning(&self, skip: SkipReason, reason: Reason) -> Option<Warning> {
         self.skipped_for(skip).next()?;
         Warning::listing(reason, &format!("Not mirrored, {}", skip.explanation()), self.skipped_for(skip))

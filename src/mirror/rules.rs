@@ -33,7 +33,7 @@ impl Rules {
     /// The value of the managed-by label on this controller's slices.
     pub fn manager(&self) -> String {
         match &self.instance {
-            Some(name) => format!("{name}.endpointslice-mirror"),
+            Some(name) => format!("{name}{}", well_known::INSTANCE_MANAGER_SUFFIX),
             None => well_known::BUILT_IN_MANAGER.into(),
         }
     }

@@ -3,6 +3,8 @@
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 pub const BUILT_IN_MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
+/// Follows a named instance's name in its managed-by label.
+pub const INSTANCE_MANAGER_SUFFIX: &str = ".endpointslice-mirror";
 pub const SKIP_MIRROR: &str = "endpointslice.kubernetes.io/skip-mirror";
 pub const LEADER: &str = "control-plane.alpha.kubernetes.io/leader";
 pub const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     cli::syntax::dns_label,
-    mirror::{Desired, Facts, Reason, Rules, Verdict, Write},
+    mirror::{Desired, Facts, Rules, Verdict, Write},
     model::{Endpoints, Key, Manifest, Owner, Service},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -102,9 +102,7 @@ impl Renderer {
 fn omissions(desired: &Desired<'_>) -> Vec<String> {
     let skipped =
         desired.skipped.iter().map(|skip| format!("Skipped {:?}: {}", skip.address, skip.reason.explanation()));
-    let warnings = desired.warnings.iter();
-    let others =
-        warnings.filter(|warning| !matches!(warning.reason, Reason::InvalidIpAddress | Reason::AddressNotAllowed));
+    let others = desired.warnings_besides_skips();
     let empty = desired.groups.is_empty().then(|| "No slices: there is no address to mirror".into());
     skipped.chain(others.map(|warning| warning.message.clone())).chain(empty).collect()
 }
