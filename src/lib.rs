@@ -2,15 +2,13 @@
 //!
 //! The product is the `endpointslice-mirror` program. This library exposes only its entry point.
 
-mod cli;
-mod cluster;
-mod controller;
-mod engine;
-mod mirror;
-mod model;
-mod queue;
-mod server;
-mod state;
+mod admin;
+mod api;
+mod commands;
+mod config;
+mod core;
+mod election;
+mod run;
 mod telemetry;
 
-pub use cli::run;
+pub use commands::run;

@@ -3,7 +3,7 @@
 //! Whatever comes from a cluster or a user goes into a field, where it is quoted, never into the message.
 
 use super::lock;
-use crate::queue::RateLimit;
+use crate::core::queue::RateLimit;
 use std::{
     io::stderr,
     sync::Mutex,

@@ -4,7 +4,7 @@ mod contender;
 mod extras;
 mod race;
 mod report;
-#[allow(dead_code, reason = "the cluster tests use the rest")]
+#[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../rig/mod.rs"]
 mod rig;
 mod sightings;

@@ -1,10 +1,7 @@
 //! Who is measured, and what a process has cost.
 
 use crate::{
-    rig::{
-        plane::UNTHROTTLED,
-        process::{Process, free_port},
-    },
+    rig::{Process, UNTHROTTLED, free_port},
     world::World,
 };
 use std::{fs, thread::sleep, time::Duration};

@@ -5,11 +5,7 @@ use crate::{
     progress,
     race::update,
     report::{Figures, quantile},
-    rig::{
-        RUNTIME, eventually, eventually_eq,
-        process::Process,
-        tcp_relay::{Fate, TcpRelay},
-    },
+    rig::{Fate, Process, RUNTIME, TcpRelay, eventually, eventually_eq},
     sightings::Sent,
     world::{Subject, World},
 };

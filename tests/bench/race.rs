@@ -3,7 +3,7 @@
 use crate::{
     contender::{Contender, await_idle, cpu_seconds, mebibytes},
     report::{Figures, quantile},
-    rig::{RUNTIME, process::Process},
+    rig::{Process, RUNTIME},
     sightings::Sent,
     world::{Subject, World},
 };

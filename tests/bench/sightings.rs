@@ -1,7 +1,7 @@
 //! Watches the mirrored slices as a proxy would, and notes when each update shows.
 
 use crate::{
-    rig::{MANAGED_BY, MANAGER, RUNTIME, SERVICE_NAME, api::Api, api::collection, within},
+    rig::{Api, MANAGED_BY, MANAGER, RUNTIME, SERVICE_NAME, collection, within},
     world::{MARK_BASE, Subject},
 };
 use http_body_util::BodyExt;

@@ -2,7 +2,7 @@
 
 use crate::{
     progress,
-    rig::{MANAGED_BY, MANAGER, RUNTIME, SERVICE_NAME, api::collection, eventually, plane::Plane},
+    rig::{MANAGED_BY, MANAGER, Plane, RUNTIME, SERVICE_NAME, collection, eventually},
     sightings::Sightings,
 };
 use futures::StreamExt;

@@ -1,6 +1,6 @@
 //! Ours beside the real kube-controller-manager.
 
-use crate::support::{samples::random_endpoints, *};
+use crate::rig::*;
 
 const OBJECTS: usize = 400;
 

@@ -1,6 +1,6 @@
 //! `explain`, `diff` and `render` against a cluster.
 
-use crate::support::{samples::random_endpoints, *};
+use crate::rig::*;
 
 fn explain(site: &Site, service: &str, flags: &[&str]) -> Value {
     site.command(&[&["explain", service, "-o", "json"], flags].concat()).json()

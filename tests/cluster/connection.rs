@@ -1,6 +1,6 @@
 //! The ways to reach an API server.
 
-use crate::support::*;
+use crate::rig::*;
 use std::os::unix::fs::PermissionsExt;
 
 fn mirrors_with(site: &Site, cluster: Value, user: Value, flags: &[&str]) -> Controller {

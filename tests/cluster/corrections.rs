@@ -1,6 +1,6 @@
 //! Where the built-in goes wrong, and ours does not.
 
-use crate::support::*;
+use crate::rig::*;
 use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},

@@ -1,4 +1,4 @@
-use crate::support::*;
+use crate::rig::*;
 
 const QUICK: [&str; 4] = [
     "--leader-elect",
@@ -37,9 +37,7 @@ fn a_signal_hands_the_lease_to_a_warm_standby() {
 
     assert_eq!(leader.process.terminate().code(), Some(0));
     // Its next look at the Lease is 20 s away, so this is the watch at work.
-    crate::rig::within(std::time::Duration::from_secs(12), "the standby to lead", || {
-        standby.leads().then_some(()).ok_or(())
-    });
+    within(std::time::Duration::from_secs(12), "the standby to lead", || standby.leads().then_some(()).ok_or(()));
     churn.converge_without_deletes();
 
     standby.signal("INT");

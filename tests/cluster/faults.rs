@@ -1,6 +1,6 @@
 //! After each fault the slices converge, with no duplicate and no wanted slice deleted. See `Churn`.
 
-use crate::support::*;
+use crate::rig::*;
 use std::{
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -185,7 +185,7 @@ fn the_connections_are_cut_and_then_go_silent() {
     relay.afflict(Fate::Silent);
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     // Well below the watch's own timeout, which would also mend it.
-    crate::rig::within(Duration::from_secs(45), "mirroring to resume", || site.slices("db").pop().ok_or("no slice"));
+    within(Duration::from_secs(45), "mirroring to resume", || site.slices("db").pop().ok_or("no slice"));
     churn.converge_without_deletes();
     assert!(controller.leads());
 }

@@ -1,6 +1,6 @@
 //! Bad flags, config files and kubeconfigs. These need no cluster.
 
-use crate::support::*;
+use crate::rig::*;
 
 #[track_caller]
 fn refused(arguments: &[&str], expected: &[&str]) -> String {

@@ -13,4 +13,3 @@ mod options;
 mod rig;
 mod rules;
 mod serving;
-mod support;

@@ -1,4 +1,4 @@
-use crate::support::*;
+use crate::rig::*;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MIRRORING: &str = "endpoint_slice_mirroring_controller_";

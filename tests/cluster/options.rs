@@ -1,6 +1,6 @@
 //! What is opt-in. Turning an option off removes what it added.
 
-use crate::support::*;
+use crate::rig::*;
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 

@@ -1,6 +1,6 @@
 //! What is mirrored, and into what, where the built-in does the same.
 
-use crate::support::*;
+use crate::rig::*;
 
 const ONE: &str = "10.0.0.1 @ http:80";
 

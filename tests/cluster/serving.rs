@@ -1,6 +1,6 @@
 //! HTTPS, access control and health.
 
-use crate::support::*;
+use crate::rig::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use std::{
     io::{Read, Write},
@@ -116,7 +116,7 @@ fn slow_surplus_and_oversized_connections_are_cut_off() {
     assert_eq!(Api::new(&url, "").text("/healthz").0, 200);
     site.settle(&controller);
     for mut connection in idle {
-        connection.set_read_timeout(Some(crate::rig::PATIENCE)).unwrap();
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
         assert!(
             !connection.read_to_end(&mut Vec::new()).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
         );

@@ -1,9 +1,30 @@
 //! A real control plane on loopback, for the cluster tests and the benchmark.
 
-pub mod api;
-pub mod plane;
-pub mod process;
-pub mod tcp_relay;
+mod api;
+mod churn;
+mod controller;
+mod http_relay;
+mod objects;
+mod plane;
+mod process;
+#[path = "../../src/core/mirror/samples.rs"]
+mod samples;
+mod site;
+mod tcp_relay;
+mod webhook;
+
+pub use api::*;
+pub use churn::*;
+pub use controller::*;
+pub use http_relay::*;
+pub use objects::*;
+pub use plane::*;
+pub use process::*;
+pub use samples::*;
+pub use serde_json::{Value, json};
+pub use site::*;
+pub use tcp_relay::*;
+pub use webhook::*;
 
 use std::{
     fmt::Debug,

@@ -1,7 +1,7 @@
 //! Metrics of the leader's work: syncs, writes and the queue.
 
 use super::families::Families;
-use crate::{
+use crate::core::{
     engine::{Census, Fault, SyncReport},
     queue::Queue,
 };

@@ -1,0 +1,83 @@
+use super::{Guard, guard::Denial};
+use crate::{
+    api::Caller,
+    telemetry::{Telemetry, health::Check},
+};
+use http::{
+    HeaderValue, Method, Response, StatusCode,
+    header::{AUTHORIZATION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    request::Parts,
+};
+use serde_json::json;
+use std::time::Instant;
+
+const PLAIN: &str = "text/plain; charset=utf-8";
+
+pub async fn respond(
+    request: &Parts,
+    telemetry: &Telemetry,
+    guard: Option<&Guard>,
+    certified: Option<&Caller>,
+) -> Response<String> {
+    if ![Method::GET, Method::HEAD].contains(&request.method) {
+        return status(StatusCode::METHOD_NOT_ALLOWED, "only GET is served");
+    }
+    match request.uri.path() {
+        "/healthz" | "/livez" => health(request, &telemetry.health.liveness(Instant::now())),
+        "/readyz" => health(request, &telemetry.health.readiness(Instant::now())),
+        path @ "/metrics" => {
+            if let Some(guard) = guard
+                && let Err(Denial { code, message }) = guard.check(path, certified, bearer_token(request)).await
+            {
+                return status(code, &message);
+            }
+            match telemetry.metrics.render() {
+                Ok(text) => response(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text),
+                Err(error) => status(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+            }
+        }
+        _ => status(StatusCode::NOT_FOUND, "the paths are /metrics, /healthz, /livez and /readyz"),
+    }
+}
+
+fn bearer_token(request: &Parts) -> Option<&str> {
+    let (scheme, token) = request.headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+fn health(request: &Parts, checks: &[Check]) -> Response<String> {
+    let healthy = checks.iter().all(|check| check.problem.is_none());
+    let mut parameters = request.uri.query().unwrap_or_default().split('&');
+    if healthy && !parameters.any(|parameter| parameter.split('=').next() == Some("verbose")) {
+        return response(StatusCode::OK, PLAIN, "ok".into());
+    }
+    let lines = checks.iter().map(|Check { name, problem }| match problem {
+        None => format!("[+]{name} ok\n"),
+        Some(problem) => format!("[-]{name} failed: {problem}\n"),
+    });
+    let (code, verdict) =
+        if healthy { (StatusCode::OK, "passed") } else { (StatusCode::INTERNAL_SERVER_ERROR, "failed") };
+    let summary = format!("{} check {verdict}\n", request.uri.path().trim_start_matches('/'));
+    response(code, PLAIN, lines.chain([summary]).collect())
+}
+
+/// A Kubernetes `Status`.
+fn status(code: StatusCode, message: &str) -> Response<String> {
+    let reason = match code {
+        StatusCode::INTERNAL_SERVER_ERROR => "InternalError".into(),
+        _ => code.canonical_reason().unwrap_or_default().replace(' ', ""),
+    };
+    let body = json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": message, "reason": reason, "code": code.as_u16(),
+    });
+    response(code, "application/json", format!("{body}\n"))
+}
+
+fn response(code: StatusCode, content_type: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    *response.status_mut() = code;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

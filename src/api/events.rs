@@ -1,0 +1,166 @@
+//! Warning Events on Endpoints objects. They are deduplicated, rate-limited, and dropped rather than waited for.
+
+use super::{Client, Resource};
+use crate::{
+    core::{
+        engine::FailureKind,
+        mirror::{Reason, Warning},
+        model::Key,
+        queue::RateLimit,
+    },
+    telemetry::logs::Outage,
+};
+use http::Method;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+    jiff::Timestamp,
+};
+use prometheus::IntCounter;
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    time::{Duration, Instant},
+};
+use tokio::sync::mpsc;
+
+const EVENTS: Resource = Resource::new("", "events");
+const COMPONENT: &str = "endpoint-slice-mirroring-controller";
+const BACKLOG: usize = 256;
+const SEND_INTERVAL: Duration = Duration::from_millis(200);
+const SEND_BURST: u32 = 25;
+/// The same Warning is not repeated within this time.
+const REPEAT_AFTER: Duration = Duration::from_secs(600);
+/// A Warning whose text keeps changing gets a few Events, and then one a minute.
+const REWORD_INTERVAL: Duration = Duration::from_secs(60);
+const REWORD_BURST: u32 = 3;
+
+pub struct PendingEvent {
+    key: Key,
+    endpoints_uid: Box<str>,
+    warning: Warning,
+}
+
+pub struct EventSink {
+    sender: mpsc::Sender<PendingEvent>,
+    recent: HashMap<(Key, Reason), Recent>,
+    dropped: IntCounter,
+}
+
+struct Recent {
+    said: (Option<Box<str>>, String),
+    at: Instant,
+    limit: RateLimit,
+}
+
+impl EventSink {
+    pub fn new(dropped: IntCounter) -> (Self, mpsc::Receiver<PendingEvent>) {
+        let (sender, receiver) = mpsc::channel(BACKLOG);
+        (Self { sender, recent: HashMap::new(), dropped }, receiver)
+    }
+
+    /// Returns whether the Warning is news.
+    pub fn publish(&mut self, key: &Key, endpoints_uid: Option<Box<str>>, warning: &Warning, now: Instant) -> bool {
+        let recent = self.recent.entry((key.clone(), warning.reason)).or_insert_with(|| Recent {
+            said: Default::default(),
+            at: now,
+            limit: RateLimit::new(REWORD_INTERVAL, REWORD_BURST),
+        });
+        let said = (endpoints_uid.clone(), warning.message.clone());
+        if recent.said == said && now < recent.at + REPEAT_AFTER || !recent.limit.admit(now) {
+            return false;
+        }
+        let event = endpoints_uid.map(|endpoints_uid| PendingEvent {
+            key: key.clone(),
+            endpoints_uid,
+            warning: warning.clone(),
+        });
+        if event.is_some_and(|event| self.sender.try_send(event).is_err()) {
+            self.dropped.inc();
+        } else {
+            (recent.said, recent.at) = (said, now);
+        }
+        true
+    }
+
+    pub fn forget_old(&mut self, now: Instant) {
+        self.recent.retain(|_, recent| now < recent.at + REPEAT_AFTER);
+    }
+}
+
+pub async fn send_events(client: Client, mut pending: mpsc::Receiver<PendingEvent>, dropped: IntCounter) -> Infallible {
+    let mut limit = RateLimit::new(SEND_INTERVAL, SEND_BURST);
+    let outage = Outage::new(EVENTS.plural);
+    while let Some(event) = pending.recv().await {
+        tokio::time::sleep(limit.reserve(Instant::now())).await;
+        let path = EVENTS.collection_path(Some(event.key.namespace()));
+        let request = Client::request(Method::POST, &path, Some(&event.into_object()));
+        match client.send("create events", request).await {
+            Ok(_) => outage.end(),
+            Err(failure) if failure.kind == FailureKind::NamespaceTerminating => {}
+            Err(failure) => {
+                dropped.inc();
+                outage.report(&failure.message);
+            }
+        }
+    }
+    std::future::pending().await
+}
+
+impl PendingEvent {
+    fn into_object(self) -> Event {
+        let now = Timestamp::now();
+        Event {
+            metadata: ObjectMeta {
+                name: Some(format!("{}.{:x}", self.key.name(), now.as_nanosecond())),
+                ..ObjectMeta::default()
+            },
+            involved_object: ObjectReference {
+                api_version: Some("v1".into()),
+                kind: Some("Endpoints".into()),
+                namespace: Some(self.key.namespace().into()),
+                name: Some(self.key.name().into()),
+                uid: Some(self.endpoints_uid.into()),
+                ..ObjectReference::default()
+            },
+            type_: Some("Warning".into()),
+            reason: Some(self.warning.reason.name()),
+            message: Some(self.warning.message),
+            source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
+            reporting_component: Some(COMPONENT.into()),
+            count: Some(1),
+            first_timestamp: Some(Time(now)),
+            last_timestamp: Some(Time(now)),
+            ..Event::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn publish(sink: &mut EventSink, name: &str, message: &str, now: Instant) -> bool {
+        let warning = Warning { reason: Reason::SliceRefused, message: message.into() };
+        sink.publish(&Key::new("ns", name), Some("uid".into()), &warning, now)
+    }
+
+    #[test]
+    fn repeats_and_rewordings_are_limited() {
+        let ((mut sink, events), now) = (EventSink::new(IntCounter::new("dropped", "-").unwrap()), Instant::now());
+        let news = ["a", "a", "b", "c", "d"].map(|message| publish(&mut sink, "db", message, now));
+        assert_eq!(news, [true, false, true, true, false]);
+        assert!(publish(&mut sink, "db", "c", now + REPEAT_AFTER));
+        assert_eq!(events.len(), 4);
+    }
+
+    #[test]
+    fn a_full_backlog_drops_and_counts() {
+        let dropped = IntCounter::new("dropped", "-").unwrap();
+        let (mut sink, events) = EventSink::new(dropped.clone());
+        for index in 0..BACKLOG + 5 {
+            publish(&mut sink, &index.to_string(), "a", Instant::now());
+        }
+        assert_eq!((events.len(), dropped.get()), (BACKLOG, 5));
+    }
+}

@@ -1,0 +1,67 @@
+//! Puts what went wrong with a request into plain words, and into the kind that decides what happens next.
+
+use super::connection::credentials::without_secrets;
+use crate::core::engine::{Failure, FailureKind};
+use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
+use kube::{client::AuthError, core::Status};
+use std::{error::Error, time::Duration};
+
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+const LONGEST_QUOTE: usize = 700;
+
+/// `action` reads like `list services`.
+pub fn from_response(action: &str, code: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
+    let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+    status.code = code.as_u16();
+    if status.message.is_empty() {
+        status.message = code.to_string();
+    }
+    let mut failure = from_status(action, &status);
+    let seconds = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    failure.retry_after = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER);
+    failure
+}
+
+pub fn from_status(action: &str, status: &Status) -> Failure {
+    let said = &status.message;
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    let kind = match status.code {
+        // A webhook may deny with any code.
+        _ if said.contains("admission webhook") && said.contains("denied the request") => FailureKind::Refused,
+        403 if causes.any(|cause| cause.reason == "NamespaceTerminating") => FailureKind::NamespaceTerminating,
+        403 if said.contains("User \"") && said.contains(" cannot ") => FailureKind::Forbidden,
+        401 => FailureKind::Forbidden,
+        // A 404 from a load balancer says nothing about the object.
+        404 if status.reason == "NotFound" => FailureKind::NotFound,
+        409 if status.reason == "AlreadyExists" => FailureKind::AlreadyExists,
+        409 => FailureKind::Conflict,
+        429 => FailureKind::Throttled,
+        400 | 403 | 413 | 422 => FailureKind::Refused,
+        _ => FailureKind::ServerError,
+    };
+    let lead = match kind {
+        _ if status.code == 401 => "the API server does not accept our credentials to",
+        FailureKind::Forbidden => "no permission to",
+        FailureKind::Refused => "the API server refused to",
+        _ => "cannot",
+    };
+    Failure::new(kind, format!("{lead} {action}: {}", &said[..said.floor_char_boundary(LONGEST_QUOTE)]))
+}
+
+pub fn unanswered(action: &str, host: &str, error: &(dyn Error + 'static)) -> Failure {
+    let cause = root_cause(error);
+    Failure::new(FailureKind::Unanswered, format!("cannot reach the API server at {host} to {action}: {cause}"))
+}
+
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let chain = || std::iter::successors(Some(error), |error| (*error).source());
+    match chain().find_map(|error| error.downcast_ref::<AuthError>()) {
+        Some(error) => without_secrets(error).to_string(),
+        None => chain().last().unwrap_or(error).to_string(),
+    }
+}
+
+/// The server said yes, in a way that cannot be read.
+pub fn garbled(action: &str, cause: impl std::fmt::Display) -> Failure {
+    Failure::new(FailureKind::ServerError, format!("cannot read the reply to {action}: {cause}"))
+}

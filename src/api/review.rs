@@ -1,0 +1,67 @@
+//! Asks the API server who a caller is, and whether they may read a path.
+
+use super::{Client, Resource};
+use crate::core::engine::Failure;
+use http::Method;
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec},
+    authorization::v1::{NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use std::collections::BTreeMap;
+
+const TOKEN_REVIEWS: Resource = Resource::new("authentication.k8s.io", "tokenreviews");
+const ACCESS_REVIEWS: Resource = Resource::new("authorization.k8s.io", "subjectaccessreviews");
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Caller {
+    pub name: String,
+    pub groups: Vec<String>,
+    pub uid: Option<String>,
+    pub extra: Option<BTreeMap<String, Vec<String>>>,
+}
+
+pub struct Reviewer {
+    pub authentication: Client,
+    pub authorization: Client,
+}
+
+impl Reviewer {
+    /// `None` for a token that is not valid.
+    pub async fn identify(&self, token: &str) -> Result<Option<Caller>, Failure> {
+        let review = TokenReview {
+            spec: TokenReviewSpec { token: Some(token.into()), audiences: None },
+            ..TokenReview::default()
+        };
+        let request = Client::request(Method::POST, &TOKEN_REVIEWS.collection_path(None), Some(&review));
+        let reply: Result<TokenReview, Failure> = self.authentication.call("create tokenreviews", request).await;
+        // An error may quote the request, perhaps cut short.
+        let reply = reply.map_err(|mut failure| {
+            let quoted = failure.message.find(&token[..token.floor_char_boundary(16)]);
+            failure.message.truncate(quoted.unwrap_or(failure.message.len()));
+            failure
+        })?;
+        let user = reply.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
+        Ok(user.map(|user| Caller {
+            name: user.username.unwrap_or_default(),
+            groups: user.groups.unwrap_or_default(),
+            uid: user.uid,
+            extra: user.extra,
+        }))
+    }
+
+    pub async fn may_get(&self, caller: &Caller, path: &str) -> Result<bool, Failure> {
+        let Caller { name, groups, uid, extra } = caller.clone();
+        let spec = SubjectAccessReviewSpec {
+            user: Some(name),
+            groups: Some(groups),
+            uid,
+            extra,
+            non_resource_attributes: Some(NonResourceAttributes { path: Some(path.into()), verb: Some("get".into()) }),
+            resource_attributes: None,
+        };
+        let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+        let request = Client::request(Method::POST, &ACCESS_REVIEWS.collection_path(None), Some(&review));
+        let reply: SubjectAccessReview = self.authorization.call("create subjectaccessreviews", request).await?;
+        Ok(reply.status.is_some_and(|status| status.allowed))
+    }
+}

@@ -1,0 +1,33 @@
+use crate::core::model::Key;
+use tokio::sync::watch;
+
+/// How far an informer's first list has come. Lists are sorted by key, so another can run right
+/// behind it, knowing for each object what the first had to say.
+#[derive(Clone, Default)]
+pub struct Gate(watch::Sender<Progress>);
+
+#[derive(Default, PartialEq, PartialOrd)]
+enum Progress {
+    #[default]
+    Closed,
+    UpTo(Key),
+    Open,
+}
+
+impl Gate {
+    pub fn advance(&self, key: Key) {
+        let reached = Progress::UpTo(key);
+        if *self.0.borrow() < reached {
+            self.0.send_replace(reached);
+        }
+    }
+
+    pub fn open(&self) {
+        self.0.send_replace(Progress::Open);
+    }
+
+    pub async fn wait_past(&self, key: &Key) {
+        let wanted = Progress::UpTo(key.clone());
+        let _ = self.0.subscribe().wait_for(|progress| *progress >= wanted).await;
+    }
+}

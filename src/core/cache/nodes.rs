@@ -1,0 +1,51 @@
+//! The zones of Nodes, and the Services that have an address on each.
+
+use super::table::{Change, Effect, Source, Table};
+use crate::core::{
+    mirror::NodeZones,
+    model::{Endpoints, Key, Node},
+};
+use std::collections::{BTreeSet, HashMap};
+
+#[derive(Default)]
+pub struct Nodes {
+    pub(super) table: Table<Node>,
+    services_on: HashMap<Box<str>, BTreeSet<Key>>,
+}
+
+impl Nodes {
+    /// Returns the Services whose zones change.
+    pub fn follow(&mut self, change: Change<Node>) -> Vec<Key> {
+        let rezoned: Vec<Key> = match self.table.follow(change) {
+            Effect::Store(node) => {
+                let old = self.table.insert(node.key.clone(), node.version, node.body.clone(), Source::Informer);
+                Vec::from_iter((old.unwrap_or_default() != node.body).then_some(node.key))
+            }
+            Effect::Remove(keys) => keys.into_iter().filter(|key| self.table.remove(key).is_some()).collect(),
+            Effect::Nothing => Vec::new(),
+        };
+        rezoned.iter().filter_map(|node| self.services_on.get(node.name())).flatten().cloned().collect()
+    }
+
+    pub fn reindex(&mut self, key: &Key, old: Option<&Endpoints>, new: Option<&Endpoints>) {
+        for name in node_names(old) {
+            if self.services_on.get_mut(name).is_some_and(|services| services.remove(key) && services.is_empty()) {
+                self.services_on.remove(name);
+            }
+        }
+        for name in node_names(new) {
+            self.services_on.entry(name.into()).or_default().insert(key.clone());
+        }
+    }
+}
+
+fn node_names(endpoints: Option<&Endpoints>) -> impl Iterator<Item = &str> {
+    let addresses = endpoints.into_iter().flat_map(Endpoints::addresses);
+    addresses.map(|address| address.node_name()).filter(|name| !name.is_empty())
+}
+
+impl NodeZones for Nodes {
+    fn zone_of(&self, node_name: &str) -> Option<&str> {
+        self.table.get(&Key::new("", node_name))?.zone.as_deref()
+    }
+}

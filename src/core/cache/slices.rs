@@ -1,0 +1,115 @@
+//! The slices that this controller manages, its own writes included.
+
+use super::{
+    inputs::Inputs,
+    table::{Change, Effect, Source, Table},
+};
+use crate::core::model::{Key, Slice, Version};
+use std::{collections::HashMap, sync::Arc};
+
+#[derive(Default)]
+pub struct Slices {
+    pub(super) table: Table<Arc<Slice>>,
+    /// Sorted by name.
+    by_service: HashMap<Key, Vec<Arc<Slice>>>,
+    /// Where we know more than the watch has delivered. Up to these versions, news of a slice that
+    /// we deleted, or of a Service whose slices we listed, is out of date.
+    deleted_at: HashMap<Key, Version>,
+    listed_at: HashMap<Key, Version>,
+}
+
+impl Slices {
+    pub fn of(&self, service: &Key) -> &[Arc<Slice>] {
+        self.by_service.get(service).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = &Key> {
+        self.by_service.keys()
+    }
+
+    /// Returns the Services whose slices changed, as all methods that change something do.
+    pub fn follow(&mut self, change: Change<Slice>, inputs: &Inputs) -> Vec<Key> {
+        if matches!(change, Change::Reset) {
+            self.deleted_at.clear();
+            self.listed_at.clear();
+        }
+        let touched = match self.table.follow(change) {
+            Effect::Store(object) if self.is_outdated(&object.body) => Vec::from_iter(self.remove(&object.key)),
+            Effect::Store(object) => self.store(object.body, Source::Informer, inputs),
+            Effect::Remove(keys) => keys.iter().filter_map(|key| self.remove(key)).collect(),
+            Effect::Nothing => Vec::new(),
+        };
+        if self.table.is_live() {
+            let position = self.table.position();
+            for marks in [&mut self.deleted_at, &mut self.listed_at] {
+                marks.retain(|_, version| *version > position);
+            }
+        }
+        touched
+    }
+
+    fn is_outdated(&self, slice: &Slice) -> bool {
+        self.deleted_at.get(&slice.key).max(self.listed_at.get(&slice.service)) >= Some(&slice.version)
+    }
+
+    pub fn record_reply(&mut self, slice: Slice, inputs: &Inputs) -> Vec<Key> {
+        if self.table.admits_reply(&slice.key, slice.version) {
+            self.store(slice, Source::Reply, inputs)
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// A slice that we deleted, or that our write made someone else's.
+    pub fn record_gone(&mut self, key: &Key, last_version: Version) {
+        if self.table.version(key) <= Some(last_version) {
+            self.remove(key);
+            self.deleted_at.insert(key.clone(), last_version);
+        }
+    }
+
+    /// All the slices that one Service had at `version`.
+    pub fn record_list(&mut self, service: &Key, slices: Vec<Slice>, version: Version, inputs: &Inputs) -> Vec<Key> {
+        let held = self.of(service).iter().map(|slice| slice.key.clone());
+        let vanished: Vec<Key> = held
+            .filter(|key| self.table.version(key) <= Some(version) && !slices.iter().any(|slice| slice.key == *key))
+            .collect();
+        let mut touched: Vec<Key> = vanished.iter().filter_map(|key| self.remove(key)).collect();
+        touched.extend(slices.into_iter().flat_map(|slice| self.record_reply(slice, inputs)));
+        self.listed_at.insert(service.clone(), version);
+        touched
+    }
+
+    fn store(&mut self, mut slice: Slice, source: Source, inputs: &Inputs) -> Vec<Key> {
+        let (key, version, service) = (slice.key.clone(), slice.version, slice.service.clone());
+        let same = self.table.get(&key).filter(|held| held.is_same_revision(&slice)).cloned();
+        if let Some(held) = same.clone().filter(|_| source == Source::Informer || slice.sent.is_none()) {
+            self.table.insert(key, version, held, source);
+            return Vec::new();
+        }
+        if let Some(endpoints) = inputs.endpoints(&service) {
+            slice.content.share_addresses(endpoints);
+        }
+        let slice = Arc::new(slice);
+        let old = self.table.insert(key, version, slice.clone(), source);
+        let left = old.map(|old| self.unlink(&old)).filter(|left| *left != service);
+        let siblings = self.by_service.entry(service.clone()).or_default();
+        siblings.reserve_exact(1);
+        siblings.insert(siblings.partition_point(|sibling| sibling.key < slice.key), slice);
+        left.into_iter().chain(same.is_none().then_some(service)).collect()
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Key> {
+        self.table.remove(key).map(|slice| self.unlink(&slice))
+    }
+
+    fn unlink(&mut self, slice: &Slice) -> Key {
+        if let Some(siblings) = self.by_service.get_mut(&slice.service) {
+            siblings.retain(|sibling| sibling.key != slice.key);
+            if siblings.is_empty() {
+                self.by_service.remove(&slice.service);
+            }
+        }
+        slice.service.clone()
+    }
+}

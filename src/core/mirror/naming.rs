@@ -1,0 +1,35 @@
+//! Slice names. They are derived rather than generated, so that a repeated create (from a retry,
+//! a restart or a former leader) meets AlreadyExists instead of making a duplicate.
+
+use crate::core::model::Family;
+use ring::digest::{SHA256, digest};
+
+const PREFIX_LIMIT: usize = 58;
+const SUFFIX_LENGTH: usize = 5;
+/// What the API server uses for generated names: nothing that can spell a word.
+const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+
+/// Releases that overlap in a rolling update must agree on this function. Do not change it.
+pub fn slice_name(service: &str, manager: &str, endpoints_uid: &str, family: Family, slot: usize) -> String {
+    let hash = digest(&SHA256, format!("{manager}/{endpoints_uid}/{}/{slot}", family.as_str()).as_bytes());
+    let prefix = service.chars().chain(['-']).take(PREFIX_LIMIT);
+    let letters = hash.as_ref().iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
+    prefix.chain(letters.take(SUFFIX_LENGTH)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_the_same_in_every_release() {
+        assert_eq!(slice_name("db", "manager", "uid", Family::IPv4, 0), "db-hnbpc");
+        assert_eq!(slice_name("db", "manager", "uid", Family::IPv6, 7), "db-zvdv8");
+    }
+
+    #[test]
+    fn a_long_service_name_is_cut() {
+        let name = slice_name(&"a".repeat(63), "manager", "uid", Family::IPv4, 0);
+        assert_eq!((name.len(), &name[..58]), (63, "a".repeat(58).as_str()));
+    }
+}

@@ -1,0 +1,158 @@
+//! Decides which slice holds which endpoints, moving as few as possible.
+
+use super::Group;
+use crate::core::model::{AddressId, Endpoint, Family, Port, Slice};
+use std::{cmp::Reverse, collections::HashMap};
+
+/// One slice to be: some endpoints of a group, in a slice that exists or in a new one.
+pub struct Bin<'a> {
+    pub group: &'a Group,
+    pub slice: Option<&'a Slice>,
+    /// Indices into the group's endpoints.
+    pub members: Vec<usize>,
+    /// Whether the slice's ports or endpoints have to change.
+    pub changed: bool,
+}
+
+pub struct Packing<'a> {
+    pub bins: Vec<Bin<'a>>,
+    pub unwanted: Vec<&'a Slice>,
+}
+
+pub fn pack<'a>(groups: &'a [Group], slices: &[&'a Slice], capacity: usize) -> Packing<'a> {
+    let mut by_ports: HashMap<(Family, &[Port]), Vec<&'a Slice>> = HashMap::new();
+    for &slice in slices {
+        by_ports.entry((slice.accepted().family, &slice.accepted().ports)).or_default().push(slice);
+    }
+    let mut packers: Vec<Packer<'a>> = groups.iter().map(|group| Packer::new(group, capacity)).collect();
+    let mut spare: Vec<&'a Slice> = Vec::new();
+    for packer in &mut packers {
+        let own = by_ports.remove(&(packer.group.family, &packer.group.ports)).unwrap_or_default();
+        spare.extend(packer.fill_own(own));
+    }
+    spare.extend(by_ports.into_values().flatten());
+    spare.sort_by_key(|slice| &slice.key);
+
+    // A slice whose ports changed goes to the group that has its addresses, so that they never leave it.
+    for related_only in [true, false] {
+        packers.iter_mut().for_each(|packer| packer.recycle(&mut spare, related_only));
+    }
+    Packing { bins: packers.into_iter().flat_map(Packer::finish).collect(), unwanted: spare }
+}
+
+/// Packs one group.
+struct Packer<'a> {
+    group: &'a Group,
+    capacity: usize,
+    ids: Vec<AddressId<'a>>,
+    placed: Vec<bool>,
+    bins: Vec<Bin<'a>>,
+    /// How many more slices the endpoints without a place need.
+    slices_lacking: usize,
+}
+
+impl<'a> Packer<'a> {
+    fn new(group: &'a Group, capacity: usize) -> Self {
+        let ids: Vec<AddressId<'a>> = group.endpoints.iter().map(|endpoint| endpoint.address.id()).collect();
+        Self { group, capacity, placed: vec![false; ids.len()], ids, bins: Vec::new(), slices_lacking: 0 }
+    }
+
+    /// Fills the slices that already have the group's ports, and returns those that are not needed.
+    fn fill_own(&mut self, mut slices: Vec<&'a Slice>) -> Vec<&'a Slice> {
+        // Of duplicates, the one that is closest to right keeps the addresses.
+        if slices.len() > 1 {
+            slices.sort_by_cached_key(|slice| {
+                let endpoints = &slice.accepted().endpoints;
+                let wanted = endpoints.iter().filter(|endpoint| self.unplaced_index(endpoint).is_some()).count();
+                (Reverse(wanted), endpoints.len(), slice.key.clone())
+            });
+        }
+        slices.into_iter().for_each(|slice| self.adopt(slice));
+
+        let mut unplaced = self.unplaced();
+        let fits_one_slice = self.ids.len() <= self.capacity;
+        for (rank, bin) in self.bins.iter_mut().enumerate() {
+            let superfluous = fits_one_slice && rank > 0 && bin.members.is_empty();
+            if bin.changed && !superfluous {
+                top_up(bin, &mut unplaced, &mut self.placed, self.capacity);
+            }
+        }
+        // What would not fill a new slice goes into one that has room for all of it.
+        let remainder = unplaced.len() % self.capacity;
+        let roomy = self.bins.iter_mut().find(|bin| bin.members.len() + remainder <= self.capacity);
+        if let Some(bin) = roomy.filter(|_| remainder > 0) {
+            top_up(bin, &mut unplaced, &mut self.placed, bin.members.len() + remainder);
+        }
+        self.slices_lacking = unplaced.len().div_ceil(self.capacity);
+        self.bins.extract_if(.., |bin| bin.members.is_empty()).filter_map(|bin| bin.slice).collect()
+    }
+
+    fn recycle(&mut self, spare: &mut Vec<&'a Slice>, related_only: bool) {
+        while self.slices_lacking > 0 {
+            let suits =
+                |slice: &&Slice| slice.content.family == self.group.family && (!related_only || self.is_related(slice));
+            let Some(index) = spare.iter().position(suits) else { return };
+            self.adopt(spare.remove(index));
+            self.slices_lacking -= 1;
+        }
+    }
+
+    /// Judged by a sample, since every group looks at every spare slice.
+    fn is_related(&self, slice: &Slice) -> bool {
+        const SAMPLE: usize = 16;
+        slice.accepted().endpoints.iter().take(SAMPLE).any(|endpoint| self.unplaced_index(endpoint).is_some())
+    }
+
+    /// Makes a bin of a slice, with those of its endpoints that are wanted and have no place yet.
+    fn adopt(&mut self, slice: &'a Slice) {
+        let current = slice.accepted();
+        let changed = current.ports != self.group.ports || current.endpoints.is_empty();
+        let mut bin = Bin { group: self.group, slice: Some(slice), members: Vec::new(), changed };
+        for endpoint in &current.endpoints {
+            match self.unplaced_index(endpoint).filter(|_| bin.members.len() < self.capacity) {
+                Some(index) => {
+                    self.placed[index] = true;
+                    bin.members.push(index);
+                    bin.changed |= !endpoint.is_equivalent(&self.group.endpoints[index]);
+                }
+                None => bin.changed = true,
+            }
+        }
+        self.bins.push(bin);
+    }
+
+    fn finish(mut self) -> Vec<Bin<'a>> {
+        let mut unplaced = self.unplaced();
+        let group = self.group;
+        self.bins.extend((0..self.slices_lacking).map(|_| Bin {
+            group,
+            slice: None,
+            members: Vec::new(),
+            changed: true,
+        }));
+        for bin in self.bins.iter_mut().filter(|bin| bin.changed) {
+            top_up(bin, &mut unplaced, &mut self.placed, self.capacity);
+            bin.members.sort_unstable();
+        }
+        self.bins
+    }
+
+    fn unplaced_index(&self, endpoint: &Endpoint) -> Option<usize> {
+        self.ids.binary_search(&endpoint.address.id()).ok().filter(|&index| !self.placed[index])
+    }
+
+    /// In reverse, so that popping gives the group's order.
+    fn unplaced(&self) -> Vec<usize> {
+        (0..self.placed.len()).rev().filter(|&index| !self.placed[index]).collect()
+    }
+}
+
+fn top_up(bin: &mut Bin<'_>, unplaced: &mut Vec<usize>, placed: &mut [bool], size: usize) {
+    while bin.members.len() < size
+        && let Some(index) = unplaced.pop()
+    {
+        placed[index] = true;
+        bin.members.push(index);
+        bin.changed = true;
+    }
+}

@@ -1,0 +1,59 @@
+mod cases;
+pub mod oracle;
+mod properties;
+
+use super::*;
+use crate::core::model::{Content, Endpoints, Key, Manifest, Object, Service, Slice};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+pub fn decode_endpoints(mut json: Value, uid: &str) -> Endpoints {
+    json["metadata"]["uid"] = uid.into();
+    let endpoints = Object::<Endpoints>::decode(&json.to_string()).unwrap().body;
+    assert_eq!(endpoints.defect, None);
+    endpoints
+}
+
+/// One Service's slices, which pass through JSON as they do on a server.
+#[derive(Clone, Default)]
+struct Bench {
+    rules: Rules,
+    slices: Vec<Arc<Slice>>,
+}
+
+impl Bench {
+    fn plan(&self, json: &Value) -> Vec<Write> {
+        let (key, service, endpoints) =
+            (Key::new("ns", "db"), Service::default(), decode_endpoints(json.clone(), "uid"));
+        let facts =
+            Facts { key: &key, service: Some(&service), endpoints: Some(&endpoints), slices: &self.slices, nodes: &() };
+        facts.plan(&facts.verdict(&self.rules), &[], &self.rules)
+    }
+
+    fn apply(&mut self, write: &Write) {
+        self.slices.retain(|slice| slice.key.name() != write.slice_name());
+        write.after().into_iter().for_each(|content| self.insert(write.slice_name(), content));
+    }
+
+    fn insert(&mut self, name: &str, content: &Content) {
+        let json =
+            serde_json::to_string(&Manifest::new(&Key::new("ns", "db"), name, &self.rules.manager(), content)).unwrap();
+        self.slices.push(Arc::new(Object::<Slice>::decode(&json).unwrap().body));
+    }
+
+    fn sync(&mut self, json: &Value) -> Vec<&'static str> {
+        let writes = self.plan(json);
+        writes.iter().for_each(|write| self.apply(write));
+        writes.iter().map(Write::verb).collect()
+    }
+}
+
+pub fn endpoints(subsets: Vec<Value>) -> Value {
+    json!({"metadata": {"name": "db"}, "subsets": subsets})
+}
+
+pub fn subset(hosts: impl IntoIterator<Item = u32>, ports: impl IntoIterator<Item = u32>) -> Value {
+    let address = |host| json!({"ip": std::net::Ipv4Addr::from((10 << 24) + host)});
+    let port = |number| json!({"name": format!("p{number}"), "port": number});
+    json!({"addresses": Vec::from_iter(hosts.into_iter().map(address)), "ports": Vec::from_iter(ports.into_iter().map(port))})
+}

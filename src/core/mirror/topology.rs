@@ -1,0 +1,48 @@
+//! Zones and routing hints.
+
+use super::{Input, Rules};
+use crate::core::model::{Address, Placement, TrafficDistribution};
+use ipnet::IpNet;
+
+#[derive(Clone, Debug)]
+pub struct ZoneRange {
+    pub range: IpNet,
+    pub zone: String,
+}
+
+pub trait NodeZones {
+    fn zone_of(&self, node_name: &str) -> Option<&str>;
+}
+
+/// No Node is known.
+impl NodeZones for () {
+    fn zone_of(&self, _: &str) -> Option<&str> {
+        None
+    }
+}
+
+pub fn placement(address: &Address, ready: bool, input: &Input<'_>, rules: &Rules) -> Option<Box<Placement>> {
+    if !rules.node_zones && rules.zone_ranges.is_empty() {
+        return None;
+    }
+    let node = Some(address.node_name()).filter(|name| !name.is_empty());
+    let from_node = node.filter(|_| rules.node_zones).and_then(|name| input.nodes.zone_of(name));
+    let zone = from_node.or_else(|| zone_by_range(address, &rules.zone_ranges));
+    let (for_zone, for_node) = match input.service.traffic_distribution {
+        TrafficDistribution::PreferSameZone if ready => (zone, None),
+        TrafficDistribution::PreferSameNode if ready => (zone, node),
+        _ => (None, None),
+    };
+    Placement {
+        zone: zone.map(Into::into),
+        for_zones: for_zone.into_iter().map(Into::into).collect(),
+        for_nodes: for_node.into_iter().map(Into::into).collect(),
+    }
+    .boxed()
+}
+
+fn zone_by_range<'a>(address: &Address, ranges: &'a [ZoneRange]) -> Option<&'a str> {
+    let ip = address.ip()?;
+    let covering = ranges.iter().filter(|entry| entry.range.contains(&ip));
+    covering.max_by_key(|entry| entry.range.prefix_len()).map(|entry| entry.zone.as_str())
+}

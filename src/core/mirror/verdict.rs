@@ -1,0 +1,70 @@
+//! The entry to the rules: from what is known of one Service to what should happen to it.
+
+use super::{
+    Desired, Exclusion, Input, NodeZones, Reason, Rules, Warning, Write, desired::TooManySlices, eligibility::eligible,
+    plan::plan,
+};
+use crate::core::model::{Endpoints, Key, Service, Slice};
+use std::sync::Arc;
+
+pub struct Facts<'a> {
+    pub key: &'a Key,
+    pub service: Option<&'a Service>,
+    pub endpoints: Option<&'a Endpoints>,
+    /// The Service's slices that this controller manages.
+    pub slices: &'a [Arc<Slice>],
+    pub nodes: &'a dyn NodeZones,
+}
+
+pub enum Verdict<'a> {
+    Mirrored(Desired<'a>),
+    /// Its slices are deleted.
+    Excluded(Exclusion),
+    /// Its slices stay as they are.
+    Frozen(Warning),
+}
+
+impl<'a> Facts<'a> {
+    pub fn verdict(&self, rules: &'a Rules) -> Verdict<'a> {
+        if let Some(warning) = self.undecodable() {
+            return Verdict::Frozen(warning);
+        }
+        match eligible(self.service, self.endpoints, rules) {
+            Err(exclusion) => Verdict::Excluded(exclusion),
+            Ok((service, endpoints)) => {
+                match Desired::new(&Input { key: self.key, service, endpoints, nodes: self.nodes }, rules) {
+                    Ok(desired) => Verdict::Mirrored(desired),
+                    Err(TooManySlices(warning)) => Verdict::Frozen(warning),
+                }
+            }
+        }
+    }
+
+    /// `taken_names` belong to slices that are not this Service's.
+    pub fn plan(&self, verdict: &Verdict<'_>, taken_names: &[String], rules: &Rules) -> Vec<Write> {
+        match verdict {
+            Verdict::Mirrored(desired) => plan(Some(desired), self.slices, taken_names, rules),
+            Verdict::Excluded(_) => plan(None, self.slices, taken_names, rules),
+            Verdict::Frozen(_) => Vec::new(),
+        }
+    }
+
+    fn undecodable(&self) -> Option<Warning> {
+        let service = self.service.and_then(|service| Some(("Service", service.defect.as_ref()?)));
+        let endpoints = self.endpoints.and_then(|endpoints| Some(("Endpoints", endpoints.defect.as_ref()?)));
+        let slice = self.slices.iter().find_map(|slice| Some(("EndpointSlice", slice.defect.as_ref()?)));
+        let (kind, defect) = service.or(endpoints).or(slice)?;
+        let message = format!("The {kind} object cannot be decoded, so the slices stay as they are: {defect}");
+        Some(Warning { reason: Reason::UndecodableObject, message })
+    }
+}
+
+impl Verdict<'_> {
+    pub fn warnings(&self) -> &[Warning] {
+        match self {
+            Self::Mirrored(desired) => &desired.warnings,
+            Self::Excluded(_) => &[],
+            Self::Frozen(warning) => std::slice::from_ref(warning),
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! Takes, renews and releases the Lease.
+
+mod lease;
+
+pub use lease::Timing;
+
+use crate::{
+    api::{
+        Client, Resource,
+        watch::{
+            informer,
+            tap::{Tap, WATCH_SECONDS},
+        },
+    },
+    core::{
+        engine::{Failure, FailureKind},
+        model::Key,
+    },
+    telemetry::{Telemetry, logs::Outage},
+};
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use http::Method;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    jiff::Timestamp,
+};
+use kube::Api;
+use kube_runtime::watcher::{self, Event};
+use lease::{Candidate, released};
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, sleep_until, timeout},
+};
+
+const LEASES: Resource = Resource::new("coordination.k8s.io", "leases");
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A standby looks at the Lease at least this often, which also feeds its health check.
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Undecided,
+    Standby,
+    /// `until` is the renew deadline, counted from when the last good renewal was sent.
+    Leading {
+        until: Option<Instant>,
+    },
+}
+
+/// Says whether a write may be sent now. It reads the clock, so it is right even if the elector is stuck.
+pub struct Fence(pub watch::Receiver<Standing>);
+
+impl Fence {
+    pub fn is_open(&self) -> bool {
+        matches!(*self.0.borrow(), Standing::Leading { until } if until.is_none_or(|until| Instant::now() < until))
+    }
+}
+
+pub struct Elector {
+    client: Client,
+    key: Key,
+    timing: Timing,
+    candidate: Candidate,
+    /// The Lease as our last write left it, which saves a read before each renewal.
+    held: Option<Lease>,
+    standing: watch::Sender<Standing>,
+    telemetry: Arc<Telemetry>,
+    outage: Outage,
+}
+
+impl Elector {
+    pub fn new(
+        client: Client,
+        key: Key,
+        timing: Timing,
+        standing: watch::Sender<Standing>,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let identity = format!("{}_{:032x}", host.trim(), fastrand::u128(..));
+        Self {
+            // Half the deadline leaves time for a second try, on a new connection.
+            client: client.with_timeout((timing.renew_deadline / 2).min(LONGEST_PAUSE)),
+            key,
+            timing,
+            candidate: Candidate::new(identity, timing),
+            held: None,
+            standing,
+            telemetry,
+            outage: Outage::new(LEASES.plural),
+        }
+    }
+
+    /// Returns `Ok` after `stop`, with the Lease released, and an error when the Lease is lost.
+    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<()> {
+        let result = tokio::select! {
+            result = self.campaign() => result.map(|never| match never {}),
+            () = stop => Ok(()),
+        };
+        self.standing.send_replace(Standing::Standby);
+        if result.is_ok() {
+            match timeout(RELEASE_TIMEOUT, self.release()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(failure)) => tracing::warn!(cause = failure.message, "cannot release the Lease"),
+                Err(_) => tracing::warn!("cannot release the Lease: the API server does not answer"),
+            }
+        }
+        result
+    }
+
+    async fn campaign(&mut self) -> Result<Infallible> {
+        let changed = Notify::new();
+        let mut renewed = tokio::select! {
+            never = watch_lease(self.client.clone(), self.key.clone(), self.timing.retry_period, &changed) => match never {},
+            sent = self.acquire(&changed) => sent,
+        };
+        tracing::info!(lease = self.key.as_str(), identity = self.candidate.identity, "leading");
+        loop {
+            let deadline = renewed + self.timing.renew_deadline;
+            self.standing.send_replace(Standing::Leading { until: Some(deadline) });
+            tokio::select! {
+                biased;
+                () = sleep_until(deadline.into()) => {
+                    bail!("lost the Lease {}: it was not renewed within {:?}", self.key, self.timing.renew_deadline)
+                }
+                result = self.renew(renewed) => renewed = result?,
+            }
+        }
+    }
+
+    /// Returns when the write that took the Lease was sent, like `renew`.
+    async fn acquire(&mut self, changed: &Notify) -> Instant {
+        let mut announced: Option<String> = None;
+        loop {
+            if let Some(sent) = self.attempt().await {
+                return sent;
+            }
+            self.standing
+                .send_if_modified(|standing| std::mem::replace(standing, Standing::Standby) != Standing::Standby);
+            let now = Instant::now();
+            let mut wake = now + self.pause();
+            if let Some((holder, expiry)) = self.candidate.rival().filter(|(_, expiry)| *expiry > now) {
+                wake = wake.min(expiry);
+                if announced.replace(holder.into()).as_deref() != Some(holder) {
+                    tracing::info!(lease = self.key.as_str(), holder, "standing by");
+                }
+            }
+            let _ = tokio::time::timeout_at(wake.into(), changed.notified()).await;
+        }
+    }
+
+    async fn renew(&mut self, mut last_try: Instant) -> Result<Instant> {
+        loop {
+            sleep_until((last_try + self.pause()).into()).await;
+            last_try = Instant::now();
+            if let Some(sent) = self.attempt().await {
+                return Ok(sent);
+            }
+            if let Some((holder, _)) = self.candidate.rival() {
+                bail!("lost the Lease {}: {holder:?} holds it", self.key);
+            }
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        self.timing.retry_period.min(LONGEST_PAUSE)
+    }
+
+    async fn attempt(&mut self) -> Option<Instant> {
+        let is_race = |failure: &Failure| matches!(failure.kind, FailureKind::Conflict | FailureKind::AlreadyExists);
+        let had_copy = self.held.is_some();
+        let mut result = self.try_claim().await;
+        if result.as_ref().is_err_and(|failure| is_race(failure) || had_copy && failure.kind == FailureKind::NotFound) {
+            result = self.try_claim().await;
+        }
+        match &result {
+            Err(failure) if !is_race(failure) => self.outage.report(&failure.message),
+            _ => self.outage.end(),
+        }
+        result.ok().flatten()
+    }
+
+    /// The write is a compare-and-swap on the resourceVersion. `None` if someone else holds the Lease.
+    async fn try_claim(&mut self) -> Result<Option<Instant>, Failure> {
+        self.telemetry.health.elector.set_now();
+        let current = match self.held.take() {
+            Some(held) => Some(held),
+            None => self.read().await?,
+        };
+        let record = current.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
+        let sent = Instant::now();
+        self.candidate.observe(record.as_ref(), sent);
+        // A standby that cannot list must not take the Lease from under one that can.
+        let is_cold =
+            *self.standing.borrow() == Standing::Standby && !self.telemetry.health.synced.load(Ordering::Relaxed);
+        if is_cold || self.candidate.rival().is_some_and(|(_, expiry)| sent < expiry) {
+            return Ok(None);
+        }
+        let lease = self.write(current, self.candidate.claim(record.as_ref(), Timestamp::now())).await?;
+        self.candidate.observe(lease.spec.as_ref(), sent);
+        self.held = Some(lease);
+        Ok(Some(sent))
+    }
+
+    /// Reads first, as a renewal may have been cut short.
+    async fn release(&mut self) -> Result<(), Failure> {
+        loop {
+            let current = self.read().await?;
+            let record = current.as_ref().and_then(|lease| lease.spec.clone());
+            let Some(record) = record.filter(|record| self.candidate.holds(record)) else { return Ok(()) };
+            match self.write(current, released(record, Timestamp::now())).await {
+                Err(failure) if failure.kind == FailureKind::Conflict => {}
+                result => return result.map(|_| tracing::info!(lease = self.key.as_str(), "released the Lease")),
+            }
+        }
+    }
+
+    async fn read(&self) -> Result<Option<Lease>, Failure> {
+        match self.client.call("get leases", Client::get_request(&LEASES.object_path(&self.key))).await {
+            Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
+            result => result,
+        }
+    }
+
+    async fn write(&self, current: Option<Lease>, record: LeaseSpec) -> Result<Lease, Failure> {
+        let (action, method, path) = match current {
+            Some(_) => ("update leases", Method::PUT, LEASES.object_path(&self.key)),
+            None => ("create leases", Method::POST, LEASES.collection_path(Some(self.key.namespace()))),
+        };
+        let mut lease = Lease { spec: Some(record), ..current.unwrap_or_default() };
+        lease.metadata.name = Some(self.key.name().into());
+        lease.metadata.managed_fields = None;
+        self.client.call(action, Client::request(method, &path, Some(&lease))).await
+    }
+}
+
+/// Only wakes a standby early. The election is right without it.
+async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &Notify) -> Infallible {
+    let tap = Tap::new(client, LEASES.plural, |_| {});
+    let outage = Outage::new(LEASES.plural);
+    loop {
+        let api: Api<Lease> = Api::namespaced(tap.kube_client(), key.namespace());
+        let config = watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", key.name()));
+        let mut events = pin!(watcher::watcher(api, config));
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => {}
+                Ok(_) => changed.notify_one(),
+                Err(error) => {
+                    let failure = informer::explain(error, LEASES.plural);
+                    if failure.kind == FailureKind::Forbidden {
+                        outage.report(&failure.message);
+                    }
+                    break;
+                }
+            }
+        }
+        sleep(pause).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fence_closes_at_the_deadline_without_the_electors_help() {
+        let is_open = |standing| Fence(watch::channel(standing).1).is_open();
+        assert!(is_open(Standing::Leading { until: None }));
+        assert!(is_open(Standing::Leading { until: Some(Instant::now() + Duration::from_secs(3600)) }));
+        assert!(!is_open(Standing::Leading { until: Some(Instant::now()) }));
+        assert!(!is_open(Standing::Standby) && !is_open(Standing::Undecided));
+    }
+}

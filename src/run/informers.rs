@@ -1,0 +1,70 @@
+//! Which objects are watched, and in which order they are first listed.
+
+use crate::{
+    api::{Client, Gate, Informer, Scope},
+    core::{
+        cache::Observation,
+        mirror::Rules,
+        model::{Deferred, Endpoints, Node, Service, Slice, well_known},
+    },
+    telemetry::Telemetry,
+};
+use std::{convert::Infallible, sync::Arc};
+use tokio::{
+    sync::{Notify, mpsc},
+    task::JoinSet,
+};
+
+pub struct Scopes {
+    pub services: Scope,
+    pub endpoints: Scope,
+    pub slices: Scope,
+    pub nodes: Option<Scope>,
+}
+
+impl Scopes {
+    pub fn new(rules: &Rules, namespace: Option<&str>) -> Self {
+        let scope = |labels: Option<String>| Scope { namespace: namespace.map(Into::into), labels };
+        Self {
+            services: scope(None),
+            endpoints: scope(rules.instance.as_ref().map(|name| format!("{}={name}", well_known::INSTANCE))),
+            slices: scope(Some(format!("{}={}", well_known::MANAGED_BY, rules.manager()))),
+            nodes: rules.node_zones.then(Scope::default),
+        }
+    }
+}
+
+pub struct Informers {
+    pub observations: mpsc::Receiver<Observation>,
+    /// Nothing is listed before this opens.
+    pub start: Gate,
+    pub relist_slices: Arc<Notify>,
+}
+
+impl Informers {
+    /// Services run ahead, as they say which Endpoints to keep. Slices follow those, to share their addresses.
+    pub fn spawn(scopes: Scopes, client: &Client, telemetry: &Arc<Telemetry>, tasks: &mut JoinSet<Infallible>) -> Self {
+        let (sender, observations) = mpsc::channel(256);
+        let start = Gate::default();
+        let informer = |scope: Scope, after: &Gate| Informer {
+            client: client.clone(),
+            scope,
+            observations: sender.clone(),
+            telemetry: telemetry.clone(),
+            after: after.clone(),
+            listed: Gate::default(),
+            relist: Arc::default(),
+        };
+        let services = informer(scopes.services, &start);
+        let endpoints = informer(scopes.endpoints, &services.listed);
+        let slices = informer(scopes.slices, &endpoints.listed);
+        let relist_slices = slices.relist.clone();
+        tasks.spawn(services.run::<Service>());
+        tasks.spawn(endpoints.run::<Deferred<Endpoints>>());
+        tasks.spawn(slices.run::<Slice>());
+        if let Some(scope) = scopes.nodes {
+            tasks.spawn(informer(scope, &start).run::<Node>());
+        }
+        Self { observations, start, relist_slices }
+    }
+}

@@ -1,0 +1,148 @@
+//! Wires the parts together, on three threads: mirroring, the Lease, and the server.
+//! None can hold up another, and the end of any ends the process.
+
+mod informers;
+mod mirroring;
+mod reporter;
+
+pub use informers::Scopes;
+
+use crate::{
+    admin::{Guard, Listener, Tls, TlsFiles},
+    api::{Client, Reviewer, Throttle},
+    core::{engine::Pacing, mirror::Rules, model::Key},
+    election::{Elector, Standing, Timing},
+    telemetry::{Telemetry, health::Health, metrics::Metrics},
+};
+use anyhow::{Context, Result, anyhow};
+use futures::future::try_join_all;
+use kube::Config;
+use mirroring::Mirroring;
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use tokio::{
+    runtime::Runtime,
+    signal::unix::{SignalKind, signal},
+    sync::{oneshot, watch},
+};
+
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Settings {
+    pub cluster: Config,
+    pub throttle: Option<Throttle>,
+    pub rules: Rules,
+    pub namespace: Option<String>,
+    pub pacing: Pacing,
+    pub lease: Key,
+    /// `None` without leader election.
+    pub election: Option<Timing>,
+    pub secure_serving: Option<SecureServing>,
+    pub plain_address: Option<SocketAddr>,
+}
+
+pub struct SecureServing {
+    pub address: SocketAddr,
+    pub files: TlsFiles,
+    pub authentication: Config,
+    pub authorization: Config,
+    pub open_paths: Vec<String>,
+}
+
+pub fn runtime() -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// Returns `Ok` only after SIGTERM or SIGINT.
+pub async fn run(settings: Settings) -> Result<()> {
+    let Settings { cluster, throttle, rules, namespace, pacing, lease, election, secure_serving, plain_address } =
+        settings;
+    let shutdown = shutdown_signal()?;
+    let telemetry = Arc::new(Telemetry { metrics: Metrics::new(lease.name())?, health: Health::default() });
+    let client = Client::new(&cluster, throttle, telemetry.metrics.rest.clone())?;
+    let listeners = listeners(secure_serving, plain_address, &telemetry)?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), server = client.host(), manager = rules.manager(), "starting");
+
+    let server = on_own_thread("server", async move {
+        try_join_all(listeners.into_iter().map(Listener::serve)).await?;
+        std::future::pending().await
+    })?;
+    let (standing, standing_receiver) = watch::channel(Standing::Undecided);
+    let (release, release_receiver) = oneshot::channel::<()>();
+    let released = async move { release_receiver.await.unwrap_or_default() };
+    let elector = match election {
+        Some(timing) => {
+            let client = Client::new(&cluster, None, telemetry.metrics.rest.clone())?;
+            Some(Elector::new(client, lease, timing, standing.clone(), telemetry.clone()))
+        }
+        None => {
+            standing.send_replace(Standing::Leading { until: None });
+            None
+        }
+    };
+    let mut election = pin!(on_own_thread("election", async move {
+        match elector {
+            Some(elector) => elector.run(released).await,
+            None => {
+                released.await;
+                Ok(())
+            }
+        }
+    })?);
+
+    let mirroring =
+        Mirroring { client, rules: Arc::new(rules), namespace, pacing, standing: standing_receiver, telemetry };
+    tokio::select! {
+        biased;
+        result = &mut election => return result.and(Err(anyhow!("the election ended"))),
+        result = server => return result,
+        // Waking a task is free, while waking the runtime's main future costs a system call.
+        result = tokio::spawn(mirroring.run(shutdown)) => result??,
+    }
+    drop(release);
+    // The work is done, so a Lease that was lost in the meantime is no failure.
+    if let Err(error) = election.await {
+        tracing::warn!(cause = error.to_string(), "the election ended badly");
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn shutdown_signal() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+fn listeners(
+    secure: Option<SecureServing>,
+    plain: Option<SocketAddr>,
+    telemetry: &Arc<Telemetry>,
+) -> Result<Vec<Listener>> {
+    let mut listeners: Vec<Listener> = Vec::new();
+    if let Some(SecureServing { address, files, authentication, authorization, open_paths }) = secure {
+        let client = |config: &Config| -> Result<Client> {
+            Ok(Client::new(config, None, telemetry.metrics.rest.clone())?.with_timeout(REVIEW_TIMEOUT))
+        };
+        let reviewer = Reviewer { authentication: client(&authentication)?, authorization: client(&authorization)? };
+        let security = (Tls::new(files, address.ip())?, Guard::new(reviewer, open_paths));
+        listeners.push(Listener::bind(address, Some(security), telemetry.clone())?);
+    }
+    if let Some(address) = plain {
+        listeners.push(Listener::bind(address, None, telemetry.clone())?);
+    }
+    Ok(listeners)
+}
+
+fn on_own_thread(
+    name: &'static str,
+    work: impl Future<Output = Result<()>> + Send + 'static,
+) -> Result<impl Future<Output = Result<()>>> {
+    let (sender, receiver) = oneshot::channel::<Result<()>>();
+    let runtime = runtime()?;
+    std::thread::Builder::new().name(name.into()).spawn(move || sender.send(runtime.block_on(work)))?;
+    Ok(async move { receiver.await.with_context(|| format!("the {name} thread ended"))? })
+}
