@@ -26,8 +26,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-const MOST_CONNECTIONS: usize = 64;
-const LARGEST_HEAD: usize = 32 * 1024;
+const MAX_CONNECTIONS: usize = 64;
+const MAX_HEAD: usize = 32 * 1024;
 /// For the TLS handshake, and again for the head of the request.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection carries one request.
@@ -65,7 +65,7 @@ impl Listener {
             };
             open.retain(|connection| !connection.is_finished());
             // The oldest gives way. Turning the newest away would let idle connections fail the probes.
-            if open.len() == MOST_CONNECTIONS
+            if open.len() == MAX_CONNECTIONS
                 && let Some(oldest) = open.pop_front()
             {
                 oldest.abort();
@@ -101,11 +101,7 @@ impl Site {
             Ok::<_, Infallible>(routes::respond(&request.into_parts().0, &self.telemetry, guard, certified).await)
         });
         let mut builder = http1::Builder::new();
-        builder
-            .timer(TokioTimer::new())
-            .header_read_timeout(GREETING_TIMEOUT)
-            .max_buf_size(LARGEST_HEAD)
-            .keep_alive(false);
+        builder.timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT).max_buf_size(MAX_HEAD).keep_alive(false);
         // What goes wrong here is the caller's doing, and not worth a line.
         let _ = builder.serve_connection(TokioIo::new(stream), service).await;
     }

@@ -35,7 +35,7 @@ use tower::ServiceExt;
 const AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 /// Longer than an admission webhook may take.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(35);
-const SHORTEST_CONNECTION_LIFE: Duration = Duration::from_millis(500);
+const MIN_CONNECTION_LIFE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Throttle {
@@ -198,7 +198,7 @@ impl Client {
     async fn reconnect(&self) {
         {
             let mut link = lock(&self.shared.link);
-            if link.made.elapsed() < SHORTEST_CONNECTION_LIFE {
+            if link.made.elapsed() < MIN_CONNECTION_LIFE {
                 return;
             }
             link.made = Instant::now();

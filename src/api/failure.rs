@@ -6,8 +6,8 @@ use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
 use kube::{client::AuthError, core::Status};
 use std::{error::Error, time::Duration};
 
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
-const LONGEST_QUOTE: usize = 700;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
+const MAX_QUOTE: usize = 700;
 
 /// `action` reads like `list services`.
 pub fn from_response(action: &str, code: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
@@ -18,7 +18,7 @@ pub fn from_response(action: &str, code: StatusCode, headers: &HeaderMap, body: 
     }
     let mut failure = from_status(action, &status);
     let seconds = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    failure.retry_after = Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_RETRY_AFTER);
+    failure.retry_after = Duration::from_secs(seconds.unwrap_or(0)).min(MAX_RETRY_AFTER);
     failure
 }
 
@@ -45,7 +45,7 @@ pub fn from_status(action: &str, status: &Status) -> Failure {
         FailureKind::Refused => "the API server refused to",
         _ => "cannot",
     };
-    Failure::new(kind, format!("{lead} {action}: {}", &said[..said.floor_char_boundary(LONGEST_QUOTE)]))
+    Failure::new(kind, format!("{lead} {action}: {}", &said[..said.floor_char_boundary(MAX_QUOTE)]))
 }
 
 pub fn unanswered(action: &str, host: &str, error: &(dyn Error + 'static)) -> Failure {

@@ -15,4 +15,4 @@ pub use events::{EventSink, send_events};
 pub use resource::{Resource, Scope, Watched, get, list_all};
 pub use review::{Caller, Reviewer};
 pub use slices::{SliceApi, service_selector};
-pub use watch::{Gate, Informer};
+pub use watch::{Informer, ListProgress};

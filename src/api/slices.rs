@@ -10,7 +10,7 @@ use crate::{
         mirror::Write,
         model::{Key, Manifest, Revision, Slice, well_known},
     },
-    election::Fence,
+    election::WriteFence,
 };
 use http::Method;
 use serde_json::json;
@@ -18,7 +18,7 @@ use serde_json::json;
 pub struct SliceApi {
     pub client: Client,
     pub manager: String,
-    pub fence: Fence,
+    pub fence: WriteFence,
 }
 
 impl SliceApi {

@@ -9,7 +9,7 @@ use crate::{
     api::{Client, Scope, list_all},
     config::options::Options,
     core::{
-        cache::State,
+        cache::Cache,
         mirror::{Facts, Rules, Verdict},
         model::{Deferred, Endpoints, Key, Node, Service, Slice, well_known},
     },
@@ -21,7 +21,7 @@ use std::{collections::HashMap, process::ExitCode, sync::Arc};
 
 /// The lists are not of one moment, so a change in between looks like a difference. Up to this
 /// many differing Services are read again. More than that is no accident.
-const MOST_REREADS: usize = 100;
+const MAX_REREADS: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -63,24 +63,24 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
     let rules = Arc::new(options.rules()?);
     let client = options.client(&options.cluster_config().await?)?;
     let scopes = Scopes::new(&rules, options.cluster.namespace.as_deref());
-    let mut state = State::new(rules.clone());
-    list_into::<Service>(&mut state, &client, &scopes.services).await?;
-    list_into::<Deferred<Endpoints>>(&mut state, &client, &scopes.endpoints).await?;
-    list_into::<Slice>(&mut state, &client, &scopes.slices).await?;
+    let mut cache = Cache::new(rules.clone());
+    list_into::<Service>(&mut cache, &client, &scopes.services).await?;
+    list_into::<Deferred<Endpoints>>(&mut cache, &client, &scopes.endpoints).await?;
+    list_into::<Slice>(&mut cache, &client, &scopes.slices).await?;
     if let Some(scope) = &scopes.nodes {
-        list_into::<Node>(&mut state, &client, scope).await?;
+        list_into::<Node>(&mut cache, &client, scope).await?;
     }
-    let remarks = foreign_remarks(&state, &client, scopes.slices.namespace, &rules).await?;
+    let remarks = foreign_remarks(&cache, &client, scopes.slices.namespace, &rules).await?;
 
     let examine =
         |facts: Facts<'_>| ServiceReport::new(&facts, remarks.get(facts.key).map_or(&[], Vec::as_slice), &rules);
-    let mut services: Vec<ServiceReport> = state.keys().iter().map(|key| examine(state.facts(key))).collect();
+    let mut services: Vec<ServiceReport> = cache.keys().iter().map(|key| examine(cache.facts(key))).collect();
     let differing: Vec<&mut ServiceReport> = services.iter_mut().filter(|service| !service.writes.is_empty()).collect();
-    if differing.len() <= MOST_REREADS {
+    if differing.len() <= MAX_REREADS {
         for service in differing.into_iter().filter(|service| !service.name.is_empty()) {
             let snapshot =
                 Snapshot::read(&client, &Key::new(&service.namespace, &service.name), &rules.manager()).await?;
-            *service = examine(snapshot.facts(state.nodes()));
+            *service = examine(snapshot.facts(cache.nodes()));
         }
     }
 
@@ -95,7 +95,7 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
 }
 
 async fn foreign_remarks(
-    state: &State,
+    cache: &Cache,
     client: &Client,
     namespace: Option<String>,
     rules: &Rules,
@@ -105,7 +105,7 @@ async fn foreign_remarks(
     let mut progress = Progress::new("other managers' endpointslices");
     list_all::<Slice>(client, &Scope { namespace, labels }, |slice| {
         progress.advance();
-        if state.concerns_us(&slice.body.service) {
+        if cache.concerns_us(&slice.body.service) {
             remarks.entry(slice.body.service.clone()).or_default().extend(foreign_slice_remark(&slice.body));
         }
     })

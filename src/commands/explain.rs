@@ -9,7 +9,7 @@ use crate::{
     api::Scope,
     config::{options::Options, syntax},
     core::{
-        cache::State,
+        cache::Cache,
         mirror::{Desired, Exclusion, Facts, Reason, Rules, SkipReason, Verdict},
         model::{
             Family, Key, Node, Slice,
@@ -84,12 +84,12 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
     let config = options.cluster_config().await?;
     let key = target(&arguments.service, options.cluster.namespace.as_deref(), &config.default_namespace)?;
     let client = options.client(&config)?;
-    let mut state = State::new(rules.clone());
+    let mut cache = Cache::new(rules.clone());
     if rules.node_zones {
-        list_into::<Node>(&mut state, &client, &Scope::default()).await?;
+        list_into::<Node>(&mut cache, &client, &Scope::default()).await?;
     }
     let snapshot = Snapshot::read(&client, &key, &rules.manager()).await?;
-    let report = Report::new(&snapshot.facts(state.nodes()), &snapshot.foreign, &rules);
+    let report = Report::new(&snapshot.facts(cache.nodes()), &snapshot.foreign, &rules);
     match arguments.output {
         Format::Text => report.page().print()?,
         Format::Json => output::print_json(&report)?,

@@ -4,7 +4,7 @@ use super::output::Progress;
 use crate::{
     api::{Client, Scope, Watched, get, list_all, service_selector},
     core::{
-        cache::{Change, State},
+        cache::{Cache, Change},
         mirror::{Facts, NodeZones},
         model::{Deferred, Endpoints, Key, Service, Slice},
     },
@@ -12,11 +12,11 @@ use crate::{
 use anyhow::Result;
 use std::sync::Arc;
 
-pub async fn list_into<T: Watched>(state: &mut State, client: &Client, scope: &Scope) -> Result<()> {
+pub async fn list_into<T: Watched>(cache: &mut Cache, client: &Client, scope: &Scope) -> Result<()> {
     let mut progress = Progress::new(T::RESOURCE.plural);
     list_all(client, scope, |object| {
         progress.advance();
-        state.observe(T::OBSERVE(Change::Listed(object)));
+        cache.observe(T::OBSERVE(Change::Listed(object)));
     })
     .await?;
     Ok(())

@@ -69,8 +69,8 @@ pub struct ClusterOptions {
 #[derive(Args)]
 pub struct MirroringOptions {
     /// The most endpoints in one slice, 1 to 1000. More go into further slices
-    #[arg(long, value_name = "N", default_value_t = Rules::MOST_ENDPOINTS_PER_SLICE)]
-    #[arg(value_parser = value_parser!(u16).range(1..=i64::from(Rules::MOST_ENDPOINTS_PER_SLICE)))]
+    #[arg(long, value_name = "N", default_value_t = Rules::MAX_ENDPOINTS_PER_SLICE)]
+    #[arg(value_parser = value_parser!(u16).range(1..=i64::from(Rules::MAX_ENDPOINTS_PER_SLICE)))]
     pub mirroring_max_endpoints_per_subset: u16,
     /// A Service that would need more slices keeps those it has, and gets a Warning
     #[arg(long, value_name = "N", default_value_t = Rules::DEFAULT_MAX_SLICES, value_parser = value_parser!(u32).range(1..))]

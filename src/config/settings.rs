@@ -5,7 +5,7 @@ use crate::{
     admin::TlsFiles,
     api::{Client, Throttle, kubeconfig},
     core::{
-        engine::Pacing,
+        engine::WorkerSettings,
         mirror::{ANNOTATIONS_LIMIT, AddressPolicy, Ranges, Rules},
         model::{Key, Pairs},
     },
@@ -101,7 +101,7 @@ impl Options {
             throttle: self.throttle(),
             rules,
             namespace: self.cluster.namespace.clone(),
-            pacing: Pacing {
+            workers: WorkerSettings {
                 workers: self.workers.mirroring_concurrent_service_endpoint_syncs.into(),
                 batch_period: self.workers.mirroring_endpointslice_updates_batch_period,
             },

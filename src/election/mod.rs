@@ -42,10 +42,10 @@ use tokio::{
 const LEASES: Resource = Resource::new("coordination.k8s.io", "leases");
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A standby looks at the Lease at least this often, which also feeds its health check.
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const MAX_PAUSE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum LeaderState {
     Undecided,
     Standby,
     /// `until` is the renew deadline, counted from when the last good renewal was sent.
@@ -55,11 +55,11 @@ pub enum Standing {
 }
 
 /// Says whether a write may be sent now. It reads the clock, so it is right even if the elector is stuck.
-pub struct Fence(pub watch::Receiver<Standing>);
+pub struct WriteFence(pub watch::Receiver<LeaderState>);
 
-impl Fence {
+impl WriteFence {
     pub fn is_open(&self) -> bool {
-        matches!(*self.0.borrow(), Standing::Leading { until } if until.is_none_or(|until| Instant::now() < until))
+        matches!(*self.0.borrow(), LeaderState::Leading { until } if until.is_none_or(|until| Instant::now() < until))
     }
 }
 
@@ -70,7 +70,7 @@ pub struct Elector {
     candidate: Candidate,
     /// The Lease as our last write left it, which saves a read before each renewal.
     held: Option<Lease>,
-    standing: watch::Sender<Standing>,
+    leader_state: watch::Sender<LeaderState>,
     telemetry: Arc<Telemetry>,
     outage: Outage,
 }
@@ -80,19 +80,19 @@ impl Elector {
         client: Client,
         key: Key,
         timing: Timing,
-        standing: watch::Sender<Standing>,
+        leader_state: watch::Sender<LeaderState>,
         telemetry: Arc<Telemetry>,
     ) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let identity = format!("{}_{:032x}", host.trim(), fastrand::u128(..));
         Self {
             // Half the deadline leaves time for a second try, on a new connection.
-            client: client.with_timeout((timing.renew_deadline / 2).min(LONGEST_PAUSE)),
+            client: client.with_timeout((timing.renew_deadline / 2).min(MAX_PAUSE)),
             key,
             timing,
             candidate: Candidate::new(identity, timing),
             held: None,
-            standing,
+            leader_state,
             telemetry,
             outage: Outage::new(LEASES.plural),
         }
@@ -104,7 +104,7 @@ impl Elector {
             result = self.campaign() => result.map(|never| match never {}),
             () = stop => Ok(()),
         };
-        self.standing.send_replace(Standing::Standby);
+        self.leader_state.send_replace(LeaderState::Standby);
         if result.is_ok() {
             match timeout(RELEASE_TIMEOUT, self.release()).await {
                 Ok(Ok(())) => {}
@@ -124,7 +124,7 @@ impl Elector {
         tracing::info!(lease = self.key.as_str(), identity = self.candidate.identity, "leading");
         loop {
             let deadline = renewed + self.timing.renew_deadline;
-            self.standing.send_replace(Standing::Leading { until: Some(deadline) });
+            self.leader_state.send_replace(LeaderState::Leading { until: Some(deadline) });
             tokio::select! {
                 biased;
                 () = sleep_until(deadline.into()) => {
@@ -142,8 +142,9 @@ impl Elector {
             if let Some(sent) = self.attempt().await {
                 return sent;
             }
-            self.standing
-                .send_if_modified(|standing| std::mem::replace(standing, Standing::Standby) != Standing::Standby);
+            self.leader_state.send_if_modified(|leader_state| {
+                std::mem::replace(leader_state, LeaderState::Standby) != LeaderState::Standby
+            });
             let now = Instant::now();
             let mut wake = now + self.pause();
             if let Some((holder, expiry)) = self.candidate.rival().filter(|(_, expiry)| *expiry > now) {
@@ -170,7 +171,7 @@ impl Elector {
     }
 
     fn pause(&self) -> Duration {
-        self.timing.retry_period.min(LONGEST_PAUSE)
+        self.timing.retry_period.min(MAX_PAUSE)
     }
 
     async fn attempt(&mut self) -> Option<Instant> {
@@ -198,8 +199,8 @@ impl Elector {
         let sent = Instant::now();
         self.candidate.observe(record.as_ref(), sent);
         // A standby that cannot list must not take the Lease from under one that can.
-        let is_cold =
-            *self.standing.borrow() == Standing::Standby && !self.telemetry.health.synced.load(Ordering::Relaxed);
+        let is_cold = *self.leader_state.borrow() == LeaderState::Standby
+            && !self.telemetry.health.synced.load(Ordering::Relaxed);
         if is_cold || self.candidate.rival().is_some_and(|(_, expiry)| sent < expiry) {
             return Ok(None);
         }
@@ -272,10 +273,10 @@ mod tests {
 
     #[test]
     fn the_fence_closes_at_the_deadline_without_the_electors_help() {
-        let is_open = |standing| Fence(watch::channel(standing).1).is_open();
-        assert!(is_open(Standing::Leading { until: None }));
-        assert!(is_open(Standing::Leading { until: Some(Instant::now() + Duration::from_secs(3600)) }));
-        assert!(!is_open(Standing::Leading { until: Some(Instant::now()) }));
-        assert!(!is_open(Standing::Standby) && !is_open(Standing::Undecided));
+        let is_open = |leader_state| WriteFence(watch::channel(leader_state).1).is_open();
+        assert!(is_open(LeaderState::Leading { until: None }));
+        assert!(is_open(LeaderState::Leading { until: Some(Instant::now() + Duration::from_secs(3600)) }));
+        assert!(!is_open(LeaderState::Leading { until: Some(Instant::now()) }));
+        assert!(!is_open(LeaderState::Standby) && !is_open(LeaderState::Undecided));
     }
 }

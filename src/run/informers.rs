@@ -1,7 +1,7 @@
 //! Which objects are watched, and in which order they are first listed.
 
 use crate::{
-    api::{Client, Gate, Informer, Scope},
+    api::{Client, Informer, ListProgress, Scope},
     core::{
         cache::Observation,
         mirror::Rules,
@@ -37,7 +37,7 @@ impl Scopes {
 pub struct Informers {
     pub observations: mpsc::Receiver<Observation>,
     /// Nothing is listed before this opens.
-    pub start: Gate,
+    pub start: ListProgress,
     pub relist_slices: Arc<Notify>,
 }
 
@@ -45,14 +45,14 @@ impl Informers {
     /// Services run ahead, as they say which Endpoints to keep. Slices follow those, to share their addresses.
     pub fn spawn(scopes: Scopes, client: &Client, telemetry: &Arc<Telemetry>, tasks: &mut JoinSet<Infallible>) -> Self {
         let (sender, observations) = mpsc::channel(256);
-        let start = Gate::default();
-        let informer = |scope: Scope, after: &Gate| Informer {
+        let start = ListProgress::default();
+        let informer = |scope: Scope, after: &ListProgress| Informer {
             client: client.clone(),
             scope,
             observations: sender.clone(),
             telemetry: telemetry.clone(),
             after: after.clone(),
-            listed: Gate::default(),
+            listed: ListProgress::default(),
             relist: Arc::default(),
         };
         let services = informer(scopes.services, &start);

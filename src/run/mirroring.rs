@@ -7,10 +7,10 @@ use super::{
 use crate::{
     api::{Client, EventSink, SliceApi, send_events},
     core::{
-        engine::{Engine, Pacing, Step},
+        engine::{Engine, Step, WorkerSettings},
         mirror::Rules,
     },
-    election::{Fence, Standing},
+    election::{LeaderState, WriteFence},
     telemetry::Telemetry,
 };
 use anyhow::{Result, bail};
@@ -37,30 +37,30 @@ pub struct Mirroring {
     pub client: Client,
     pub rules: Arc<Rules>,
     pub namespace: Option<String>,
-    pub pacing: Pacing,
-    pub standing: watch::Receiver<Standing>,
+    pub workers: WorkerSettings,
+    pub leader_state: watch::Receiver<LeaderState>,
     pub telemetry: Arc<Telemetry>,
 }
 
 impl Mirroring {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let Self { client, rules, namespace, pacing, mut standing, telemetry } = self;
+        let Self { client, rules, namespace, workers, mut leader_state, telemetry } = self;
         let mut tasks: JoinSet<Infallible> = JoinSet::new();
         let mut informers =
             Informers::spawn(Scopes::new(&rules, namespace.as_deref()), &client, &telemetry, &mut tasks);
         let (events, pending_events) = EventSink::new(telemetry.metrics.events_dropped.clone());
         tasks.spawn(send_events(client.clone(), pending_events, telemetry.metrics.events_dropped.clone()));
 
-        let api = &SliceApi { client, manager: rules.manager(), fence: Fence(standing.clone()) };
-        let mut engine = Engine::new(rules, pacing, fastrand::Rng::new());
+        let api = &SliceApi { client, manager: rules.manager(), fence: WriteFence(leader_state.clone()) };
+        let mut engine = Engine::new(rules, workers, fastrand::Rng::new());
         let mut reporter = Reporter::new(telemetry.clone(), events);
         let mut in_flight = FuturesUnordered::new();
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut shutdown = pin!(shutdown);
         let mut drain_until: Option<Instant> = None;
-        let mut last_standing = Standing::Undecided;
-        standing.mark_changed();
+        let mut last_state = LeaderState::Undecided;
+        leader_state.mark_changed();
         loop {
             let mut steps = 0;
             while steps < STEPS_PER_TURN {
@@ -75,7 +75,7 @@ impl Mirroring {
                 return Ok(());
             }
             let wake = drain_until.or(engine.next_wake());
-            let leads = matches!(last_standing, Standing::Leading { .. });
+            let leads = matches!(last_state, LeaderState::Leading { .. });
             tokio::select! {
                 Some((result, job)) = in_flight.next() => engine.complete(*job, result, Instant::now()),
                 Some(first) = informers.observations.recv() => {
@@ -83,20 +83,20 @@ impl Mirroring {
                     let waiting = std::iter::from_fn(|| receiver.try_recv().ok());
                     [first].into_iter().chain(waiting).for_each(|observation| engine.observe(observation, now));
                 }
-                Ok(()) = standing.changed(), if !leads && drain_until.is_none() => {
-                    let new = *standing.borrow_and_update();
-                    if matches!(new, Standing::Leading { .. }) {
+                Ok(()) = leader_state.changed(), if !leads && drain_until.is_none() => {
+                    let new = *leader_state.borrow_and_update();
+                    if matches!(new, LeaderState::Leading { .. }) {
                         engine.lead(Instant::now());
                         telemetry.metrics.leading.set(1);
-                        if last_standing == Standing::Standby {
+                        if last_state == LeaderState::Standby {
                             informers.relist_slices.notify_one();
                         }
                     }
                     // Listing after the first round of the election spares a sole replica a second list.
-                    if new != Standing::Undecided {
+                    if new != LeaderState::Undecided {
                         informers.start.open();
                     }
-                    last_standing = new;
+                    last_state = new;
                 }
                 () = &mut shutdown, if drain_until.is_none() => {
                     tracing::info!("stopping");

@@ -10,8 +10,8 @@ pub use informers::Scopes;
 use crate::{
     admin::{Guard, Listener, Tls, TlsFiles},
     api::{Client, Reviewer, Throttle},
-    core::{engine::Pacing, mirror::Rules, model::Key},
-    election::{Elector, Standing, Timing},
+    core::{engine::WorkerSettings, mirror::Rules, model::Key},
+    election::{Elector, LeaderState, Timing},
     telemetry::{Telemetry, health::Health, metrics::Metrics},
 };
 use anyhow::{Context, Result, anyhow};
@@ -32,7 +32,7 @@ pub struct Settings {
     pub throttle: Option<Throttle>,
     pub rules: Rules,
     pub namespace: Option<String>,
-    pub pacing: Pacing,
+    pub workers: WorkerSettings,
     pub lease: Key,
     /// `None` without leader election.
     pub election: Option<Timing>,
@@ -54,7 +54,7 @@ pub fn runtime() -> std::io::Result<Runtime> {
 
 /// Returns `Ok` only after SIGTERM or SIGINT.
 pub async fn run(settings: Settings) -> Result<()> {
-    let Settings { cluster, throttle, rules, namespace, pacing, lease, election, secure_serving, plain_address } =
+    let Settings { cluster, throttle, rules, namespace, workers, lease, election, secure_serving, plain_address } =
         settings;
     let shutdown = shutdown_signal()?;
     let telemetry = Arc::new(Telemetry { metrics: Metrics::new(lease.name())?, health: Health::default() });
@@ -66,16 +66,16 @@ pub async fn run(settings: Settings) -> Result<()> {
         try_join_all(listeners.into_iter().map(Listener::serve)).await?;
         std::future::pending().await
     })?;
-    let (standing, standing_receiver) = watch::channel(Standing::Undecided);
+    let (leader_state, leader_state_receiver) = watch::channel(LeaderState::Undecided);
     let (release, release_receiver) = oneshot::channel::<()>();
     let released = async move { release_receiver.await.unwrap_or_default() };
     let elector = match election {
         Some(timing) => {
             let client = Client::new(&cluster, None, telemetry.metrics.rest.clone())?;
-            Some(Elector::new(client, lease, timing, standing.clone(), telemetry.clone()))
+            Some(Elector::new(client, lease, timing, leader_state.clone(), telemetry.clone()))
         }
         None => {
-            standing.send_replace(Standing::Leading { until: None });
+            leader_state.send_replace(LeaderState::Leading { until: None });
             None
         }
     };
@@ -89,8 +89,14 @@ pub async fn run(settings: Settings) -> Result<()> {
         }
     })?);
 
-    let mirroring =
-        Mirroring { client, rules: Arc::new(rules), namespace, pacing, standing: standing_receiver, telemetry };
+    let mirroring = Mirroring {
+        client,
+        rules: Arc::new(rules),
+        namespace,
+        workers,
+        leader_state: leader_state_receiver,
+        telemetry,
+    };
     tokio::select! {
         biased;
         result = &mut election => return result.and(Err(anyhow!("the election ended"))),

@@ -3,7 +3,7 @@
 use crate::{
     api::EventSink,
     core::engine::{Engine, Notice},
-    telemetry::{Telemetry, logs::FloodGate},
+    telemetry::{Telemetry, logs::LogLimiter},
 };
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -13,12 +13,12 @@ use std::{
 pub struct Reporter {
     telemetry: Arc<Telemetry>,
     events: EventSink,
-    flood_gate: FloodGate,
+    log_limiter: LogLimiter,
 }
 
 impl Reporter {
     pub fn new(telemetry: Arc<Telemetry>, events: EventSink) -> Self {
-        Self { telemetry, events, flood_gate: FloodGate::default() }
+        Self { telemetry, events, log_limiter: LogLimiter::default() }
     }
 
     pub fn report(&mut self, engine: &mut Engine) {
@@ -27,7 +27,7 @@ impl Reporter {
             self.pass_on(notice, now);
         }
         self.telemetry.metrics.work.record_queue(engine.queue(), now);
-        if engine.is_complete() && !self.telemetry.health.synced.swap(true, Ordering::Relaxed) {
+        if engine.has_synced() && !self.telemetry.health.synced.swap(true, Ordering::Relaxed) {
             tracing::info!("caches are synced");
         }
     }
@@ -40,7 +40,7 @@ impl Reporter {
             }
             Notice::Synced(report) => self.telemetry.metrics.work.record_sync(&report),
             Notice::Warning { key, endpoints_uid, warning } => {
-                if self.events.publish(&key, endpoints_uid, &warning, now) && self.flood_gate.admits(now) {
+                if self.events.publish(&key, endpoints_uid, &warning, now) && self.log_limiter.admits(now) {
                     let reason = warning.reason.name();
                     tracing::warn!(
                         service = key.as_str(),
@@ -50,10 +50,10 @@ impl Reporter {
                     );
                 }
             }
-            Notice::Failing { key, cause } if self.flood_gate.admits(now) => {
+            Notice::Failing { key, cause } if self.log_limiter.admits(now) => {
                 tracing::warn!(service = key.as_str(), cause, "cannot mirror a Service; retrying");
             }
-            Notice::Recovered { key } if self.flood_gate.admits(now) => {
+            Notice::Recovered { key } if self.log_limiter.admits(now) => {
                 tracing::info!(service = key.as_str(), "a Service is in order again");
             }
             Notice::Failing { .. } | Notice::Recovered { .. } => {}
@@ -64,9 +64,9 @@ impl Reporter {
     pub fn tick(&mut self, engine: &mut Engine) {
         let now = Instant::now();
         self.telemetry.health.workers.set_now();
-        self.telemetry.metrics.work.record_census(&engine.census(now));
-        self.flood_gate.summarise(now);
+        self.telemetry.metrics.work.record_gauges(&engine.gauges(now));
+        self.log_limiter.summarise(now);
         self.events.forget_old(now);
-        engine.tidy(now);
+        engine.tick(now);
     }
 }

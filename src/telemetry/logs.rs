@@ -69,18 +69,18 @@ impl Outage {
 }
 
 /// Limits lines about single Services, of which an outage can affect thousands.
-pub struct FloodGate {
+pub struct LogLimiter {
     limit: RateLimit,
     withheld: u64,
 }
 
-impl Default for FloodGate {
+impl Default for LogLimiter {
     fn default() -> Self {
         Self { limit: RateLimit::new(Duration::from_secs(2), 20), withheld: 0 }
     }
 }
 
-impl FloodGate {
+impl LogLimiter {
     pub fn admits(&mut self, now: Instant) -> bool {
         let admitted = tracing::enabled!(Level::DEBUG) || self.limit.admit(now);
         self.withheld += u64::from(!admitted);

@@ -1,7 +1,7 @@
 //! Lists and watches one resource for ever, with kube-runtime's watcher.
 
 use super::{
-    Gate,
+    ListProgress,
     tap::{Contact, Tap, WATCH_SECONDS},
     wire::Wire,
 };
@@ -38,9 +38,9 @@ pub struct Informer {
     pub scope: Scope,
     pub observations: mpsc::Sender<Observation>,
     pub telemetry: Arc<Telemetry>,
-    pub after: Gate,
+    pub after: ListProgress,
     /// Follows the first list, and opens if that is forbidden, so that every missing right is reported.
-    pub listed: Gate,
+    pub listed: ListProgress,
     pub relist: Arc<Notify>,
 }
 

@@ -4,7 +4,7 @@ use tokio::sync::watch;
 /// How far an informer's first list has come. Lists are sorted by key, so another can run right
 /// behind it, knowing for each object what the first had to say.
 #[derive(Clone, Default)]
-pub struct Gate(watch::Sender<Progress>);
+pub struct ListProgress(watch::Sender<Progress>);
 
 #[derive(Default, PartialEq, PartialOrd)]
 enum Progress {
@@ -14,7 +14,7 @@ enum Progress {
     Open,
 }
 
-impl Gate {
+impl ListProgress {
     pub fn advance(&self, key: Key) {
         let reached = Progress::UpTo(key);
         if *self.0.borrow() < reached {

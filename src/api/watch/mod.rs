@@ -6,4 +6,4 @@ pub mod tap;
 mod wire;
 
 pub use informer::Informer;
-pub use list_progress::Gate;
+pub use list_progress::ListProgress;

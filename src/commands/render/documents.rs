@@ -10,8 +10,8 @@ use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, Scalar
 use std::{borrow::Cow, collections::HashMap, rc::Rc};
 
 const DEEPEST_NESTING: usize = 100;
-const MOST_NODES: usize = 4_000_000;
-const MOST_ALIASED_MIB: usize = 8;
+const MAX_NODES: usize = 4_000_000;
+const MAX_ALIASED_MIB: usize = 8;
 /// What a node weighs besides its text, so that empty ones count too.
 const NODE_BYTES: usize = 8;
 
@@ -131,8 +131,8 @@ impl Builder<'_> {
 
     fn admit(&mut self, depth: usize, place: Place) -> Result<(), Problem> {
         self.budget.nodes += 1;
-        if self.budget.nodes > MOST_NODES {
-            return Err(place.problem(format!("the input has more than {MOST_NODES} keys and values")));
+        if self.budget.nodes > MAX_NODES {
+            return Err(place.problem(format!("the input has more than {MAX_NODES} keys and values")));
         }
         if self.open.len() + depth > DEEPEST_NESTING {
             return Err(too_deep(place));
@@ -145,8 +145,8 @@ impl Builder<'_> {
         let (node, extent) = known.ok_or_else(|| place.problem("this alias stands inside its own anchor"))?;
         self.admit(extent.depth, place)?;
         self.budget.aliased_bytes += extent.bytes;
-        if self.budget.aliased_bytes > MOST_ALIASED_MIB << 20 {
-            return Err(place.problem(format!("the aliases expand to more than {MOST_ALIASED_MIB} MiB")));
+        if self.budget.aliased_bytes > MAX_ALIASED_MIB << 20 {
+            return Err(place.problem(format!("the aliases expand to more than {MAX_ALIASED_MIB} MiB")));
         }
         Ok(self.attach(node, extent, 0))
     }
@@ -189,8 +189,7 @@ mod tests {
 
     #[test]
     fn nodes_are_counted_over_all_documents() {
-        let read =
-            |text: &str| each_document(text, &mut Budget { nodes: MOST_NODES - 4, aliased_bytes: 0 }, |_| Ok(()));
+        let read = |text: &str| each_document(text, &mut Budget { nodes: MAX_NODES - 4, aliased_bytes: 0 }, |_| Ok(()));
         assert!(read("[a]\n---\n[b]").is_ok());
         let Problem { place, cause } = read("[a]\n---\n[b, c]").err().unwrap();
         assert_eq!(format!("{place}: {cause}"), "3:5: the input has more than 4000000 keys and values");

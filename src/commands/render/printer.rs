@@ -5,7 +5,7 @@ use crate::core::model::Manifest;
 use anyhow::{Result, ensure};
 
 /// A small input can ask for much: each slice repeats the annotations, and each group its addresses.
-const MOST_OUTPUT_MIB: usize = 256;
+const MAX_OUTPUT_MIB: usize = 256;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -32,7 +32,7 @@ impl Printer {
             self.slices += separator;
         }
         self.slices += &text;
-        ensure!(self.slices.len() <= MOST_OUTPUT_MIB << 20, "the output would be larger than {MOST_OUTPUT_MIB} MiB");
+        ensure!(self.slices.len() <= MAX_OUTPUT_MIB << 20, "the output would be larger than {MAX_OUTPUT_MIB} MiB");
         Ok(())
     }
 

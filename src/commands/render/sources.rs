@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const MOST_INPUT_MIB: u64 = 32;
+const MAX_INPUT_MIB: u64 = 32;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const STDIN: &str = "-";
 
@@ -18,7 +18,7 @@ pub struct Source {
 
 pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Source>> {
     ensure!(paths.iter().filter(|path| *path == STDIN).count() <= 1, "stdin can be read only once: give one -f -");
-    let mut room: u64 = MOST_INPUT_MIB << 20;
+    let mut room: u64 = MAX_INPUT_MIB << 20;
     let mut sources: Vec<Source> = Vec::new();
     for path in paths {
         if path == STDIN {
@@ -56,7 +56,7 @@ fn source(name: String, reader: io::Result<impl Read>, room: &mut u64) -> Result
     let mut bytes: Vec<u8> = Vec::new();
     let read = reader.and_then(|reader| reader.take(*room + 1).read_to_end(&mut bytes));
     let size = read.with_context(|| format!("cannot read {name}"))? as u64;
-    *room = room.checked_sub(size).with_context(|| format!("{name}: the input is larger than {MOST_INPUT_MIB} MiB"))?;
+    *room = room.checked_sub(size).with_context(|| format!("{name}: the input is larger than {MAX_INPUT_MIB} MiB"))?;
 
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if let Some(offset) = text.find(|letter| letter == '\0' || (malformed && letter == char::REPLACEMENT_CHARACTER)) {

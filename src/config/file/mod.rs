@@ -11,7 +11,7 @@ use serde_saphyr::Spanned;
 use shape::{Document, NAMESPACE_POLICIES, Policy, Text};
 use std::{collections::BTreeMap, error::Error, fs::File, io::Read, path::Path};
 
-const LARGEST_FILE: u64 = 4 << 20;
+const MAX_FILE: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct ConfigFile {
@@ -33,9 +33,9 @@ impl ConfigFile {
 pub fn read(path: &Path, command: &Command) -> Result<ConfigFile> {
     let name = path.display();
     let mut bytes: Vec<u8> = Vec::new();
-    let opened = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    let opened = File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
     opened.with_context(|| format!("cannot read the config file {name}"))?;
-    ensure!(bytes.len() as u64 <= LARGEST_FILE, "the config file {name} is larger than 4 MiB");
+    ensure!(bytes.len() as u64 <= MAX_FILE, "the config file {name} is larger than 4 MiB");
 
     let mut documents: Vec<Document> =
         serde_saphyr::read(&mut bytes.as_slice()).collect::<Result<_, _>>().map_err(|error| {

@@ -26,19 +26,19 @@ pub enum Observation {
 
 /// What was held for a Service when a request about it was sent, to judge the reply by.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp {
+pub struct ReadSnapshot {
     epochs: [Epoch; 3],
     service: Option<Version>,
     endpoints: Option<Version>,
 }
 
-pub struct State {
+pub struct Cache {
     inputs: Inputs,
     slices: Slices,
     watches_nodes: bool,
 }
 
-impl State {
+impl Cache {
     pub fn new(rules: Arc<Rules>) -> Self {
         Self { watches_nodes: rules.node_zones, inputs: Inputs::new(rules), slices: Slices::default() }
     }
@@ -86,7 +86,7 @@ impl State {
     }
 
     /// Every resource has been listed in full at least once.
-    pub fn is_complete(&self) -> bool {
+    pub fn has_synced(&self) -> bool {
         let Inputs { services, endpoints, nodes, .. } = &self.inputs;
         let nodes_known = !self.watches_nodes || nodes.table.ever_listed();
         services.ever_listed() && endpoints.ever_listed() && self.slices.table.ever_listed() && nodes_known
@@ -104,15 +104,15 @@ impl State {
         self.slices.table.is_live()
     }
 
-    pub fn stamp(&self, key: &Key) -> Stamp {
+    pub fn snapshot(&self, key: &Key) -> ReadSnapshot {
         let Inputs { services, endpoints, .. } = &self.inputs;
-        Stamp { epochs: self.epochs(), service: services.version(key), endpoints: endpoints.version(key) }
+        ReadSnapshot { epochs: self.epochs(), service: services.version(key), endpoints: endpoints.version(key) }
     }
 
-    /// Whether the reply to a request with this stamp can be recorded. After a reset it cannot:
+    /// Whether the reply to a request with this snapshot can be recorded. After a reset it cannot:
     /// it may come from before a restore of etcd.
-    pub fn is_current(&self, stamp: Stamp) -> bool {
-        stamp.epochs == self.epochs()
+    pub fn is_current(&self, snapshot: ReadSnapshot) -> bool {
+        snapshot.epochs == self.epochs()
     }
 
     fn epochs(&self) -> [Epoch; 3] {
@@ -121,23 +121,28 @@ impl State {
 
     /// Records a direct read, and returns whether it was news. NotFound has no version, so it
     /// counts only if the watch has brought nothing since the request.
-    pub fn record_service(&mut self, key: &Key, found: Option<Object<Service>>, stamp: Stamp) -> bool {
+    pub fn record_service(&mut self, key: &Key, found: Option<Object<Service>>, snapshot: ReadSnapshot) -> bool {
         match found {
             Some(object) => {
                 self.inputs.services.admits_reply(key, object.version)
                     && self.inputs.store_service(object, Source::Reply).is_some()
             }
-            None => self.inputs.services.version(key) == stamp.service && self.inputs.services.remove(key).is_some(),
+            None => self.inputs.services.version(key) == snapshot.service && self.inputs.services.remove(key).is_some(),
         }
     }
 
-    pub fn record_endpoints(&mut self, key: &Key, found: Option<Object<Deferred<Endpoints>>>, stamp: Stamp) -> bool {
+    pub fn record_endpoints(
+        &mut self,
+        key: &Key,
+        found: Option<Object<Deferred<Endpoints>>>,
+        snapshot: ReadSnapshot,
+    ) -> bool {
         match found {
             Some(object) => {
                 self.inputs.endpoints.admits_reply(key, object.version)
                     && self.inputs.store_endpoints(object, Source::Reply).is_some()
             }
-            None => self.inputs.endpoints.version(key) == stamp.endpoints && self.inputs.remove_endpoints(key),
+            None => self.inputs.endpoints.version(key) == snapshot.endpoints && self.inputs.remove_endpoints(key),
         }
     }
 

@@ -37,8 +37,8 @@ impl Engine {
         }
         status.retired = (complete && !outcome.mirrored && outcome.standing_fault.is_none()).then_some(now);
         if repaired_drift || outcome.mirrored && outcome.saw_foreign_write {
-            status.contest.strike(now);
-            outcome.warnings.extend(status.contest.delay(now).map(|_| competing_writer()));
+            status.competing_writer.strike(now);
+            outcome.warnings.extend(status.competing_writer.delay(now).map(|_| competing_writer()));
         }
 
         let skipped = outcome.tally.invalid_addresses + outcome.tally.refused_addresses;

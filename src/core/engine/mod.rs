@@ -11,15 +11,15 @@ mod stranding;
 mod sync;
 
 pub use protocol::{Failure, FailureKind, Reply, Request};
-pub use report::{Census, Fault, Notice, SyncReport};
+pub use report::{Fault, Gauges, Notice, SyncReport};
 
 use crate::core::{
-    cache::{Epoch, Observation, Stamp, State},
+    cache::{Cache, Epoch, Observation, ReadSnapshot},
     mirror::Rules,
     model::Key,
     queue::{Priority, Queue},
 };
-use status::{Contest, InputAge, Status};
+use status::{CompetingWriterBackoff, InputAge, Status};
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
@@ -30,10 +30,10 @@ use sync::{Context, Sync};
 /// Half the time for which an API server keeps Events by default.
 const WARNING_RENEWAL: Duration = Duration::from_secs(30 * 60);
 /// Few enough for the rate at which Events are sent.
-const RENEWALS_PER_TIDY: usize = 2;
+const RENEWALS_PER_TICK: usize = 2;
 
 #[derive(Clone, Copy)]
-pub struct Pacing {
+pub struct WorkerSettings {
     pub workers: usize,
     pub batch_period: Duration,
 }
@@ -41,7 +41,7 @@ pub struct Pacing {
 /// A request to send. It holds its sync, and comes back through `Engine::complete`.
 pub struct Job {
     pub request: Request,
-    stamp: Stamp,
+    snapshot: ReadSnapshot,
     sync: Sync,
 }
 
@@ -69,7 +69,7 @@ enum Role {
 }
 
 pub struct Engine {
-    state: State,
+    state: Cache,
     queue: Queue,
     statuses: HashMap<Key, Status>,
     /// Syncs whose last request has been answered.
@@ -80,13 +80,13 @@ pub struct Engine {
     inherited_epoch: Epoch,
     rules: Arc<Rules>,
     manager: String,
-    pacing: Pacing,
+    workers: WorkerSettings,
 }
 
 impl Engine {
-    pub fn new(rules: Arc<Rules>, pacing: Pacing, rng: fastrand::Rng) -> Self {
+    pub fn new(rules: Arc<Rules>, workers: WorkerSettings, rng: fastrand::Rng) -> Self {
         Self {
-            state: State::new(rules.clone()),
+            state: Cache::new(rules.clone()),
             queue: Queue::new(rng),
             statuses: HashMap::new(),
             resumable: VecDeque::new(),
@@ -95,22 +95,22 @@ impl Engine {
             inherited_epoch: Epoch::default(),
             manager: rules.manager(),
             rules,
-            pacing,
+            workers,
         }
     }
 
     /// The caller must have the slices listed anew. Until then, they are read before each write.
     pub fn lead(&mut self, now: Instant) {
         (self.role, self.inherited_epoch) = (Role::Elected, self.state.slices_epoch());
-        self.begin_if_complete(now);
+        self.begin_if_synced(now);
     }
 
     pub fn drain(&mut self) {
         self.role = Role::Draining;
     }
 
-    fn begin_if_complete(&mut self, now: Instant) {
-        if self.role == Role::Elected && self.state.is_complete() {
+    fn begin_if_synced(&mut self, now: Instant) {
+        if self.role == Role::Elected && self.state.has_synced() {
             self.role = Role::Working;
             for key in self.state.keys() {
                 self.queue.add(key, Priority::Backlog, Duration::ZERO, now);
@@ -122,14 +122,14 @@ impl Engine {
         let is_input = !matches!(observation, Observation::Slice(_));
         let touched = self.state.observe(observation);
         if self.role != Role::Working {
-            return self.begin_if_complete(now);
+            return self.begin_if_synced(now);
         }
         for key in touched {
             if !is_input {
                 self.slices_changed(key, now);
             } else if self.follows(&key) {
                 self.statuses.entry(key.clone()).or_default().input = InputAge::Changed;
-                self.queue.add(key, Priority::Live, self.pacing.batch_period, now);
+                self.queue.add(key, Priority::Live, self.workers.batch_period, now);
             }
         }
     }
@@ -141,8 +141,8 @@ impl Engine {
     /// A running sync looks for foreign changes when it ends, so the echo of its own writes costs nothing.
     fn slices_changed(&mut self, key: Key, now: Instant) {
         if !self.queue.is_running(&key) && self.follows(&key) {
-            let contested = self.statuses.get(&key).and_then(|status| status.contest.delay(now));
-            self.queue.add(key, Priority::Live, contested.unwrap_or_default().max(self.pacing.batch_period), now);
+            let contested = self.statuses.get(&key).and_then(|status| status.competing_writer.delay(now));
+            self.queue.add(key, Priority::Live, contested.unwrap_or_default().max(self.workers.batch_period), now);
         }
     }
 
@@ -150,7 +150,7 @@ impl Engine {
         let Some(mut sync) = self.resumable.pop_front().or_else(|| self.start_sync(now)) else { return Step::Idle };
         let key = sync.ticket.key.clone();
         match self.with_context(&key, now, |context| sync.next_request(context)) {
-            Some(request) => Step::Send(Box::new(Job { request, stamp: self.state.stamp(&key), sync })),
+            Some(request) => Step::Send(Box::new(Job { request, snapshot: self.state.snapshot(&key), sync })),
             None => {
                 self.conclude(sync, now);
                 Step::Finished
@@ -168,13 +168,13 @@ impl Engine {
     }
 
     fn has_free_worker(&self) -> bool {
-        self.role == Role::Working && self.queue.running() < self.pacing.workers
+        self.role == Role::Working && self.queue.running() < self.workers.workers
     }
 
     pub fn complete(&mut self, job: Job, result: Result<Reply, Failure>, now: Instant) {
-        let Job { request, stamp, mut sync } = job;
+        let Job { request, snapshot, mut sync } = job;
         let key = sync.ticket.key.clone();
-        self.with_context(&key, now, |context| sync.record(request, stamp, result, context));
+        self.with_context(&key, now, |context| sync.record(request, snapshot, result, context));
         self.resumable.push_back(sync);
     }
 
@@ -195,11 +195,13 @@ impl Engine {
 
     /// To be called about once a second. Forgets Services that are long gone, and syncs a few
     /// that have Warnings, so that their Events are renewed before they expire.
-    pub fn tidy(&mut self, now: Instant) {
+    pub fn tick(&mut self, now: Instant) {
         let is_past = |moment: Option<Instant>, age: Duration| moment.is_some_and(|moment| now >= moment + age);
-        self.statuses.retain(|key, status| !is_past(status.retired, Contest::MEMORY) || self.queue.is_running(key));
+        self.statuses.retain(|key, status| {
+            !is_past(status.retired, CompetingWriterBackoff::MEMORY) || self.queue.is_running(key)
+        });
         let due = self.statuses.iter_mut().filter(|(_, status)| is_past(status.warned, WARNING_RENEWAL));
-        for (key, status) in due.take(RENEWALS_PER_TIDY) {
+        for (key, status) in due.take(RENEWALS_PER_TICK) {
             status.warned = Some(now);
             self.queue.add(key.clone(), Priority::Backlog, Duration::ZERO, now);
         }
@@ -214,23 +216,23 @@ impl Engine {
         std::mem::take(&mut self.notices)
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.state.is_complete()
+    pub fn has_synced(&self) -> bool {
+        self.state.has_synced()
     }
 
     pub fn queue(&mut self) -> &mut Queue {
         &mut self.queue
     }
 
-    pub fn census(&self, now: Instant) -> Census {
+    pub fn gauges(&self, now: Instant) -> Gauges {
         let oldest_change = self.queue.oldest().map(|since| now.saturating_duration_since(since)).unwrap_or_default();
-        let mut census = Census { oldest_change, ..Census::default() };
+        let mut gauges = Gauges { oldest_change, ..Gauges::default() };
         for status in self.statuses.values() {
-            census.tally += status.tally;
-            if let Some(fault) = status.fault.or(status.contest.delay(now).map(|_| Fault::Contested)) {
-                census.failing[fault as usize] += 1;
+            gauges.tally += status.tally;
+            if let Some(fault) = status.fault.or(status.competing_writer.delay(now).map(|_| Fault::Contested)) {
+                gauges.failing[fault as usize] += 1;
             }
         }
-        census
+        gauges
     }
 }

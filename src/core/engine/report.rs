@@ -98,7 +98,7 @@ impl std::ops::AddAssign for Tally {
 }
 
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct Gauges {
     pub tally: Tally,
     /// Indexed by `Fault`.
     pub failing: [usize; Fault::ALL.len()],

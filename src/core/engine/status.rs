@@ -17,7 +17,7 @@ pub struct Status {
     pub taken_names: Vec<String>,
     /// The `fingerprint` of the slices as the last sync left them.
     pub left: Option<u64>,
-    pub contest: Contest,
+    pub competing_writer: CompetingWriterBackoff,
     pub fault: Option<Fault>,
     /// When its Warnings were last reported, if they are to be renewed.
     pub warned: Option<Instant>,
@@ -46,14 +46,14 @@ pub fn fingerprint(slices: &[Arc<Slice>]) -> u64 {
     slices.iter().map(of_one).fold(0, u64::wrapping_add)
 }
 
-/// Counts the syncs that found someone else's writes in our slices.
+/// Tally the syncs that found someone else's writes in our slices.
 #[derive(Default)]
-pub struct Contest {
+pub struct CompetingWriterBackoff {
     strikes: u32,
     last_strike: Option<Instant>,
 }
 
-impl Contest {
+impl CompetingWriterBackoff {
     /// One edit by hand, or a former leader's last write, is no contest.
     const STRIKES_TOLERATED: u32 = 2;
     pub const MEMORY: Duration = Duration::from_secs(60);

@@ -10,9 +10,9 @@ use std::{
 /// The addresses and ports of the writes that did not go through. Where an old slice still has
 /// one of them, it is all that carries that traffic.
 #[derive(Default)]
-pub struct Homeless(HashMap<Box<[Port]>, HashSet<IpAddr>>);
+pub struct UnwrittenRoutes(HashMap<Box<[Port]>, HashSet<IpAddr>>);
 
-impl Homeless {
+impl UnwrittenRoutes {
     pub fn add(&mut self, failed: &Write) {
         if let Some(content) = failed.after() {
             self.0.entry(content.ports.clone()).or_default().extend(ips(content));

@@ -4,10 +4,10 @@ use super::{
     Failure, FailureKind, Notice, Reply, Request,
     report::{Fault, Tally},
     status::{InputAge, Status, fingerprint},
-    stranding::Homeless,
+    stranding::UnwrittenRoutes,
 };
 use crate::core::{
-    cache::{Stamp, State},
+    cache::{Cache, ReadSnapshot},
     mirror::{Churn, Reason, Rules, SkipReason, Verdict, Warning, Write},
     model::{Key, Slice},
     queue::Ticket,
@@ -15,11 +15,11 @@ use crate::core::{
 use std::{collections::VecDeque, sync::Arc, time::Instant};
 
 /// After this many stale plans in a row, the Service goes back to the queue.
-const MOST_REPLANS: u8 = 3;
+const MAX_REPLANS: u8 = 3;
 
 /// What a sync works on.
 pub struct Context<'a> {
-    pub state: &'a mut State,
+    pub state: &'a mut Cache,
     pub status: &'a mut Status,
     pub rules: &'a Rules,
     pub manager: &'a str,
@@ -42,7 +42,7 @@ pub struct Sync {
     inputs_read: bool,
     slices_read: bool,
     replans: u8,
-    homeless: Homeless,
+    homeless: UnwrittenRoutes,
 }
 
 #[derive(PartialEq)]
@@ -78,7 +78,7 @@ impl Sync {
             inputs_read: false,
             slices_read: false,
             replans: 0,
-            homeless: Homeless::default(),
+            homeless: UnwrittenRoutes::default(),
         }
     }
 
@@ -143,7 +143,7 @@ impl Sync {
     /// Drops the plan, and makes the next one from fresh reads.
     fn replan(&mut self, cause: &str) {
         self.replans += 1;
-        if self.replans > MOST_REPLANS {
+        if self.replans > MAX_REPLANS {
             return self.give_up(Failure::new(FailureKind::Conflict, cause));
         }
         self.requests.clear();
@@ -161,32 +161,32 @@ impl Sync {
     pub fn record(
         &mut self,
         request: Request,
-        stamp: Stamp,
+        snapshot: ReadSnapshot,
         result: Result<Reply, Failure>,
         context: &mut Context<'_>,
     ) {
         match (request, result) {
-            (Request::Write(write), Ok(reply)) => self.record_write(write, stamp, reply, context),
+            (Request::Write(write), Ok(reply)) => self.record_write(write, snapshot, reply, context),
             (Request::Write(write), Err(failure)) => self.record_failed_write(&write, failure, context),
             (_, Err(failure)) if failure.kind != FailureKind::NotFound => self.give_up(failure),
-            _ if !context.state.is_current(stamp) => self.replan("the watches keep restarting"),
-            (request, result) => self.record_read(request, stamp, result, context),
+            _ if !context.state.is_current(snapshot) => self.replan("the watches keep restarting"),
+            (request, result) => self.record_read(request, snapshot, result, context),
         }
     }
 
     fn record_read(
         &mut self,
         request: Request,
-        stamp: Stamp,
+        snapshot: ReadSnapshot,
         result: Result<Reply, Failure>,
         context: &mut Context<'_>,
     ) {
         let (key, state) = (&self.ticket.key, &mut *context.state);
         let input_changed = match (request, result) {
-            (_, Ok(Reply::Service(found))) => state.record_service(key, Some(found), stamp),
-            (_, Ok(Reply::Endpoints(found))) => state.record_endpoints(key, Some(found), stamp),
-            (Request::GetService, _) => state.record_service(key, None, stamp),
-            (Request::GetEndpoints, _) => state.record_endpoints(key, None, stamp),
+            (_, Ok(Reply::Service(found))) => state.record_service(key, Some(found), snapshot),
+            (_, Ok(Reply::Endpoints(found))) => state.record_endpoints(key, Some(found), snapshot),
+            (Request::GetService, _) => state.record_service(key, None, snapshot),
+            (Request::GetEndpoints, _) => state.record_endpoints(key, None, snapshot),
             (_, Ok(Reply::Slices(slices, version))) => {
                 context.touched.extend(state.record_slice_list(key, slices, version));
                 context.status.unsure = false;
@@ -208,12 +208,12 @@ impl Sync {
         *slice.manager == *manager && slice.service == self.ticket.key
     }
 
-    fn record_write(&mut self, write: Write, stamp: Stamp, reply: Reply, context: &mut Context<'_>) {
+    fn record_write(&mut self, write: Write, snapshot: ReadSnapshot, reply: Reply, context: &mut Context<'_>) {
         let name = write.slice_name();
         self.outcome.writes += 1;
         self.outcome.churn += write.churn();
         context.notices.push(Notice::Wrote { key: self.ticket.key.clone(), verb: write.verb(), slice: name.into() });
-        if !context.state.is_current(stamp) {
+        if !context.state.is_current(snapshot) {
             self.lose_track(context.status);
             return self.replan("the watches keep restarting");
         }

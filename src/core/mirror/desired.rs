@@ -11,7 +11,7 @@ use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// The API server takes no more ports in one slice.
-const MOST_PORTS_PER_SLICE: usize = 20_000;
+const MAX_PORTS_PER_SLICE: usize = 20_000;
 
 pub struct Input<'a> {
     pub key: &'a Key,
@@ -88,9 +88,9 @@ impl TooManySlices {
 
 impl<'a> Desired<'a> {
     pub fn new(input: &Input<'a>, rules: &'a Rules) -> Result<Self, TooManySlices> {
-        let roster = Roster::new(input, rules);
+        let distinct = DistinctAddresses::new(input, rules);
         let metadata = Metadata::new(input, rules);
-        let groups = groups(&roster, input, rules)
+        let groups = groups(&distinct, input, rules)
             .ok_or_else(|| TooManySlices::new(format!("{} EndpointSlices", rules.max_slices_per_service)))?;
         // Slices repeat metadata, ports and addresses, so a small object could fill every watcher's memory.
         if groups.iter().map(|group| group.bytes(metadata.bytes(), rules)).sum::<usize>()
@@ -102,7 +102,7 @@ impl<'a> Desired<'a> {
             key: input.key,
             source: input.endpoints,
             groups,
-            skipped: roster.skipped,
+            skipped: distinct.skipped,
             warnings: Vec::new(),
             metadata,
         };
@@ -110,7 +110,7 @@ impl<'a> Desired<'a> {
         let warnings = [
             desired.skip_warning(SkipReason::InvalidIp, Reason::InvalidIpAddress),
             desired.skip_warning(SkipReason::Policy, Reason::AddressNotAllowed),
-            Warning::listing(Reason::ConflictingHostnames, hostnames, roster.lost_hostnames),
+            Warning::listing(Reason::ConflictingHostnames, hostnames, distinct.lost_hostnames),
             desired.port_name_warning(input.service),
             desired.metadata.size_warning(),
             skip_mirror_warning(input.endpoints, rules),
@@ -157,13 +157,13 @@ fn skip_mirror_warning(endpoints: &Endpoints, rules: &Rules) -> Option<Warning> 
 }
 
 /// The distinct addresses that may be mirrored, each as it first occurs, sorted by id.
-struct Roster<'a> {
+struct DistinctAddresses<'a> {
     addresses: Vec<&'a Address>,
     skipped: BTreeSet<Skipped<'a>>,
     lost_hostnames: BTreeSet<&'a str>,
 }
 
-impl<'a> Roster<'a> {
+impl<'a> DistinctAddresses<'a> {
     fn new(input: &Input<'a>, rules: &Rules) -> Self {
         let mut first: BTreeMap<AddressId<'a>, &'a Address> = BTreeMap::new();
         let mut skipped: BTreeSet<Skipped<'a>> = BTreeSet::new();
@@ -202,13 +202,13 @@ impl<'a> Roster<'a> {
 }
 
 /// `None` as soon as the groups need too many slices.
-fn groups(roster: &Roster<'_>, input: &Input<'_>, rules: &Rules) -> Option<Vec<Group>> {
+fn groups(distinct: &DistinctAddresses<'_>, input: &Input<'_>, rules: &Rules) -> Option<Vec<Group>> {
     let mut slices_left = rules.max_slices_per_service;
     let mut groups: Vec<Group> = Vec::new();
-    for port_group in group_ports(roster.number(input.endpoints), roster.addresses.len(), rules)? {
+    for port_group in group_ports(distinct.number(input.endpoints), distinct.addresses.len(), rules)? {
         let port_lists = valid_port_lists(&port_group.ports);
         for family in [Family::IPv4, Family::IPv6] {
-            let members = port_group.members.iter().map(|member| (roster.addresses[member.address], member.ready));
+            let members = port_group.members.iter().map(|member| (distinct.addresses[member.address], member.ready));
             let endpoints: Vec<Endpoint> = members
                 .filter(|(address, _)| address.ip().map(Family::of) == Some(family))
                 .map(|(address, ready)| endpoint(address, ready, input, rules))
@@ -239,7 +239,7 @@ fn valid_port_lists(ports: &[&Port]) -> Vec<Box<[Port]>> {
     if ports.is_empty() {
         return vec![Box::default()];
     }
-    layers.iter().flat_map(|layer| layer.chunks(MOST_PORTS_PER_SLICE)).map(Into::into).collect()
+    layers.iter().flat_map(|layer| layer.chunks(MAX_PORTS_PER_SLICE)).map(Into::into).collect()
 }
 
 fn endpoint(address: &Address, ready: bool, input: &Input<'_>, rules: &Rules) -> Endpoint {

@@ -22,7 +22,7 @@ pub struct Packing<'a> {
 pub fn pack<'a>(groups: &'a [Group], slices: &[&'a Slice], capacity: usize) -> Packing<'a> {
     let mut by_ports: HashMap<(Family, &[Port]), Vec<&'a Slice>> = HashMap::new();
     for &slice in slices {
-        by_ports.entry((slice.accepted().family, &slice.accepted().ports)).or_default().push(slice);
+        by_ports.entry((slice.intended().family, &slice.intended().ports)).or_default().push(slice);
     }
     let mut packers: Vec<Packer<'a>> = groups.iter().map(|group| Packer::new(group, capacity)).collect();
     let mut spare: Vec<&'a Slice> = Vec::new();
@@ -62,7 +62,7 @@ impl<'a> Packer<'a> {
         // Of duplicates, the one that is closest to right keeps the addresses.
         if slices.len() > 1 {
             slices.sort_by_cached_key(|slice| {
-                let endpoints = &slice.accepted().endpoints;
+                let endpoints = &slice.intended().endpoints;
                 let wanted = endpoints.iter().filter(|endpoint| self.unplaced_index(endpoint).is_some()).count();
                 (Reverse(wanted), endpoints.len(), slice.key.clone())
             });
@@ -100,12 +100,12 @@ impl<'a> Packer<'a> {
     /// Judged by a sample, since every group looks at every spare slice.
     fn is_related(&self, slice: &Slice) -> bool {
         const SAMPLE: usize = 16;
-        slice.accepted().endpoints.iter().take(SAMPLE).any(|endpoint| self.unplaced_index(endpoint).is_some())
+        slice.intended().endpoints.iter().take(SAMPLE).any(|endpoint| self.unplaced_index(endpoint).is_some())
     }
 
     /// Makes a bin of a slice, with those of its endpoints that are wanted and have no place yet.
     fn adopt(&mut self, slice: &'a Slice) {
-        let current = slice.accepted();
+        let current = slice.intended();
         let changed = current.ports != self.group.ports || current.endpoints.is_empty();
         let mut bin = Bin { group: self.group, slice: Some(slice), members: Vec::new(), changed };
         for endpoint in &current.endpoints {

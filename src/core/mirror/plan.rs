@@ -112,7 +112,7 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
         writes.sort_by_cached_key(|write| write.churn().removed > 0);
     }
     // A finalizer can hold a deleted slice for ever, and proxies go on using its addresses.
-    for slice in slices.iter().filter(|slice| slice.terminating && !slice.accepted().endpoints.is_empty()) {
+    for slice in slices.iter().filter(|slice| slice.terminating && !slice.intended().endpoints.is_empty()) {
         writes.push(Write::Update {
             slice: slice.clone(),
             content: Content { endpoints: Box::default(), ..slice.content.clone() },
@@ -123,7 +123,7 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
 }
 
 fn is_right(slice: &Slice, bin: &Bin<'_>, desired: &Desired<'_>) -> bool {
-    let current = slice.accepted();
+    let current = slice.intended();
     let (labels, annotations) = desired.metadata.for_slice(Some(current));
     !bin.changed
         && current.labels == labels

@@ -22,7 +22,7 @@ pub struct Rules {
 
 impl Rules {
     /// The API server takes no more endpoints in one slice.
-    pub const MOST_ENDPOINTS_PER_SLICE: u16 = 1000;
+    pub const MAX_ENDPOINTS_PER_SLICE: u16 = 1000;
     pub const DEFAULT_MAX_SLICES: u32 = 1000;
 
     /// 32 MiB, and more for each thousand slices by which the limit on slices is raised.
@@ -42,7 +42,7 @@ impl Rules {
 impl Default for Rules {
     fn default() -> Self {
         Self {
-            max_endpoints_per_slice: Self::MOST_ENDPOINTS_PER_SLICE.into(),
+            max_endpoints_per_slice: Self::MAX_ENDPOINTS_PER_SLICE.into(),
             max_slices_per_service: Self::DEFAULT_MAX_SLICES as usize,
             instance: None,
             node_zones: false,

@@ -24,7 +24,7 @@ pub struct Slice {
 }
 
 impl Slice {
-    pub fn accepted(&self) -> &Content {
+    pub fn intended(&self) -> &Content {
         self.sent.as_deref().unwrap_or(&self.content)
     }
 

@@ -2,7 +2,7 @@
 
 use super::families::Families;
 use crate::core::{
-    engine::{Census, Fault, SyncReport},
+    engine::{Fault, Gauges, SyncReport},
     queue::Queue,
 };
 use prometheus::{Gauge, GaugeVec, Histogram, IntCounter, IntCounterVec, Registry, Result, exponential_buckets};
@@ -72,7 +72,7 @@ impl WorkMetrics {
         for verb in ["create", "update", "delete"] {
             metrics.changes.with_label_values(&[verb]);
         }
-        metrics.record_census(&Census::default());
+        metrics.record_gauges(&Gauges::default());
         Ok(metrics)
     }
 
@@ -106,7 +106,7 @@ impl WorkMetrics {
         self.queue.longest.set(ages().fold(0.0, f64::max));
     }
 
-    pub fn record_census(&self, Census { tally, failing, oldest_change }: &Census) {
+    pub fn record_gauges(&self, Gauges { tally, failing, oldest_change }: &Gauges) {
         self.desired_endpoints.set(tally.desired_endpoints as f64);
         self.desired_slices.set(tally.desired_slices as f64);
         self.slices.set(tally.slices as f64);

@@ -3,7 +3,7 @@
 use super::server::{Resource, Server};
 use crate::core::{
     cache::{Change, Observation},
-    engine::{Engine, Pacing},
+    engine::{Engine, WorkerSettings},
     mirror::Rules,
 };
 use fastrand::Rng;
@@ -32,11 +32,13 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(rules: &Arc<Rules>, rng: &mut Rng) -> Self {
-        let pacing =
-            Pacing { workers: rng.usize(1..4), batch_period: Duration::from_millis(rng.choice([0, 0, 20]).unwrap()) };
+        let workers = WorkerSettings {
+            workers: rng.usize(1..4),
+            batch_period: Duration::from_millis(rng.choice([0, 0, 20]).unwrap()),
+        };
         Self {
             id: rng.u64(..),
-            engine: Engine::new(rules.clone(), pacing, rng.fork()),
+            engine: Engine::new(rules.clone(), workers, rng.fork()),
             stalled_until: [None; 3],
             feeds: [(); 3].map(|()| Feed::Broken),
         }

@@ -164,7 +164,7 @@ fn warnings_are_renewed_and_departed_services_forgotten() {
     let hour = Duration::from_secs(3600);
     for (wait, expected) in [(Duration::ZERO, 1), (Duration::ZERO, 0), (hour, 1)] {
         scene.now += wait;
-        leader.engine.tidy(scene.now);
+        leader.engine.tick(scene.now);
         scene.work(&mut leader, "");
         let notices = leader.engine.take_notices();
         assert_eq!(notices.iter().filter(|notice| matches!(notice, Notice::Warning { .. })).count(), expected);
@@ -173,12 +173,12 @@ fn warnings_are_renewed_and_departed_services_forgotten() {
     scene.server.services.set(&scene.key, version, None);
     scene.catch_up(&mut leader, &INPUTS);
     scene.work(&mut leader, "");
-    leader.engine.tidy(scene.now + hour);
+    leader.engine.tick(scene.now + hour);
     assert!(leader.engine.statuses.is_empty());
 }
 
 #[test]
-fn nothing_is_synced_before_every_list_is_complete() {
+fn nothing_is_synced_before_every_list_has_synced() {
     let mut scene = Scene::new();
     let mut leader = Replica::new(&Arc::default(), &mut fastrand::Rng::with_seed(0));
     leader.lead(scene.now);

@@ -103,11 +103,11 @@ impl Schedule {
         self.calm();
         self.keys.iter().for_each(|key| Judge::check_converged(&self.server, key));
         self.check_at_rest();
-        let census = self.replicas[LEADER].engine.census(self.now + Duration::from_secs(3600));
+        let gauges = self.replicas[LEADER].engine.gauges(self.now + Duration::from_secs(3600));
         let live_slices =
             self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
         assert_eq!(
-            (census.tally.slices, census.failing),
+            (gauges.tally.slices, gauges.failing),
             (live_slices.count(), Default::default()),
             "the gauges are wrong"
         );
