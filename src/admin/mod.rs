@@ -7,7 +7,11 @@ mod tls;
 pub use guard::Guard;
 pub use tls::{Tls, TlsFiles};
 
-use crate::{api::Caller, telemetry::Telemetry};
+use crate::{
+    api::{Caller, Client, Cluster, Reviewer},
+    config::settings::SecureServing,
+    telemetry::Telemetry,
+};
 use anyhow::{Context, Result};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -105,4 +109,27 @@ impl Site {
         // What goes wrong here is the caller's doing, and not worth a line.
         let _ = builder.serve_connection(TokioIo::new(stream), service).await;
     }
+}
+
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Binds the ports, so that one that is taken is an error at start.
+pub fn listeners(
+    secure: Option<SecureServing>,
+    plain: Option<SocketAddr>,
+    telemetry: &Arc<Telemetry>,
+) -> Result<Vec<Listener>> {
+    let mut listeners: Vec<Listener> = Vec::new();
+    if let Some(SecureServing { address, files, authentication, authorization, open_paths }) = secure {
+        let client = |config: &Cluster| -> Result<Client> {
+            Ok(Client::new(config, None, telemetry.metrics.rest.clone())?.with_timeout(REVIEW_TIMEOUT))
+        };
+        let reviewer = Reviewer { authentication: client(&authentication)?, authorization: client(&authorization)? };
+        let security = (Tls::new(files, address.ip())?, Guard::new(reviewer, open_paths));
+        listeners.push(Listener::bind(address, Some(security), telemetry.clone())?);
+    }
+    if let Some(address) = plain {
+        listeners.push(Listener::bind(address, None, telemetry.clone())?);
+    }
+    Ok(listeners)
 }

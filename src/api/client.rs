@@ -2,40 +2,36 @@
 //! It never retries: only the caller knows whether that is safe.
 
 use super::{
-    connection::{
-        connector::{self, Stack},
-        credentials::TokenFile,
-    },
+    Call, Cluster,
+    connection::{Connection, RenewalCause},
     failure,
 };
 use crate::{
-    core::{engine::Failure, queue::RateLimit},
-    telemetry::{lock, logs::Outage, metrics::RestMetrics},
+    core::{
+        engine::{Failure, FailureKind},
+        queue::RateLimit,
+    },
+    telemetry::{lock, metrics::RestMetrics},
 };
 use anyhow::Result;
 use bytes::Bytes;
 use http::{
     HeaderValue, Method, Request, Response, StatusCode,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT, WARNING},
+    header::{ACCEPT, USER_AGENT, WARNING},
 };
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use kube::{Config, client::Body};
-use serde::{Serialize, de::DeserializeOwned};
+use kube::client::Body;
+use serde::de::DeserializeOwned;
 use std::{
     sync::{Arc, Mutex, Once},
     time::{Duration, Instant},
 };
-use tokio::{
-    task::spawn_blocking,
-    time::{error::Elapsed, sleep, timeout},
-};
-use tower::ServiceExt;
+use tokio::time::{error::Elapsed, sleep, timeout};
 
 const AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 /// Longer than an admission webhook may take.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(35);
-const MIN_CONNECTION_LIFE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Throttle {
@@ -50,40 +46,19 @@ pub struct Client {
 }
 
 struct Shared {
-    config: Config,
     host: String,
-    link: Mutex<Link>,
+    connection: Connection,
     limit: Option<Mutex<RateLimit>>,
     metrics: RestMetrics,
-    renewals: Outage,
-}
-
-struct Link {
-    stack: Stack,
-    token: Option<TokenFile>,
-    made: Instant,
-}
-
-impl Link {
-    fn open(mut config: Config) -> Result<Self> {
-        let token = config.auth_info.token_file.take().map(|path| TokenFile::open(path.into())).transpose()?;
-        if token.is_some() {
-            config.auth_info.token = None;
-        }
-        Ok(Self { stack: connector::build(&config)?, token, made: Instant::now() })
-    }
 }
 
 impl Client {
-    pub fn new(config: &Config, throttle: Option<Throttle>, metrics: RestMetrics) -> Result<Self> {
-        let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
+    pub fn new(cluster: &Cluster, throttle: Option<Throttle>, metrics: RestMetrics) -> Result<Self> {
         let shared = Shared {
-            config: config.clone(),
-            host: authority.rsplit('@').next().unwrap_or_default().into(),
-            link: Mutex::new(Link::open(config.clone())?),
+            host: cluster.host().into(),
+            connection: Connection::new(cluster)?,
             limit: throttle.map(|Throttle { interval, burst }| Mutex::new(RateLimit::new(interval, burst))),
             metrics,
-            renewals: Outage::new("credentials"),
         };
         Ok(Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT })
     }
@@ -96,28 +71,25 @@ impl Client {
         &self.shared.host
     }
 
-    pub fn request(method: Method, path: &str, body: Option<&impl Serialize>) -> Request<Body> {
-        let json = body.and_then(|body| serde_json::to_vec(body).ok());
-        let mut request = Request::new(json.map_or_else(Body::empty, Body::from));
-        *request.method_mut() = method;
-        // Paths are percent-encoded where they are built, so only an absurd length fails here.
-        *request.uri_mut() = path.parse().unwrap_or_default();
-        request
+    /// Sends, and parses the JSON of a successful reply.
+    pub async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Failure> {
+        let action = call.action.clone();
+        serde_json::from_slice(&self.send(call).await?).map_err(|error| failure::garbled(&action, error))
     }
 
-    pub fn get_request(path: &str) -> Request<Body> {
-        Self::request(Method::GET, path, None::<&()>)
+    /// Waits for the rate limit, sends, and returns the whole body of a successful reply.
+    pub async fn send(&self, call: Call) -> Result<Bytes, Failure> {
+        self.send_if(call, || Ok(())).await
     }
 
-    /// Waits for the rate limit, sends, and parses the reply. `action` reads like `list services`.
-    pub async fn call<T: DeserializeOwned>(&self, action: &str, request: Request<Body>) -> Result<T, Failure> {
-        let body = self.send_in_turn(action, request).await?;
-        serde_json::from_slice(&body).map_err(|error| failure::garbled(action, error))
-    }
-
-    pub async fn send_in_turn(&self, action: &str, request: Request<Body>) -> Result<Bytes, Failure> {
+    /// Like `send`, but `permit` is asked right before the request leaves.
+    pub async fn send_if(&self, call: Call, permit: impl Fn() -> Result<(), Failure>) -> Result<Bytes, Failure> {
+        let Call { action, request } = call;
+        let request =
+            request.map_err(|error| Failure::new(FailureKind::Refused, format!("cannot {action}: {error}")))?;
         self.wait_for_turn(request.method()).await;
-        self.send(action, request).await
+        permit()?;
+        self.send_now(&action, request.map(Body::from)).await
     }
 
     pub async fn wait_for_turn(&self, method: &Method) {
@@ -129,7 +101,7 @@ impl Client {
     }
 
     /// Sends at once, and returns the whole body of a successful reply.
-    pub async fn send(&self, action: &str, request: Request<Body>) -> Result<Bytes, Failure> {
+    pub async fn send_now(&self, action: &str, request: Request<Body>) -> Result<Bytes, Failure> {
         let (method, started) = (request.method().clone(), Instant::now());
         let exchange = async { self.read_body(action, self.exchange(action, request).await?.into_body()).await };
         let result = self.within_deadline(action, &method, timeout(self.timeout, exchange).await).await;
@@ -152,15 +124,16 @@ impl Client {
             return answer;
         }
         self.shared.metrics.record_code(self.host(), method, None);
-        self.reconnect().await;
+        self.shared.connection.renew(RenewalCause::Timeout, self.timeout).await;
         let cause = std::io::Error::other(format!("no answer within {:?}", self.timeout));
         Err(failure::unanswered(action, self.host(), &cause))
     }
 
     async fn exchange(&self, action: &str, mut request: Request<Body>) -> Result<Response<Incoming>, Failure> {
         let method = request.method().clone();
-        let stack = self.prepare(&mut request);
-        let result = stack.oneshot(request).await;
+        request.headers_mut().insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        let result = self.shared.connection.send(request).await;
         let code = result.as_ref().ok().map(Response::status);
         self.shared.metrics.record_code(self.host(), &method, code);
         tracing::trace!(action, code = code.map(|code| code.as_u16()), "request");
@@ -172,47 +145,14 @@ impl Client {
         let (head, body) = response.into_parts();
         let body = self.read_body(action, body).await?;
         if head.status == StatusCode::UNAUTHORIZED {
-            self.reconnect().await;
+            self.shared.connection.renew(RenewalCause::Unauthorized, self.timeout).await;
         }
         Err(failure::from_response(action, head.status, &head.headers, &body))
-    }
-
-    fn prepare(&self, request: &mut Request<Body>) -> Stack {
-        let json = HeaderValue::from_static("application/json");
-        let has_body = request.method() != Method::GET;
-        let headers = request.headers_mut();
-        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
-        headers.extend(has_body.then(|| (CONTENT_TYPE, json.clone())));
-        headers.entry(ACCEPT).or_insert(json);
-        let mut link = lock(&self.shared.link);
-        headers.extend(link.token.as_mut().map(|token| (AUTHORIZATION, token.header())));
-        link.stack.clone()
     }
 
     async fn read_body(&self, action: &str, body: Incoming) -> Result<Bytes, Failure> {
         let collected = body.collect().await.map_err(|error| failure::unanswered(action, self.host(), &error))?;
         Ok(collected.to_bytes())
-    }
-
-    /// Later requests get a new connection and freshly read credentials.
-    async fn reconnect(&self) {
-        {
-            let mut link = lock(&self.shared.link);
-            if link.made.elapsed() < MIN_CONNECTION_LIFE {
-                return;
-            }
-            link.made = Instant::now();
-        }
-        let config = self.shared.config.clone();
-        let cause = match timeout(self.timeout, spawn_blocking(|| Link::open(config))).await {
-            Ok(Ok(Ok(link))) => {
-                *lock(&self.shared.link) = link;
-                return self.shared.renewals.end();
-            }
-            Ok(Ok(Err(error))) => format!("{error:#}"),
-            _ => "reading them takes too long".into(),
-        };
-        self.shared.renewals.report(&format!("cannot renew the credentials: {cause}"));
     }
 }
 

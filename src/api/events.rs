@@ -10,7 +10,6 @@ use crate::{
     },
     telemetry::logs::Outage,
 };
-use http::Method;
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
@@ -93,9 +92,8 @@ pub async fn send_events(client: Client, mut pending: mpsc::Receiver<PendingEven
     let outage = Outage::new(EVENTS.plural);
     while let Some(event) = pending.recv().await {
         tokio::time::sleep(limit.reserve(Instant::now())).await;
-        let path = EVENTS.collection_path(Some(event.key.namespace()));
-        let request = Client::request(Method::POST, &path, Some(&event.into_object()));
-        match client.send("create events", request).await {
+        let key = event.key.clone();
+        match client.send(EVENTS.create(key.namespace(), &event.into_object())).await {
             Ok(_) => outage.end(),
             Err(failure) if failure.kind == FailureKind::NamespaceTerminating => {}
             Err(failure) => {

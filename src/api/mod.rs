@@ -1,5 +1,6 @@
 //! All traffic with the API server.
 
+mod call;
 mod client;
 mod connection;
 mod events;
@@ -9,10 +10,11 @@ mod review;
 mod slices;
 pub mod watch;
 
+pub use call::{Call, Resource};
 pub use client::{Client, Throttle};
-pub use connection::kubeconfig;
+pub use connection::{Cluster, Encoding, kubeconfig};
 pub use events::{EventSink, send_events};
-pub use resource::{Resource, Scope, Watched, get, list_all};
+pub use resource::{Scope, Watched, get, list_all};
 pub use review::{Caller, Reviewer};
-pub use slices::{SliceApi, service_selector};
+pub use slices::{SliceApi, preconditions, service_selector};
 pub use watch::{Informer, ListProgress};

@@ -2,7 +2,6 @@
 
 use super::{Client, Resource};
 use crate::core::engine::Failure;
-use http::Method;
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec},
     authorization::v1::{NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
@@ -32,8 +31,7 @@ impl Reviewer {
             spec: TokenReviewSpec { token: Some(token.into()), audiences: None },
             ..TokenReview::default()
         };
-        let request = Client::request(Method::POST, &TOKEN_REVIEWS.collection_path(None), Some(&review));
-        let reply: Result<TokenReview, Failure> = self.authentication.call("create tokenreviews", request).await;
+        let reply: Result<TokenReview, Failure> = self.authentication.call(TOKEN_REVIEWS.create("", &review)).await;
         // An error may quote the request, perhaps cut short.
         let reply = reply.map_err(|mut failure| {
             let quoted = failure.message.find(&token[..token.floor_char_boundary(16)]);
@@ -60,8 +58,7 @@ impl Reviewer {
             resource_attributes: None,
         };
         let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-        let request = Client::request(Method::POST, &ACCESS_REVIEWS.collection_path(None), Some(&review));
-        let reply: SubjectAccessReview = self.authorization.call("create subjectaccessreviews", request).await?;
+        let reply: SubjectAccessReview = self.authorization.call(ACCESS_REVIEWS.create("", &review)).await?;
         Ok(reply.status.is_some_and(|status| status.allowed))
     }
 }

@@ -1,18 +1,19 @@
 //! Carries out the engine's requests.
 
 use super::{
-    Client, Scope, Watched, list_all,
+    Call, Client, Scope, Watched, list_all,
     resource::{decode_reply, get_existing},
 };
 use crate::{
     core::{
         engine::{Failure, FailureKind, Reply, Request},
         mirror::Write,
-        model::{Key, Manifest, Revision, Slice, well_known},
+        model::{Deferred, Endpoints, Key, Manifest, Slice, well_known},
     },
     election::WriteFence,
 };
-use http::Method;
+use bytes::Bytes;
+use kube::core::params::Preconditions;
 use serde_json::json;
 
 pub struct SliceApi {
@@ -27,13 +28,20 @@ impl SliceApi {
             Request::GetService => get_existing(&self.client, key).await.map(Reply::Service),
             Request::GetEndpoints => get_existing(&self.client, key).await.map(Reply::Endpoints),
             Request::GetSlice(name) => Ok(Reply::Slice(get_existing(&self.client, &key.sibling(name)).await?.body)),
-            Request::ListSlices => self.list(key).await,
+            Request::ListSlices => self.list(key, "=").await,
+            Request::ListOtherSlices => self.list(key, "!=").await,
+            Request::LabelEndpoints { instance, version } => {
+                let labels = json!({well_known::INSTANCE: instance, well_known::SKIP_MIRROR: "true"});
+                let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
+                self.send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch)).await.map(|_| Reply::Done)
+            }
             Request::Write(write) => self.write(key, write).await,
         }
     }
 
-    async fn list(&self, key: &Key) -> Result<Reply, Failure> {
-        let mut labels = format!("{}={}", well_known::MANAGED_BY, self.manager);
+    /// `operator` relates the managed-by label to ours.
+    async fn list(&self, key: &Key, operator: &str) -> Result<Reply, Failure> {
+        let mut labels = format!("{}{operator}{}", well_known::MANAGED_BY, self.manager);
         // Slices without the label are filed under the empty name, which no selector matches.
         if !key.name().is_empty() {
             labels = format!("{labels},{}", service_selector(key));
@@ -44,32 +52,27 @@ impl SliceApi {
         Ok(Reply::Slices(slices, version))
     }
 
+    async fn send_as_leader(&self, call: Call) -> Result<Bytes, Failure> {
+        let action = call.action.clone();
+        let lapsed =
+            || Failure::new(FailureKind::NotLeader, format!("may not {action}: the Lease was not renewed in time"));
+        self.client.send_if(call, || self.fence.is_open().then_some(()).ok_or_else(lapsed)).await
+    }
+
     async fn write(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {
-        let request = match write {
+        let call = match write {
             Write::Create { name, content } => {
-                let path = Slice::RESOURCE.collection_path(Some(key.namespace()));
-                Client::request(Method::POST, &path, Some(&Manifest::new(key, name, &self.manager, content)))
+                Slice::RESOURCE.create(key.namespace(), &Manifest::new(key, name, &self.manager, content))
             }
             Write::Update { slice, content } => {
-                let manifest = Manifest::replacing(slice, content);
-                Client::request(Method::PUT, &Slice::RESOURCE.object_path(&slice.key), Some(&manifest))
+                Slice::RESOURCE.update(&slice.key, &Manifest::replacing(slice, content))
             }
-            Write::Delete { slice } => {
-                let options = json!({ "preconditions": Revision::of(slice) });
-                Client::request(Method::DELETE, &Slice::RESOURCE.object_path(&slice.key), Some(&options))
-            }
+            Write::Delete { slice } => Slice::RESOURCE.delete(&slice.key, preconditions(slice)),
         };
-        let action = format!("{} endpointslices", write.verb());
-        self.client.wait_for_turn(request.method()).await;
-        if !self.fence.is_open() {
-            return Err(Failure::new(
-                FailureKind::Throttled,
-                format!("may not {action}: the Lease was not renewed in time"),
-            ));
-        }
-        let body = self.client.send(&action, request).await?;
+        let action = call.action.clone();
+        let body = self.send_as_leader(call).await?;
         match write {
-            Write::Delete { .. } => Ok(Reply::Deleted),
+            Write::Delete { .. } => Ok(Reply::Done),
             _ => Ok(Reply::Slice(decode_reply(&action, &body)?.body)),
         }
     }
@@ -77,4 +80,9 @@ impl SliceApi {
 
 pub fn service_selector(key: &Key) -> String {
     format!("{}={}", well_known::SERVICE_NAME, key.name())
+}
+
+/// Makes a delete apply to exactly this revision of the slice.
+pub fn preconditions(slice: &Slice) -> Preconditions {
+    Preconditions { uid: Some(slice.uid.to_string()), resource_version: Some(slice.version.0.to_string()) }
 }

@@ -1,86 +1,85 @@
-//! The command line: flags, the config file, and one module a subcommand.
+//! The program's entry, and its subcommands.
 
-mod changes;
-mod diff;
-mod explain;
+mod inspect;
+mod manifests;
 mod output;
-mod render;
-mod snapshot;
 
 use crate::{
-    config::{
-        self,
-        options::{CONTROLLER_HEADINGS, Options},
-    },
+    config::{command_line, options::Options},
     telemetry::logs,
 };
 use anyhow::Result;
-use clap::{Arg, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
-use std::process::ExitCode;
+use clap::{Command, FromArgMatches, Subcommand};
+use std::{
+    io::{IsTerminal, stderr},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 /// Also clap's code for a bad flag, and every subcommand's for any error.
 const BAD_INPUT: u8 = 2;
-
-/// Mirrors the Endpoints of Services without a selector into EndpointSlices.
-/// With no subcommand, it runs the controller.
-#[derive(Parser)]
-#[command(version, args_override_self = true, max_term_width = 110)]
-struct Cli {
-    #[command(subcommand)]
-    action: Option<Action>,
-    #[command(flatten)]
-    options: Options,
-}
+const NAME: &str = env!("CARGO_PKG_NAME");
 
 #[derive(Subcommand)]
 enum Action {
-    /// Say whether a Service is mirrored, and why its traffic may not arrive
-    Explain(explain::Arguments),
-    /// Show what the controller would write now; exit 0 for nothing, 1 for differences, 2 for an error
-    Diff(diff::Arguments),
-    /// Print the slices for the Endpoints in manifests, without a cluster
-    Render(render::Arguments),
+    /// Run the controller
+    Run,
+    #[command(flatten)]
+    Inspect(inspect::Action),
+    #[command(flatten)]
+    Manifests(manifests::Action),
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
+    /// Print the version
+    Version,
 }
 
 /// Runs the program with the process's arguments.
 pub fn run() -> ExitCode {
     exit_on_panic();
-    let fail = |error: anyhow::Error, code: u8| -> ExitCode {
+    try_run().unwrap_or_else(|error| {
         output::note(&format!("error: {error:#}"));
-        ExitCode::from(code)
-    };
-    let Cli { action, options } = match parse() {
-        Ok(cli) => cli,
-        Err(error) => return fail(error, BAD_INPUT),
-    };
-    let runtime = match crate::run::runtime() {
-        Ok(runtime) => runtime,
-        Err(error) => return fail(error.into(), BAD_INPUT),
-    };
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+fn try_run() -> Result<ExitCode> {
+    let (options, matches) = command_line::parse(command())?;
+    let action = matches.subcommand().map(|_| Action::from_arg_matches(&matches)).transpose()?;
+    let runtime = crate::run::runtime()?;
     let result = runtime.block_on(dispatch(action, &options));
     // A name lookup or credential plugin that hangs must not keep the process alive.
     runtime.shutdown_background();
-    result.unwrap_or_else(|error| fail(error, BAD_INPUT))
+    result
 }
 
 async fn dispatch(action: Option<Action>, options: &Options) -> Result<ExitCode> {
+    let print = |text: &str| output::print(text).map(|()| ExitCode::SUCCESS);
     match action {
-        None => run_controller(options).await,
-        Some(Action::Explain(arguments)) => explain::run(arguments, options).await,
-        Some(Action::Diff(arguments)) => diff::run(arguments, options).await,
-        Some(Action::Render(arguments)) => render::run(&arguments, options),
+        None if is_kubectl_plugin() => print(&command().render_help().to_string()),
+        None => run_controller(options, stderr().is_terminal()).await,
+        Some(Action::Run) => run_controller(options, false).await,
+        Some(Action::Inspect(action)) => action.run(options).await,
+        Some(Action::Manifests(action)) => action.run(options),
         Some(Action::Completions { shell }) => {
             let mut script: Vec<u8> = Vec::new();
-            clap_complete::generate(shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);
-            output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+            clap_complete::generate(shell, &mut command(), NAME, &mut script);
+            print(&String::from_utf8_lossy(&script))
         }
+        Some(Action::Version) => print(&command().render_version()),
     }
 }
 
-async fn run_controller(options: &Options) -> Result<ExitCode> {
+/// `announce` is for someone at a terminal who may only have forgotten the subcommand.
+async fn run_controller(options: &Options, announce: bool) -> Result<ExitCode> {
     let settings = options.settings().await?;
+    if announce {
+        output::note(&format!(
+            "No subcommand was given, so this starts the controller. It will write EndpointSlices to the cluster at \
+             {} with your credentials. Ctrl-C stops it, and `{NAME} run` starts it without this notice.",
+            settings.cluster.host()
+        ));
+    }
     logs::init(options.logging.logging_format, options.logging.v);
     Ok(crate::run::run(settings).await.map_or_else(
         |error| {
@@ -91,25 +90,20 @@ async fn run_controller(options: &Options) -> Result<ExitCode> {
     ))
 }
 
-fn parse() -> Result<Cli> {
-    let given = command().get_matches();
-    let cli = Cli::from_arg_matches(&given)?;
-    let Some(path) = &cli.options.config else { return Ok(cli) };
-    let file = config::file::read(path, &command())?;
-    let mut cli = Cli::from_arg_matches(&file.apply_as_defaults(command(), &given).get_matches())?;
-    cli.options.namespace_policies = file.namespace_policies;
-    Ok(cli)
+fn is_kubectl_plugin() -> bool {
+    let program: PathBuf = std::env::args_os().next().unwrap_or_default().into();
+    program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"kubectl-"))
 }
 
-/// Subcommands take every option, so that the controller's arguments can be pasted, but their
-/// help leaves out those that mean nothing to them.
 fn command() -> Command {
-    let command = Cli::command().mut_args(|argument| argument.global(true));
-    let is_controllers =
-        |argument: &&Arg| argument.get_help_heading().is_some_and(|name| CONTROLLER_HEADINGS.contains(&name));
-    let hidden: Vec<Arg> =
-        command.get_arguments().filter(is_controllers).map(|argument| argument.clone().hide(true)).collect();
-    command.mut_subcommands(|subcommand| subcommand.args(&hidden))
+    let about = "Mirrors the Endpoints of Services without a selector into EndpointSlices";
+    let program = Command::new(NAME).version(env!("CARGO_PKG_VERSION")).max_term_width(110);
+    let command = command_line::with_options(Action::augment_subcommands(program));
+    if is_kubectl_plugin() {
+        command.about(about).bin_name("kubectl endpointslice-mirror")
+    } else {
+        command.about(format!("{about}. With no subcommand, it runs the controller"))
+    }
 }
 
 /// By default a panic ends only its task, which would leave a live process that does nothing.
@@ -133,7 +127,7 @@ mod tests {
     #[test]
     fn every_flag_is_documented() {
         let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md")).unwrap();
-        for flag in command().get_arguments().filter_map(Arg::get_long) {
+        for flag in command().get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(clap::Arg::get_long) {
             assert!(manual.contains(&format!("`--{flag}`")), "docs/flags.md lacks --{flag}");
         }
     }

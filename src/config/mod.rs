@@ -1,7 +1,9 @@
-//! Flags and the config file, into one [`Settings`](crate::run::Settings).
+//! Flags and the config file, into one [`Settings`](settings::Settings).
 
-pub mod file;
+pub mod command_line;
+mod file;
 pub mod options;
-mod settings;
+pub mod rules;
+pub mod settings;
 pub mod syntax;
 pub mod values;

@@ -1,14 +1,12 @@
 //! Every option. Those that kube-controller-manager has are spelled as it spells them.
 
-use super::values::{self, GoBool};
-use crate::{
-    core::mirror::{Ranges, Rules, ZoneRange},
-    telemetry::logs,
+use super::{
+    rules::RuleOptions,
+    values::{self, GoBool},
 };
+use crate::{api::Encoding, telemetry::logs};
 use clap::{Args, value_parser};
-use ipnet::IpNet;
 use std::{
-    collections::BTreeMap,
     net::{IpAddr, SocketAddr},
     path::PathBuf,
     time::Duration,
@@ -27,10 +25,8 @@ pub struct Options {
     pub config: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Cluster")]
     pub cluster: ClusterOptions,
-    #[command(flatten, next_help_heading = "Mirroring")]
-    pub mirroring: MirroringOptions,
-    #[command(flatten, next_help_heading = "Additions to slices")]
-    pub additions: AdditionOptions,
+    #[command(flatten)]
+    pub rules: RuleOptions,
     #[command(flatten, next_help_heading = WORKERS)]
     pub workers: WorkerOptions,
     #[command(flatten, next_help_heading = ELECTION)]
@@ -39,9 +35,9 @@ pub struct Options {
     pub serving: ServingOptions,
     #[command(flatten, next_help_heading = LOGGING)]
     pub logging: LoggingOptions,
-    /// Only the config file can set these.
+    /// The long names of the `rules` that the command line sets.
     #[arg(skip)]
-    pub namespace_policies: BTreeMap<String, Ranges>,
+    pub given_rules: Vec<String>,
 }
 
 #[derive(Args)]
@@ -64,57 +60,9 @@ pub struct ClusterOptions {
     /// Requests that may be sent at once under --kube-api-qps
     #[arg(long, value_name = "N", default_value_t = 30)]
     pub kube_api_burst: u32,
-}
-
-#[derive(Args)]
-pub struct MirroringOptions {
-    /// The most endpoints in one slice, 1 to 1000. More go into further slices
-    #[arg(long, value_name = "N", default_value_t = Rules::MAX_ENDPOINTS_PER_SLICE)]
-    #[arg(value_parser = value_parser!(u16).range(1..=i64::from(Rules::MAX_ENDPOINTS_PER_SLICE)))]
-    pub mirroring_max_endpoints_per_subset: u16,
-    /// A Service that would need more slices keeps those it has, and gets a Warning
-    #[arg(long, value_name = "N", default_value_t = Rules::DEFAULT_MAX_SLICES, value_parser = value_parser!(u32).range(1..))]
-    pub max_slices_per_service: u32,
-    /// Mirror only Endpoints labelled endpointslice-mirror/instance=NAME, into slices of this instance's own
-    #[arg(long, value_name = "NAME", value_parser = values::instance)]
-    pub instance: Option<String>,
-    /// Mirror only addresses in these ranges (repeatable)
-    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::cidr)]
-    pub allow_cidr: Vec<IpNet>,
-    /// Never mirror addresses in these ranges (repeatable; wins over --allow-cidr)
-    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::cidr)]
-    pub deny_cidr: Vec<IpNet>,
-    /// Labels of the Endpoints to leave off slices
-    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
-    pub exclude_labels: Vec<String>,
-    /// Annotations of the Endpoints to leave off slices
-    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
-    pub exclude_annotations: Vec<String>,
-    /// Leave alone the labels and annotations that others put on slices
-    #[arg(long, go_bool = false)]
-    pub keep_foreign_metadata: bool,
-}
-
-#[derive(Args)]
-pub struct AdditionOptions {
-    /// Give addresses the zone of their Node, and hints from the Service's trafficDistribution
-    #[arg(long, go_bool = false)]
-    pub topology: bool,
-    /// The zone of addresses that get none from a Node (repeatable; the longest prefix wins)
-    #[arg(long, value_name = "CIDR=ZONE", value_delimiter = ',', value_parser = values::zone_range)]
-    pub zone_cidr: Vec<ZoneRange>,
-    /// Set the conditions serving and terminating as well as ready
-    #[arg(long, go_bool = false)]
-    pub full_conditions: bool,
-    /// Add the headless and service-proxy-name labels that proxies filter on
-    #[arg(long, go_bool = false)]
-    pub proxy_labels: bool,
-    /// Labels for every slice
-    #[arg(long, value_name = "KEY=VALUE,...", value_delimiter = ',')]
-    pub additional_labels: Vec<String>,
-    /// Annotations for every slice
-    #[arg(long, value_name = "KEY=VALUE,...", value_delimiter = ',')]
-    pub additional_annotations: Vec<String>,
+    /// The encoding to ask of the API server [default: the cheaper one for each request]
+    #[arg(long, value_name = "TYPE")]
+    pub kube_api_content_type: Option<Encoding>,
 }
 
 #[derive(Args)]
@@ -122,9 +70,18 @@ pub struct WorkerOptions {
     /// Services that are synced at once, 1 to 50
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = value_parser!(u8).range(1..=50))]
     pub mirroring_concurrent_service_endpoint_syncs: u8,
-    /// How long a change waits for others, to be written with them
+    /// How long the reaction to someone else's change of a slice waits
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = values::duration)]
     pub mirroring_endpointslice_updates_batch_period: Duration,
+    /// How long a change of a Service or its Endpoints waits for others, to be written with them
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = values::duration)]
+    pub coalesce_period: Duration,
+    /// Do not start if the address policy would take the last address from more than this share of the Services
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(0..=100))]
+    pub max_emptied_percent: Option<u8>,
+    /// The DNS server for declared names [default: the system's]
+    #[arg(long, value_name = "IP:PORT")]
+    pub dns_server: Option<SocketAddr>,
 }
 
 #[derive(Args)]

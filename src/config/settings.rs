@@ -1,22 +1,40 @@
 //! From options to what the controller and the subcommands run with, checking what spans several options.
 
-use super::{options::Options, syntax::PairKind};
+use super::options::Options;
 use crate::{
     admin::TlsFiles,
-    api::{Client, Throttle, kubeconfig},
-    core::{
-        engine::WorkerSettings,
-        mirror::{ANNOTATIONS_LIMIT, AddressPolicy, Ranges, Rules},
-        model::{Key, Pairs},
-    },
+    api::{Client, Cluster, Throttle, kubeconfig},
+    core::{engine::WorkerSettings, mirror::Rules, model::Key},
     election::Timing,
-    run::{SecureServing, Settings},
     telemetry::metrics::RestMetrics,
 };
 use anyhow::{Context, Result, bail, ensure};
-use kube::Config;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
-use wildmatch::WildMatch;
+
+/// All that the controller runs with.
+pub struct Settings {
+    pub cluster: Cluster,
+    pub throttle: Option<Throttle>,
+    pub rules: Rules,
+    pub namespace: Option<String>,
+    pub workers: WorkerSettings,
+    pub max_emptied_percent: Option<u8>,
+    pub dns_server: Option<SocketAddr>,
+    pub lease: Key,
+    pub published_options: String,
+    /// `None` without leader election.
+    pub election: Option<Timing>,
+    pub secure_serving: Option<SecureServing>,
+    pub plain_address: Option<SocketAddr>,
+}
+
+pub struct SecureServing {
+    pub address: SocketAddr,
+    pub files: TlsFiles,
+    pub authentication: Cluster,
+    pub authorization: Cluster,
+    pub open_paths: Vec<String>,
+}
 
 /// As with kube-controller-manager, an empty path is none.
 fn path(option: &Option<String>) -> Option<PathBuf> {
@@ -25,65 +43,19 @@ fn path(option: &Option<String>) -> Option<PathBuf> {
 
 impl Options {
     pub fn rules(&self) -> Result<Rules> {
-        let (mirroring, additions) = (&self.mirroring, &self.additions);
-        let globs = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern.trim())).collect();
-        let pairs = |pairs: &[String]| -> Pairs { pairs.iter().filter_map(|pair| pair.split_once('=')).collect() };
-        let problems = self.rule_problems();
-        ensure!(problems.is_empty(), "{}", problems.join("\n       "));
-        Ok(Rules {
-            max_endpoints_per_slice: mirroring.mirroring_max_endpoints_per_subset.into(),
-            max_slices_per_service: mirroring.max_slices_per_service as usize,
-            instance: mirroring.instance.clone(),
-            node_zones: additions.topology,
-            zone_ranges: additions.zone_cidr.clone(),
-            full_conditions: additions.full_conditions,
-            proxy_labels: additions.proxy_labels,
-            exclude_labels: globs(&mirroring.exclude_labels),
-            exclude_annotations: globs(&mirroring.exclude_annotations),
-            additional_labels: pairs(&additions.additional_labels),
-            additional_annotations: pairs(&additions.additional_annotations),
-            keep_foreign_metadata: mirroring.keep_foreign_metadata,
-            address_policy: AddressPolicy {
-                everywhere: Ranges { allow: mirroring.allow_cidr.clone(), deny: mirroring.deny_cidr.clone() },
-                by_namespace: self.namespace_policies.clone(),
-            },
-        })
+        self.rules.to_rules()
     }
 
-    fn rule_problems(&self) -> Vec<String> {
-        let additions = &self.additions;
-        let mut problems: Vec<String> = Vec::new();
-        for (kind, pairs) in
-            PairKind::ALL.into_iter().zip([&additions.additional_labels, &additions.additional_annotations])
-        {
-            let found = pairs.iter().filter(|pair| !pair.is_empty()).flat_map(|pair| kind.problems(pair));
-            problems.extend(found.map(|problem| format!("--{}: {problem}", kind.flag())));
-        }
-        if additions.additional_annotations.iter().map(|pair| pair.len().saturating_sub(1)).sum::<usize>()
-            > ANNOTATIONS_LIMIT
-        {
-            problems.push("--additional-annotations: together they must be at most 256 KiB".into());
-        }
-        for (index, entry) in additions.zone_cidr.iter().enumerate() {
-            if additions.zone_cidr[..index]
-                .iter()
-                .any(|earlier| earlier.range == entry.range && earlier.zone != entry.zone)
-            {
-                problems.push(format!("--zone-cidr: {} is given two zones", entry.range));
-            }
-        }
-        problems
-    }
-
-    pub async fn cluster_config(&self) -> Result<Config> {
+    pub async fn cluster_config(&self) -> Result<Cluster> {
         let cluster = &self.cluster;
-        kubeconfig::load(path(&cluster.kubeconfig).as_deref(), cluster.context.as_deref(), cluster.master.as_ref())
-            .await
+        let (file, context) = (path(&cluster.kubeconfig), cluster.context.as_deref());
+        let loaded = kubeconfig::load(file.as_deref(), context, cluster.master.as_ref()).await?;
+        Ok(Cluster { encoding: cluster.kube_api_content_type, ..loaded })
     }
 
     /// For a subcommand, which serves no metrics.
-    pub fn client(&self, config: &Config) -> Result<Client> {
-        Client::new(config, self.throttle(), RestMetrics::new(&prometheus::Registry::new())?)
+    pub fn client(&self, cluster: &Cluster) -> Result<Client> {
+        Client::new(cluster, self.throttle(), RestMetrics::new(&prometheus::Registry::new())?)
     }
 
     fn throttle(&self) -> Option<Throttle> {
@@ -104,20 +76,25 @@ impl Options {
             workers: WorkerSettings {
                 workers: self.workers.mirroring_concurrent_service_endpoint_syncs.into(),
                 batch_period: self.workers.mirroring_endpointslice_updates_batch_period,
+                coalesce_period: self.workers.coalesce_period,
             },
+            max_emptied_percent: self.workers.max_emptied_percent,
+            dns_server: self.workers.dns_server,
             lease: self.lease(),
+            published_options: self.rules.published(),
             election,
         })
     }
 
     /// Controllers that mirror different objects must not share a Lease, or only one of them would run.
-    fn lease(&self) -> Key {
+    pub fn lease(&self) -> Key {
         let election = &self.election;
         let namespace = election.leader_elect_resource_namespace.clone().or_else(|| self.cluster.namespace.clone());
-        let name = election.leader_elect_resource_name.clone().unwrap_or_else(|| match &self.mirroring.instance {
-            Some(instance) => format!("endpointslice-mirror-{instance}"),
-            None => "endpointslice-mirror".into(),
-        });
+        let name =
+            election.leader_elect_resource_name.clone().unwrap_or_else(|| match &self.rules.mirroring.instance {
+                Some(instance) => format!("endpointslice-mirror-{instance}"),
+                None => "endpointslice-mirror".into(),
+            });
         Key::new(namespace.or_else(kubeconfig::pod_namespace).as_deref().unwrap_or("kube-system"), &name)
     }
 
@@ -155,7 +132,7 @@ impl Options {
         Ok(TlsFiles { cert_and_key, cert_dir: path(&serving.cert_dir), client_ca: path(&serving.client_ca_file) })
     }
 
-    async fn secure_serving(&self, files: TlsFiles, main: &Config) -> Result<Option<SecureServing>> {
+    async fn secure_serving(&self, files: TlsFiles, main: &Cluster) -> Result<Option<SecureServing>> {
         let serving = &self.serving;
         if serving.secure_port == 0 {
             return Ok(None);

@@ -1,42 +1,33 @@
 //! Takes, renews and releases the Lease.
 
 mod lease;
+mod lease_watch;
 
 pub use lease::Timing;
 
 use crate::{
-    api::{
-        Client, Resource,
-        watch::{
-            informer,
-            tap::{Tap, WATCH_SECONDS},
-        },
-    },
+    api::{Client, Resource},
     core::{
         engine::{Failure, FailureKind},
-        model::Key,
+        model::{Key, well_known::OPTIONS},
     },
     telemetry::{Telemetry, logs::Outage},
 };
 use anyhow::{Result, bail};
-use futures::StreamExt;
-use http::Method;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     jiff::Timestamp,
 };
-use kube::Api;
-use kube_runtime::watcher::{self, Event};
 use lease::{Candidate, released};
+use lease_watch::watch_lease;
 use std::{
     convert::Infallible,
-    pin::pin,
     sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 use tokio::{
     sync::{Notify, watch},
-    time::{sleep, sleep_until, timeout},
+    time::{sleep_until, timeout},
 };
 
 const LEASES: Resource = Resource::new("coordination.k8s.io", "leases");
@@ -67,6 +58,8 @@ pub struct Elector {
     client: Client,
     key: Key,
     timing: Timing,
+    /// Goes into an annotation, from which the subcommands learn how the controller is set up.
+    published_options: String,
     candidate: Candidate,
     /// The Lease as our last write left it, which saves a read before each renewal.
     held: Option<Lease>,
@@ -80,6 +73,7 @@ impl Elector {
         client: Client,
         key: Key,
         timing: Timing,
+        published_options: String,
         leader_state: watch::Sender<LeaderState>,
         telemetry: Arc<Telemetry>,
     ) -> Self {
@@ -90,6 +84,7 @@ impl Elector {
             client: client.with_timeout((timing.renew_deadline / 2).min(MAX_PAUSE)),
             key,
             timing,
+            published_options,
             candidate: Candidate::new(identity, timing),
             held: None,
             leader_state,
@@ -224,46 +219,22 @@ impl Elector {
     }
 
     async fn read(&self) -> Result<Option<Lease>, Failure> {
-        match self.client.call("get leases", Client::get_request(&LEASES.object_path(&self.key))).await {
+        match self.client.call(LEASES.get(&self.key)).await {
             Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
             result => result,
         }
     }
 
     async fn write(&self, current: Option<Lease>, record: LeaseSpec) -> Result<Lease, Failure> {
-        let (action, method, path) = match current {
-            Some(_) => ("update leases", Method::PUT, LEASES.object_path(&self.key)),
-            None => ("create leases", Method::POST, LEASES.collection_path(Some(self.key.namespace()))),
-        };
+        let exists = current.is_some();
         let mut lease = Lease { spec: Some(record), ..current.unwrap_or_default() };
         lease.metadata.name = Some(self.key.name().into());
         lease.metadata.managed_fields = None;
-        self.client.call(action, Client::request(method, &path, Some(&lease))).await
-    }
-}
-
-/// Only wakes a standby early. The election is right without it.
-async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &Notify) -> Infallible {
-    let tap = Tap::new(client, LEASES.plural, |_| {});
-    let outage = Outage::new(LEASES.plural);
-    loop {
-        let api: Api<Lease> = Api::namespaced(tap.kube_client(), key.namespace());
-        let config = watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", key.name()));
-        let mut events = pin!(watcher::watcher(api, config));
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => {}
-                Ok(_) => changed.notify_one(),
-                Err(error) => {
-                    let failure = informer::explain(error, LEASES.plural);
-                    if failure.kind == FailureKind::Forbidden {
-                        outage.report(&failure.message);
-                    }
-                    break;
-                }
-            }
+        if lease.spec.as_ref().is_some_and(|record| self.candidate.holds(record)) {
+            lease.metadata.annotations.get_or_insert_default().insert(OPTIONS.into(), self.published_options.clone());
         }
-        sleep(pause).await;
+        let call = if exists { LEASES.update(&self.key, &lease) } else { LEASES.create(self.key.namespace(), &lease) };
+        self.client.call(call).await
     }
 }
 

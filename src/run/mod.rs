@@ -8,45 +8,21 @@ mod reporter;
 pub use informers::Scopes;
 
 use crate::{
-    admin::{Guard, Listener, Tls, TlsFiles},
-    api::{Client, Reviewer, Throttle},
-    core::{engine::WorkerSettings, mirror::Rules, model::Key},
-    election::{Elector, LeaderState, Timing},
+    admin,
+    api::Client,
+    config::settings::Settings,
+    election::{Elector, LeaderState},
     telemetry::{Telemetry, health::Health, metrics::Metrics},
 };
 use anyhow::{Context, Result, anyhow};
 use futures::future::try_join_all;
-use kube::Config;
 use mirroring::Mirroring;
-use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc};
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
     sync::{oneshot, watch},
 };
-
-const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub struct Settings {
-    pub cluster: Config,
-    pub throttle: Option<Throttle>,
-    pub rules: Rules,
-    pub namespace: Option<String>,
-    pub workers: WorkerSettings,
-    pub lease: Key,
-    /// `None` without leader election.
-    pub election: Option<Timing>,
-    pub secure_serving: Option<SecureServing>,
-    pub plain_address: Option<SocketAddr>,
-}
-
-pub struct SecureServing {
-    pub address: SocketAddr,
-    pub files: TlsFiles,
-    pub authentication: Config,
-    pub authorization: Config,
-    pub open_paths: Vec<String>,
-}
 
 pub fn runtime() -> std::io::Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
@@ -54,16 +30,27 @@ pub fn runtime() -> std::io::Result<Runtime> {
 
 /// Returns `Ok` only after SIGTERM or SIGINT.
 pub async fn run(settings: Settings) -> Result<()> {
-    let Settings { cluster, throttle, rules, namespace, workers, lease, election, secure_serving, plain_address } =
-        settings;
+    let Settings {
+        cluster,
+        throttle,
+        rules,
+        namespace,
+        workers,
+        lease,
+        published_options,
+        election,
+        secure_serving,
+        plain_address,
+        ..
+    } = settings;
     let shutdown = shutdown_signal()?;
     let telemetry = Arc::new(Telemetry { metrics: Metrics::new(lease.name())?, health: Health::default() });
     let client = Client::new(&cluster, throttle, telemetry.metrics.rest.clone())?;
-    let listeners = listeners(secure_serving, plain_address, &telemetry)?;
+    let listeners = admin::listeners(secure_serving, plain_address, &telemetry)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), server = client.host(), manager = rules.manager(), "starting");
 
     let server = on_own_thread("server", async move {
-        try_join_all(listeners.into_iter().map(Listener::serve)).await?;
+        try_join_all(listeners.into_iter().map(admin::Listener::serve)).await?;
         std::future::pending().await
     })?;
     let (leader_state, leader_state_receiver) = watch::channel(LeaderState::Undecided);
@@ -72,7 +59,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let elector = match election {
         Some(timing) => {
             let client = Client::new(&cluster, None, telemetry.metrics.rest.clone())?;
-            Some(Elector::new(client, lease, timing, leader_state.clone(), telemetry.clone()))
+            Some(Elector::new(client, lease, timing, published_options, leader_state.clone(), telemetry.clone()))
         }
         None => {
             leader_state.send_replace(LeaderState::Leading { until: None });
@@ -121,26 +108,6 @@ fn shutdown_signal() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-fn listeners(
-    secure: Option<SecureServing>,
-    plain: Option<SocketAddr>,
-    telemetry: &Arc<Telemetry>,
-) -> Result<Vec<Listener>> {
-    let mut listeners: Vec<Listener> = Vec::new();
-    if let Some(SecureServing { address, files, authentication, authorization, open_paths }) = secure {
-        let client = |config: &Config| -> Result<Client> {
-            Ok(Client::new(config, None, telemetry.metrics.rest.clone())?.with_timeout(REVIEW_TIMEOUT))
-        };
-        let reviewer = Reviewer { authentication: client(&authentication)?, authorization: client(&authorization)? };
-        let security = (Tls::new(files, address.ip())?, Guard::new(reviewer, open_paths));
-        listeners.push(Listener::bind(address, Some(security), telemetry.clone())?);
-    }
-    if let Some(address) = plain {
-        listeners.push(Listener::bind(address, None, telemetry.clone())?);
-    }
-    Ok(listeners)
 }
 
 fn on_own_thread(

@@ -107,7 +107,7 @@ impl Subject {
 impl World {
     pub fn new(binary: PathBuf, bystanders: usize) -> Self {
         progress(&format!("starting a control plane with {bystanders} bystanders"));
-        let plane = Plane::boot(false);
+        let plane = Plane::boot(false, &[]);
         for index in 0..NAMESPACES {
             plane.api.call(
                 "POST",

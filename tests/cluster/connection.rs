@@ -76,7 +76,7 @@ fn by_the_environment_or_the_home_file() {
 fn an_unreachable_server_is_named_and_retried() {
     let (site, server) = (Site::shared(), format!("127.0.0.1:{}", free_port()));
     let mut controller = site.launch(&["--master", &server, "--logging-format=json"]);
-    eventually("retries", || controller.metrics().sum("endpointslice_mirror_watch_restarts_total") >= 3.0);
+    eventually("retries", || controller.metrics().sum_so_far("endpointslice_mirror_watch_restarts_total") >= Some(3.0));
     assert!(controller.process.terminate().success());
     let lines = Vec::from_iter(controller.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     let warnings = Vec::from_iter(lines.iter().filter(|line| line["level"] == "WARN").map(|line| text(&line["cause"])));

@@ -119,7 +119,9 @@ fn a_paged_list_fails_halfway() {
         |request| if request.contains("continue=") { Treatment::status(500, "InternalError") } else { Treatment::Pass },
     );
     let controller = site.launch(&["--master", &relay.url]);
-    eventually("three attempts", || controller.metrics().sum("endpointslice_mirror_watch_restarts_total") >= 3.0);
+    eventually("three attempts", || {
+        controller.metrics().sum_so_far("endpointslice_mirror_watch_restarts_total") >= Some(3.0)
+    });
     assert_eq!((controller.http.text("/readyz").0, site.writes_by("ours")), (500, vec!["create".into()]));
     relay.rule(|_| Treatment::Pass);
     churn.converge_without_deletes();
@@ -142,7 +144,9 @@ fn replies_are_lost_and_writes_fail_while_the_slice_watch_is_stuck() {
     let controller = site.start(&["--master", &relay.url]);
     let churn = Churn::start(&site);
     for code in ["<error>", "5", "409"] {
-        eventually(code, || controller.metrics().sum(&format!("rest_client_requests_total{{code=\"{code}")) >= 4.0);
+        eventually(code, || {
+            controller.metrics().sum_so_far(&format!("rest_client_requests_total{{code=\"{code}")) >= Some(4.0)
+        });
     }
     relay.rule(|request| if request.contains("endpointslices?&watch") { Treatment::Hold } else { Treatment::Pass });
     churn.converge_without_deletes();

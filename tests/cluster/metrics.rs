@@ -23,7 +23,8 @@ fn shapes(metrics: &Metrics, families: &BTreeMap<String, String>) -> BTreeSet<St
 fn exercise(site: &Site, scrape: impl Fn() -> Metrics) -> Metrics {
     let await_changes = |count: f64| {
         eventually("the writes to be counted", || {
-            Some(scrape()).is_some_and(|seen| seen.is_idle() && seen.sum(&format!("{MIRRORING}changes")) == count)
+            Some(scrape())
+                .is_some_and(|seen| seen.is_idle() && seen.sum_so_far(&format!("{MIRRORING}changes")) == Some(count))
         });
     };
     site.add("db", &[subset(&ips(1..=5), "http:80")]);
@@ -48,7 +49,7 @@ fn the_families_and_their_values_are_the_built_ins() {
         "--leader-elect=true",
     ];
     let built_in = site.plane.built_in(&flags);
-    let scrape = || Metrics::parse(&Api::new(&format!("https://127.0.0.1:{port}"), "").text("/metrics").1);
+    let scrape = || Metrics::scrape(&Api::new(&format!("https://127.0.0.1:{port}"), ""));
     eventually("the built-in's queue", || scrape().is_idle());
     let theirs = exercise(&site, scrape);
     drop(built_in);

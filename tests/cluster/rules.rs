@@ -182,10 +182,10 @@ fn order_and_target_versions_are_no_reason_to_write() {
 }
 
 #[test]
-fn a_batch_period_joins_changes() {
+fn a_coalesce_period_joins_changes() {
     let site = Site::shared();
     site.add("db", &[one()]);
-    let _controller = site.start(&["--mirroring-endpointslice-updates-batch-period", "5s"]);
+    let _controller = site.start(&["--coalesce-period", "5s"]);
     site.expect("db", [ONE]);
     (2..=4).for_each(|host| site.set("db", &[subset(&ips([host]), "http:80")]));
     site.expect("db", ["10.0.0.4 @ http:80"]);

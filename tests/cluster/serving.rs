@@ -44,7 +44,7 @@ fn metrics_are_guarded_and_health_is_open() {
         assert_eq!((seen, text(&status["kind"]), text(&status["reason"])), (code, "Status", reason));
     }
     let admin = Api::new(&url, "admin");
-    let reviews = || Metrics::parse(&admin.text("/metrics").1).sum("rest_client_requests_total{code=\"201\"");
+    let reviews = || Metrics::scrape(&admin).sum("rest_client_requests_total{code=\"201\"");
     assert_eq!([reviews(), reviews()], [6.0; 2], "the answers are cached");
     assert!(!controller.log().contains("f0rged"));
 

@@ -84,6 +84,6 @@ impl Api {
 
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
-        self.call("GET", path, &Value::Null)["items"].as_array().cloned().unwrap_or_default()
+        self.call("GET", path, &Value::Null)["items"].as_array().cloned().expect("a list")
     }
 }

@@ -39,8 +39,9 @@ impl Controller {
         }
     }
 
+    #[track_caller]
     pub fn metrics(&self) -> Metrics {
-        Metrics::parse(&self.http.text("/metrics").1)
+        Metrics::scrape(&self.http)
     }
 
     #[track_caller]
@@ -70,7 +71,13 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn parse(page: &str) -> Self {
+    /// Waits for the server to answer, so that a failed scrape is never taken for a set of zeros.
+    #[track_caller]
+    pub fn scrape(server: &Api) -> Self {
+        let page = within(PATIENCE, "a scrape", || match server.text("/metrics") {
+            (200, page) => Ok(page),
+            failure => Err(failure),
+        });
         let samples = page.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '));
         let types = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
         Self {
@@ -79,8 +86,16 @@ impl Metrics {
         }
     }
 
+    /// Fails if no series begins like this.
+    #[track_caller]
     pub fn sum(&self, prefix: &str) -> f64 {
-        self.samples.iter().filter(|(series, _)| series.starts_with(prefix)).map(|(_, value)| value).sum()
+        self.sum_so_far(prefix).unwrap_or_else(|| panic!("no series begins with {prefix}"))
+    }
+
+    /// For series that appear with their first count.
+    pub fn sum_so_far(&self, prefix: &str) -> Option<f64> {
+        let matching = self.samples.iter().filter(|(series, _)| series.starts_with(prefix));
+        matching.map(|(_, value)| *value).reduce(|sum, value| sum + value)
     }
 
     pub fn queue(&self, family: &str) -> Option<f64> {

@@ -7,6 +7,7 @@ mod http_relay;
 mod objects;
 mod plane;
 mod process;
+mod route_watch;
 #[path = "../../src/core/mirror/samples.rs"]
 mod samples;
 mod site;
@@ -20,6 +21,7 @@ pub use http_relay::*;
 pub use objects::*;
 pub use plane::*;
 pub use process::*;
+pub use route_watch::*;
 pub use samples::*;
 pub use serde_json::{Value, json};
 pub use site::*;

@@ -24,11 +24,13 @@ pub struct Plane {
     etcd_url: String,
     peer_url: String,
     audited: bool,
+    server_flags: Vec<String>,
     pub scratch: Scratch,
 }
 
 impl Plane {
-    pub fn boot(audited: bool) -> Self {
+    /// `server_flags` go to kube-apiserver.
+    pub fn boot(audited: bool, server_flags: &[&str]) -> Self {
         // Several API servers that start at once starve each other on a small machine.
         static BOOTING: Mutex<()> = Mutex::new(());
         let _turn = BOOTING.lock();
@@ -43,6 +45,7 @@ impl Plane {
             etcd_url: format!("http://127.0.0.1:{}", free_port()),
             peer_url: format!("http://127.0.0.1:{}", free_port()),
             audited,
+            server_flags: server_flags.iter().map(|flag| flag.to_string()).collect(),
             scratch,
         };
         plane.start_etcd();
@@ -81,7 +84,10 @@ impl Plane {
             files.extend([("--audit-policy-file", "audit.yaml"), ("--audit-log-path", "audit.log")]);
         }
         let files = files.iter().map(|(flag, name)| format!("{flag}={}", self.scratch.path(name)));
-        let mut server = Process::spawn(&program("kube-apiserver"), flags.split(' ').map(String::from).chain(files));
+        let mut server = Process::spawn(
+            &program("kube-apiserver"),
+            flags.split(' ').map(String::from).chain(files).chain(self.server_flags.clone()),
+        );
         for path in ["/readyz", "/api/v1/namespaces/kube-system"] {
             within(PATIENCE, "the API server", || {
                 assert_eq!(server.status(), None, "the API server ended");

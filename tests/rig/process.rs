@@ -79,9 +79,12 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(program: &Path, arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>) -> Self {
-        let log = tempfile::tempfile().unwrap();
-        let mut command = Command::new(program);
-        command.args(arguments).env("ETCD_UNSUPPORTED_ARCH", "arm64").stdin(Stdio::null());
+        Self::of(Command::new(program).args(arguments))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
+        let (log, program) = (tempfile::tempfile().unwrap(), PathBuf::from(command.get_program()));
+        command.env("ETCD_UNSUPPORTED_ARCH", "arm64").stdin(Stdio::null());
         let child = command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).spawn().unwrap();
         let watchdog = Some(Watchdog::new("kill -9 \"$0\"", &child.id().to_string()));
         Self { child, name: program.file_name().unwrap().to_string_lossy().into(), log, watchdog }

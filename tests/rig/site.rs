@@ -13,13 +13,17 @@ pub struct Site {
 
 impl Site {
     pub fn shared() -> Self {
-        static PLANE: LazyLock<Arc<Plane>> = LazyLock::new(|| Arc::new(Plane::boot(true)));
+        static PLANE: LazyLock<Arc<Plane>> = LazyLock::new(|| Arc::new(Plane::boot(true, &[])));
         Self::on(PLANE.clone(), true)
     }
 
     /// With a control plane of its own, for what concerns a whole cluster.
     pub fn alone() -> Self {
-        Self::on(Arc::new(Plane::boot(true)), false)
+        Self::alone_with(&[])
+    }
+
+    pub fn alone_with(server_flags: &[&str]) -> Self {
+        Self::on(Arc::new(Plane::boot(true, server_flags)), false)
     }
 
     pub fn neighbour(&self) -> Self {
@@ -163,7 +167,8 @@ impl Site {
     }
 
     pub fn events(&self, service: &str, reason: &str) -> Vec<Value> {
-        let selector = format!("involvedObject.name={service},reason={reason},type=Warning");
+        let selector =
+            format!("involvedObject.kind=Endpoints,involvedObject.name={service},reason={reason},type=Warning");
         self.plane.api.list(&format!("{}?fieldSelector={selector}", collection("events", &self.namespace)))
     }
 
@@ -176,6 +181,7 @@ impl Site {
 
     /// The verbs of a user's attempts to write slices here, from the API server's audit log.
     pub fn writes_by(&self, user: &str) -> Vec<String> {
+        assert!(["ours", "built-in", "limited"].contains(&user), "{user} is not audited");
         let log = std::fs::read_to_string(self.plane.scratch.path("audit.log")).unwrap();
         let entries = log
             .lines()

@@ -1,5 +1,6 @@
 //! Finds the cluster: `--kubeconfig`, else KUBECONFIG, the home file, and the pod's ServiceAccount.
 
+use super::Cluster;
 use anyhow::{Context, Result, anyhow, bail};
 use http::Uri;
 use kube::{
@@ -13,7 +14,7 @@ use std::{
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
-pub async fn load(path: Option<&Path>, context: Option<&str>, master: Option<&Uri>) -> Result<Config> {
+pub async fn load(path: Option<&Path>, context: Option<&str>, master: Option<&Uri>) -> Result<Cluster> {
     let paths: Vec<PathBuf> = path.map_or_else(default_paths, |path| Ok(vec![path.into()]))?;
     let mut config = match (paths.is_empty(), master) {
         (false, _) => from_files(&paths, context).await?,
@@ -30,7 +31,7 @@ pub async fn load(path: Option<&Path>, context: Option<&str>, master: Option<&Ur
     if !is_server_url(&config.cluster_url) {
         bail!("the server {:?} is not an http or https URL", config.cluster_url.to_string());
     }
-    Ok(config)
+    Ok(Cluster { config, encoding: None })
 }
 
 pub fn is_server_url(url: &Uri) -> bool {

@@ -82,7 +82,8 @@ impl Tap {
         }
         let action = format!("list {}", self.plural);
         *lock(&self.watch_opened) = None;
-        let body = self.client.send_in_turn(&action, request).await?;
+        self.client.wait_for_turn(request.method()).await;
+        let body = self.client.send_now(&action, request).await?;
         *lock(&self.list_version) =
             page_version(&body).ok_or_else(|| failure::garbled(&action, "no resourceVersion"))?;
         (self.on_contact)(Contact::Listed);

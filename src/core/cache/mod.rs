@@ -8,7 +8,7 @@ mod table;
 pub use table::{Change, Epoch};
 
 use crate::core::{
-    mirror::{Facts, NodeZones, Rules},
+    mirror::{Facts, Lookups, Rules},
     model::{Deferred, Endpoints, Key, Node, Object, Service, Slice, Version},
 };
 use inputs::Inputs;
@@ -55,10 +55,10 @@ impl Cache {
 
     pub fn facts<'a>(&'a self, key: &'a Key) -> Facts<'a> {
         let (service, endpoints) = (self.inputs.service(key), self.inputs.endpoints(key));
-        Facts { key, service, endpoints, slices: self.slices.of(key), nodes: self.nodes() }
+        Facts { key, service, endpoints, slices: self.slices.of(key), lookups: self.lookups() }
     }
 
-    pub fn nodes(&self) -> &dyn NodeZones {
+    pub fn lookups(&self) -> &dyn Lookups {
         &self.inputs.nodes
     }
 

@@ -2,7 +2,7 @@
 
 use super::table::{Change, Effect, Source, Table};
 use crate::core::{
-    mirror::NodeZones,
+    mirror::Lookups,
     model::{Endpoints, Key, Node},
 };
 use std::collections::{BTreeSet, HashMap};
@@ -44,7 +44,7 @@ fn node_names(endpoints: Option<&Endpoints>) -> impl Iterator<Item = &str> {
     addresses.map(|address| address.node_name()).filter(|name| !name.is_empty())
 }
 
-impl NodeZones for Nodes {
+impl Lookups for Nodes {
     fn zone_of(&self, node_name: &str) -> Option<&str> {
         self.table.get(&Key::new("", node_name))?.zone.as_deref()
     }

@@ -6,13 +6,35 @@ use std::collections::HashMap;
 /// What an informer reports.
 #[derive(Clone, Debug)]
 pub enum Change<T> {
-    /// The watch is lost, or a list is about to be requested.
+    /// A list is about to be requested.
     Reset,
     Listed(Object<T>),
     /// The list is complete as of this version.
     ListEnd(Version),
     Applied(Object<T>),
     Deleted(Key, Version),
+    /// Everything up to this version has been delivered.
+    Bookmark(Version),
+    /// The watch is down, so changes may be going unseen. `Resumed` or `Reset` follows.
+    Interrupted,
+    /// The watch goes on from where it was.
+    Resumed,
+}
+
+impl<T> Change<T> {
+    #[cfg(test)]
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Change<U> {
+        match self {
+            Self::Reset => Change::Reset,
+            Self::Listed(object) => Change::Listed(object.map(convert)),
+            Self::ListEnd(version) => Change::ListEnd(version),
+            Self::Applied(object) => Change::Applied(object.map(convert)),
+            Self::Deleted(key, version) => Change::Deleted(key, version),
+            Self::Bookmark(version) => Change::Bookmark(version),
+            Self::Interrupted => Change::Interrupted,
+            Self::Resumed => Change::Resumed,
+        }
+    }
 }
 
 /// Counts a table's resets. A reply to a request from an earlier epoch cannot be ordered.
@@ -33,6 +55,7 @@ pub struct Table<T> {
     epoch: Epoch,
     ever_listed: bool,
     listing: bool,
+    interrupted: bool,
 }
 
 struct Record<T> {
@@ -43,7 +66,14 @@ struct Record<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { records: HashMap::new(), position: Version(0), epoch: Epoch(0), ever_listed: false, listing: true }
+        Self {
+            records: HashMap::new(),
+            position: Version(0),
+            epoch: Epoch(0),
+            ever_listed: false,
+            listing: true,
+            interrupted: false,
+        }
     }
 }
 
@@ -56,7 +86,7 @@ impl<T> Table<T> {
                 for record in self.records.values_mut() {
                     (record.version, record.in_list) = (Version(0), false);
                 }
-                (self.position, self.listing) = (Version(0), true);
+                (self.position, self.listing, self.interrupted) = (Version(0), true, false);
                 self.epoch.0 = self.epoch.0.wrapping_add(1);
                 Effect::Nothing
             }
@@ -76,6 +106,14 @@ impl<T> Table<T> {
             Change::Applied(object) => {
                 self.position = self.position.max(object.version);
                 self.store_if_newer(object)
+            }
+            Change::Bookmark(version) => {
+                self.position = self.position.max(version);
+                Effect::Nothing
+            }
+            Change::Interrupted | Change::Resumed => {
+                self.interrupted = matches!(change, Change::Interrupted);
+                Effect::Nothing
             }
             Change::Deleted(key, version) => {
                 self.position = self.position.max(version);
@@ -140,7 +178,7 @@ impl<T> Table<T> {
     }
 
     pub fn is_live(&self) -> bool {
-        !self.listing
+        !self.listing && !self.interrupted
     }
 }
 

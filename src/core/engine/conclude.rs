@@ -92,7 +92,9 @@ fn fault_of(failure: &Failure) -> Fault {
         FailureKind::Refused | FailureKind::NamespaceTerminating => Fault::Refused,
         FailureKind::Forbidden => Fault::Forbidden,
         FailureKind::NotFound | FailureKind::AlreadyExists | FailureKind::Conflict => Fault::Conflict,
-        FailureKind::Throttled | FailureKind::ServerError | FailureKind::Unanswered => Fault::Unavailable,
+        FailureKind::Throttled | FailureKind::ServerError | FailureKind::Unanswered | FailureKind::NotLeader => {
+            Fault::Unavailable
+        }
     }
 }
 

@@ -35,7 +35,10 @@ const RENEWALS_PER_TICK: usize = 2;
 #[derive(Clone, Copy)]
 pub struct WorkerSettings {
     pub workers: usize,
+    /// How long the reaction to a change of slices waits, as in the built-in.
     pub batch_period: Duration,
+    /// How long a change of input waits for others.
+    pub coalesce_period: Duration,
 }
 
 /// A request to send. It holds its sync, and comes back through `Engine::complete`.
@@ -129,7 +132,7 @@ impl Engine {
                 self.slices_changed(key, now);
             } else if self.follows(&key) {
                 self.statuses.entry(key.clone()).or_default().input = InputAge::Changed;
-                self.queue.add(key, Priority::Live, self.workers.batch_period, now);
+                self.queue.add(key, Priority::Live, self.workers.coalesce_period, now);
             }
         }
     }

@@ -13,8 +13,15 @@ pub enum Request {
     GetEndpoints,
     /// The Service's slices that have our managed-by label.
     ListSlices,
+    /// The Service's slices that other controllers manage.
+    ListOtherSlices,
     GetSlice(String),
     Write(Write),
+    /// Puts skip-mirror and this instance's name on the Endpoints, if they still have this version.
+    LabelEndpoints {
+        instance: String,
+        version: Version,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -23,7 +30,8 @@ pub enum Reply {
     Endpoints(Object<Deferred<Endpoints>>),
     Slices(Vec<Slice>, Version),
     Slice(Slice),
-    Deleted,
+    /// To a delete or a patch.
+    Done,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +56,8 @@ pub enum FailureKind {
     /// A 5xx. Like `Unanswered`, it leaves open whether a write was applied.
     ServerError,
     Unanswered,
+    /// The request was not sent, as the Lease was not renewed in time.
+    NotLeader,
 }
 
 impl Failure {

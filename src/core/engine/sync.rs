@@ -286,7 +286,7 @@ impl Sync {
                 self.lose_track(context.status);
                 self.give_up(failure);
             }
-            FailureKind::Throttled => self.give_up(failure),
+            FailureKind::Throttled | FailureKind::NotLeader => self.give_up(failure),
         }
     }
 

@@ -1,7 +1,7 @@
 //! What a Service's slices should hold, regardless of the slices that it has.
 
 use super::{
-    NodeZones, Reason, Rules, Warning,
+    Lookups, Reason, Rules, Warning,
     grouping::{Member, NumberedSubset, group_ports},
     metadata::Metadata,
     topology,
@@ -17,7 +17,7 @@ pub struct Input<'a> {
     pub key: &'a Key,
     pub service: &'a Service,
     pub endpoints: &'a Endpoints,
-    pub nodes: &'a dyn NodeZones,
+    pub lookups: &'a dyn Lookups,
 }
 
 pub struct Desired<'a> {

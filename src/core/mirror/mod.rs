@@ -25,6 +25,6 @@ pub use metadata::ANNOTATIONS_LIMIT;
 pub use plan::{Churn, Write};
 pub use policy::{AddressPolicy, Ranges};
 pub use rules::Rules;
-pub use topology::{NodeZones, ZoneRange};
+pub use topology::{Lookups, ZoneRange};
 pub use verdict::{Facts, Verdict};
 pub use warning::{Reason, Warning};

@@ -1,12 +1,16 @@
 //! Which IPs a Service may point at.
 
 use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, net::IpAddr};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ranges {
     /// Empty allows everything.
+    #[serde(rename = "allow-cidr")]
     pub allow: Vec<IpNet>,
+    #[serde(rename = "deny-cidr")]
     pub deny: Vec<IpNet>,
 }
 

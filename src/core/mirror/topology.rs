@@ -3,19 +3,20 @@
 use super::{Input, Rules};
 use crate::core::model::{Address, Placement, TrafficDistribution};
 use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ZoneRange {
     pub range: IpNet,
     pub zone: String,
 }
 
-pub trait NodeZones {
+pub trait Lookups {
     fn zone_of(&self, node_name: &str) -> Option<&str>;
 }
 
 /// No Node is known.
-impl NodeZones for () {
+impl Lookups for () {
     fn zone_of(&self, _: &str) -> Option<&str> {
         None
     }
@@ -26,7 +27,7 @@ pub fn placement(address: &Address, ready: bool, input: &Input<'_>, rules: &Rule
         return None;
     }
     let node = Some(address.node_name()).filter(|name| !name.is_empty());
-    let from_node = node.filter(|_| rules.node_zones).and_then(|name| input.nodes.zone_of(name));
+    let from_node = node.filter(|_| rules.node_zones).and_then(|name| input.lookups.zone_of(name));
     let zone = from_node.or_else(|| zone_by_range(address, &rules.zone_ranges));
     let (for_zone, for_node) = match input.service.traffic_distribution {
         TrafficDistribution::PreferSameZone if ready => (zone, None),

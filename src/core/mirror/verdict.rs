@@ -1,7 +1,7 @@
 //! The entry to the rules: from what is known of one Service to what should happen to it.
 
 use super::{
-    Desired, Exclusion, Input, NodeZones, Reason, Rules, Warning, Write, desired::TooManySlices, eligibility::eligible,
+    Desired, Exclusion, Input, Lookups, Reason, Rules, Warning, Write, desired::TooManySlices, eligibility::eligible,
     plan::plan,
 };
 use crate::core::model::{Endpoints, Key, Service, Slice};
@@ -13,7 +13,7 @@ pub struct Facts<'a> {
     pub endpoints: Option<&'a Endpoints>,
     /// The Service's slices that this controller manages.
     pub slices: &'a [Arc<Slice>],
-    pub nodes: &'a dyn NodeZones,
+    pub lookups: &'a dyn Lookups,
 }
 
 pub enum Verdict<'a> {
@@ -32,7 +32,7 @@ impl<'a> Facts<'a> {
         match eligible(self.service, self.endpoints, rules) {
             Err(exclusion) => Verdict::Excluded(exclusion),
             Ok((service, endpoints)) => {
-                match Desired::new(&Input { key: self.key, service, endpoints, nodes: self.nodes }, rules) {
+                match Desired::new(&Input { key: self.key, service, endpoints, lookups: self.lookups }, rules) {
                     Ok(desired) => Verdict::Mirrored(desired),
                     Err(TooManySlices(warning)) => Verdict::Frozen(warning),
                 }

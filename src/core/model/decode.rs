@@ -1,8 +1,9 @@
 //! From the API's JSON to records. Only the fields that are needed are parsed.
 
 use super::{
-    Address, AddressFields, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Owner, Pairs, Placement, Port,
-    Service, Slice, Subset, TrafficDistribution, Version, address::TargetRef, well_known,
+    Address, AddressFields, BackendAnnotations, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Owner,
+    Pairs, Placement, Port, Service, ServicePort, Slice, Subset, TrafficDistribution, Version, address::TargetRef,
+    well_known,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, de::IgnoredAny};
@@ -90,6 +91,15 @@ impl<'a> Metadata<'a> {
         self.labels.get(well_known::SERVICE_NAME).unwrap_or_default()
     }
 
+    fn backends(&self, ports: Box<[ServicePort]>) -> Option<Box<BackendAnnotations>> {
+        let [addresses, probe, when_all_fail]: [Option<Box<str>>; 3] =
+            [well_known::ADDRESSES, well_known::PROBE, well_known::WHEN_ALL_FAIL]
+                .map(|key| self.annotations.get(key).map(Into::into));
+        let terminating = self.deletion_timestamp.is_some();
+        (addresses.is_some() || probe.is_some())
+            .then(|| Box::new(BackendAnnotations { addresses, probe, when_all_fail, ports, terminating }))
+    }
+
     fn slice(&self, content: Content, defect: Option<Box<str>>) -> Slice {
         Slice {
             key: self.key(),
@@ -130,7 +140,7 @@ struct WireServiceSpec {
     selector: Option<BTreeMap<Box<str>, IgnoredAny>>,
     #[serde(rename = "clusterIP")]
     cluster_ip: Option<Box<str>>,
-    ports: Option<Vec<Named>>,
+    ports: Option<Box<[ServicePort]>>,
     ip_families: Option<Box<[Family]>>,
     traffic_distribution: Option<TrafficDistribution>,
 }
@@ -138,11 +148,15 @@ struct WireServiceSpec {
 impl Decode for Service {
     fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
         let WireService { metadata, spec } = serde_json::from_str(json)?;
+        let ports = spec.ports.unwrap_or_default();
         Ok(metadata.object(Self {
+            uid: metadata.uid.as_ref().into(),
+            instance: metadata.labels.get(well_known::INSTANCE).map(Into::into),
             has_selector: spec.selector.is_some_and(|selector| !selector.is_empty()),
             headless: spec.cluster_ip.as_deref() == Some("None"),
             proxy_name: metadata.labels.get(well_known::PROXY_NAME).map(Into::into),
-            port_names: names(spec.ports),
+            port_names: ports.iter().map(|port| port.name.clone()).collect(),
+            backends: metadata.backends(ports),
             families: spec.ip_families.unwrap_or_default(),
             traffic_distribution: spec.traffic_distribution.unwrap_or_default(),
             defect: None,

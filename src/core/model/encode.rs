@@ -48,16 +48,16 @@ impl<'a> Manifest<'a> {
     }
 }
 
-/// The precondition of an update or delete.
+/// The precondition of an update.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Revision<'a> {
+struct Revision<'a> {
     uid: &'a str,
     resource_version: String,
 }
 
 impl<'a> Revision<'a> {
-    pub fn of(slice: &'a Slice) -> Self {
+    fn of(slice: &'a Slice) -> Self {
         Self { uid: &slice.uid, resource_version: slice.version.0.to_string() }
     }
 }

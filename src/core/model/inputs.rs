@@ -1,12 +1,18 @@
 //! The objects that slices are made from.
 
 use super::{Address, Family, Pairs};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Service {
+    pub uid: Box<str>,
     pub has_selector: bool,
+    /// The value of its instance label.
+    pub instance: Option<Box<str>>,
+    /// `None` without any of those annotations, which is the usual case and then costs nothing.
+    pub backends: Option<Box<BackendAnnotations>>,
     pub headless: bool,
     pub proxy_name: Option<Box<str>>,
     pub port_names: Box<[Box<str>]>,
@@ -14,6 +20,26 @@ pub struct Service {
     pub traffic_distribution: TrafficDistribution,
     /// Why the object could not be decoded. The other fields then mean nothing.
     pub defect: Option<Box<str>>,
+}
+
+/// What a Service's annotations say about its backends, not yet parsed, and the fields that go with them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BackendAnnotations {
+    pub addresses: Option<Box<str>>,
+    pub probe: Option<Box<str>>,
+    pub when_all_fail: Option<Box<str>>,
+    pub ports: Box<[ServicePort]>,
+    pub terminating: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServicePort {
+    pub name: Box<str>,
+    pub port: i32,
+    pub target_port: Option<IntOrString>,
+    pub protocol: Option<Box<str>>,
+    pub app_protocol: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

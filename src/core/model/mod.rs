@@ -12,9 +12,9 @@ pub mod well_known;
 
 pub use address::{Address, AddressFields, AddressId, Family};
 pub use decode::{Decode, Object};
-pub use encode::{Manifest, Revision};
+pub use encode::Manifest;
 pub use head::{Deferred, metadata_fields};
-pub use inputs::{Endpoints, Node, Port, Service, Subset, TrafficDistribution};
+pub use inputs::{BackendAnnotations, Endpoints, Node, Port, Service, ServicePort, Subset, TrafficDistribution};
 pub use key::{Key, Version};
 pub use pairs::Pairs;
 pub use slice::{Conditions, Content, Endpoint, Owner, Placement, Slice};

@@ -14,3 +14,9 @@ pub const PROXY_NAME: &str = "service.kubernetes.io/service-proxy-name";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const INSTANCE: &str = "endpointslice-mirror/instance";
 pub const APPLIED_KEYS: &str = "endpointslice-mirror/applied-keys";
+/// On the Lease: the leader's options, as JSON.
+pub const OPTIONS: &str = "endpointslice-mirror/options";
+/// On a Service: backends without an Endpoints object, and their health checks.
+pub const ADDRESSES: &str = "endpointslice-mirror/addresses";
+pub const PROBE: &str = "endpointslice-mirror/probe";
+pub const WHEN_ALL_FAIL: &str = "endpointslice-mirror/when-all-fail";

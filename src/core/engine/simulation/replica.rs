@@ -34,6 +34,7 @@ impl Replica {
     pub fn new(rules: &Arc<Rules>, rng: &mut Rng) -> Self {
         let workers = WorkerSettings {
             workers: rng.usize(1..4),
+            coalesce_period: Duration::ZERO,
             batch_period: Duration::from_millis(rng.choice([0, 0, 20]).unwrap()),
         };
         Self {

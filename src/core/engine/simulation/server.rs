@@ -42,13 +42,7 @@ impl<T: Clone> Store<T> {
 }
 
 fn observe_endpoints(change: Change<Endpoints>) -> Observation {
-    Observation::Endpoints(match change {
-        Change::Reset => Change::Reset,
-        Change::Listed(object) => Change::Listed(object.map(Deferred::Decoded)),
-        Change::ListEnd(version) => Change::ListEnd(version),
-        Change::Applied(object) => Change::Applied(object.map(Deferred::Decoded)),
-        Change::Deleted(key, version) => Change::Deleted(key, version),
-    })
+    Observation::Endpoints(change.map(Deferred::Decoded))
 }
 
 pub fn is_ours(slice: &Slice) -> bool {
@@ -128,6 +122,7 @@ impl Server {
             }
             Request::GetSlice(name) => self.slices.get(&key.sibling(name)).cloned().map(Reply::Slice),
             Request::ListSlices => Some(Reply::Slices(self.slices_of(key).cloned().collect(), Version(self.revision))),
+            Request::ListOtherSlices | Request::LabelEndpoints { .. } => None,
             Request::Write(write) => return self.write(key, write, nonce).map_err(|kind| Failure::new(kind, "model")),
         };
         found.ok_or_else(|| Failure::new(FailureKind::NotFound, "model"))
@@ -159,7 +154,7 @@ impl Server {
         };
         let Some(content) = write.after() else {
             self.put_slice(Slice { terminating: true, ..slice });
-            return Ok(Reply::Deleted);
+            return Ok(Reply::Done);
         };
         slice.content = content.clone();
         if self.mutates {

@@ -11,7 +11,7 @@ fn what_is_no_ip_is_skipped_and_named() {
     let input =
         decode_endpoints(endpoints(vec![json!({"addresses": [{"ip": "db\n.example"}, {"ip": "10.0.0.1"}]})]), "uid");
     let (key, service, rules) = (Key::new("ns", "db"), Service::default(), Rules::default());
-    let facts = Facts { key: &key, service: Some(&service), endpoints: Some(&input), slices: &[], nodes: &() };
+    let facts = Facts { key: &key, service: Some(&service), endpoints: Some(&input), slices: &[], lookups: &() };
     let Verdict::Mirrored(desired) = facts.verdict(&rules) else { panic!("not mirrored") };
     assert_eq!(desired.groups[0].endpoints.len(), 1);
     assert_eq!(desired.warnings[0].reason.name(), "InvalidIPAddress");

@@ -25,8 +25,13 @@ impl Bench {
     fn plan(&self, json: &Value) -> Vec<Write> {
         let (key, service, endpoints) =
             (Key::new("ns", "db"), Service::default(), decode_endpoints(json.clone(), "uid"));
-        let facts =
-            Facts { key: &key, service: Some(&service), endpoints: Some(&endpoints), slices: &self.slices, nodes: &() };
+        let facts = Facts {
+            key: &key,
+            service: Some(&service),
+            endpoints: Some(&endpoints),
+            slices: &self.slices,
+            lookups: &(),
+        };
         facts.plan(&facts.verdict(&self.rules), &[], &self.rules)
     }
 

@@ -65,7 +65,7 @@ impl Renderer {
         }
         let assumed = Service::default();
         let facts =
-            Facts { key, service: service.or(Some(&assumed)), endpoints: Some(&endpoints), slices: &[], nodes: &() };
+            Facts { key, service: service.or(Some(&assumed)), endpoints: Some(&endpoints), slices: &[], lookups: &() };
         let verdict = facts.verdict(rules);
         match &verdict {
             Verdict::Excluded(exclusion) => return no_slices(&exclusion.to_string()),

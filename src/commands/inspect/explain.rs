@@ -82,14 +82,14 @@ struct SkippedReport {
 pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
     let rules = Arc::new(options.rules()?);
     let config = options.cluster_config().await?;
-    let key = target(&arguments.service, options.cluster.namespace.as_deref(), &config.default_namespace)?;
+    let key = target(&arguments.service, options.cluster.namespace.as_deref(), config.default_namespace())?;
     let client = options.client(&config)?;
     let mut cache = Cache::new(rules.clone());
     if rules.node_zones {
         list_into::<Node>(&mut cache, &client, &Scope::default()).await?;
     }
     let snapshot = Snapshot::read(&client, &key, &rules.manager()).await?;
-    let report = Report::new(&snapshot.facts(cache.nodes()), &snapshot.foreign, &rules);
+    let report = Report::new(&snapshot.facts(cache.lookups()), &snapshot.foreign, &rules);
     match arguments.output {
         Format::Text => report.page().print()?,
         Format::Json => output::print_json(&report)?,

@@ -80,7 +80,7 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
         for service in differing.into_iter().filter(|service| !service.name.is_empty()) {
             let snapshot =
                 Snapshot::read(&client, &Key::new(&service.namespace, &service.name), &rules.manager()).await?;
-            *service = examine(snapshot.facts(cache.nodes()));
+            *service = examine(snapshot.facts(cache.lookups()));
         }
     }
 

@@ -5,7 +5,7 @@ use crate::{
     api::{Client, Scope, Watched, get, list_all, service_selector},
     core::{
         cache::{Cache, Change},
-        mirror::{Facts, NodeZones},
+        mirror::{Facts, Lookups},
         model::{Deferred, Endpoints, Key, Service, Slice},
     },
 };
@@ -48,13 +48,13 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    pub fn facts<'a>(&'a self, nodes: &'a dyn NodeZones) -> Facts<'a> {
+    pub fn facts<'a>(&'a self, lookups: &'a dyn Lookups) -> Facts<'a> {
         Facts {
             key: &self.key,
             service: self.service.as_ref(),
             endpoints: self.endpoints.as_ref(),
             slices: &self.ours,
-            nodes,
+            lookups,
         }
     }
 }

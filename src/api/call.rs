@@ -1,0 +1,73 @@
+//! Requests, each with the words that name it in an error. kube builds the URLs.
+
+use crate::core::model::Key;
+use kube::core::{
+    Request,
+    params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    request::Error,
+};
+use serde::Serialize;
+
+pub struct Call {
+    /// Reads like `list services`.
+    pub action: String,
+    /// A request that could not be built fails when it is sent.
+    pub request: Result<http::Request<Vec<u8>>, Error>,
+}
+
+/// A resource of version `v1`.
+#[derive(Clone, Copy)]
+pub struct Resource {
+    pub group: &'static str,
+    pub plural: &'static str,
+    pub metadata_only: bool,
+}
+
+impl Resource {
+    pub const fn new(group: &'static str, plural: &'static str) -> Self {
+        Self { group, plural, metadata_only: false }
+    }
+
+    pub fn get(self, key: &Key) -> Call {
+        self.call("get", key.namespace(), |url| url.get(key.name(), &GetParams::default()))
+    }
+
+    pub fn list(self, namespace: Option<&str>, parameters: &ListParams) -> Call {
+        let list = if self.metadata_only { Request::list_metadata } else { Request::list };
+        self.call("list", namespace.unwrap_or_default(), |url| list(url, parameters))
+    }
+
+    /// The namespace is empty for a cluster-scoped object, as in a [`Key`].
+    pub fn create(self, namespace: &str, object: &impl Serialize) -> Call {
+        self.call("create", namespace, |url| url.create(&PostParams::default(), json(object)?))
+    }
+
+    pub fn update(self, key: &Key, object: &impl Serialize) -> Call {
+        self.call("update", key.namespace(), |url| url.replace(key.name(), &PostParams::default(), json(object)?))
+    }
+
+    pub fn merge_patch(self, key: &Key, patch: &impl Serialize) -> Call {
+        self.call("patch", key.namespace(), |url| url.patch(key.name(), &PatchParams::default(), &Patch::Merge(patch)))
+    }
+
+    pub fn delete(self, key: &Key, preconditions: Preconditions) -> Call {
+        let parameters = DeleteParams::default().preconditions(preconditions);
+        self.call("delete", key.namespace(), |url| url.delete(key.name(), &parameters))
+    }
+
+    fn call(
+        self,
+        verb: &str,
+        namespace: &str,
+        build: impl FnOnce(&Request) -> Result<http::Request<Vec<u8>>, Error>,
+    ) -> Call {
+        let root = if self.group.is_empty() { "/api" } else { "/apis/" };
+        let scope = if namespace.is_empty() { "" } else { "/namespaces/" };
+        let url = Request::new(format!("{root}{}/v1{scope}{namespace}/{}", self.group, self.plural));
+        Call { action: format!("{verb} {}", self.plural), request: build(&url) }
+    }
+}
+
+fn json(object: &impl Serialize) -> Result<Vec<u8>, Error> {
+    serde_json::to_vec(object).map_err(Error::SerializeBody)
+}

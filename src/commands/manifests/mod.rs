@@ -1,0 +1,22 @@
+//! The subcommands that work on files, and need no cluster.
+
+mod render;
+
+use super::output;
+use crate::config::options::Options;
+use anyhow::Result;
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Print the slices for the Endpoints in manifests, without a cluster
+    Render(render::Arguments),
+}
+
+impl Action {
+    pub fn run(self, options: &Options) -> Result<ExitCode> {
+        match self {
+            Self::Render(arguments) => render::run(&arguments, options),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The options that decide what slices look like. The controller and the subcommands share them.
+
+use super::{
+    syntax::PairKind,
+    values::{self, GoBool},
+};
+use crate::core::{
+    mirror::{ANNOTATIONS_LIMIT, AddressPolicy, Ranges, Rules, ZoneRange},
+    model::Pairs,
+};
+use anyhow::{Result, ensure};
+use clap::{Args, value_parser};
+use ipnet::IpNet;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use wildmatch::WildMatch;
+
+/// As JSON, its keys are those of the config file.
+#[derive(Args, Clone, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct RuleOptions {
+    #[command(flatten, next_help_heading = "Mirroring")]
+    #[serde(flatten)]
+    pub mirroring: MirroringOptions,
+    #[command(flatten, next_help_heading = "Additions to slices")]
+    #[serde(flatten)]
+    pub additions: AdditionOptions,
+    #[command(flatten, next_help_heading = "External backends")]
+    #[serde(flatten)]
+    pub backends: BackendOptions,
+    /// Only the config file can set these.
+    #[arg(skip)]
+    pub namespace_policies: BTreeMap<String, Ranges>,
+}
+
+#[derive(Args, Clone, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct MirroringOptions {
+    /// The most endpoints in one slice, 1 to 1000. More go into further slices
+    #[arg(long, value_name = "N", default_value_t = Rules::MAX_ENDPOINTS_PER_SLICE)]
+    #[arg(value_parser = value_parser!(u16).range(1..=i64::from(Rules::MAX_ENDPOINTS_PER_SLICE)))]
+    pub mirroring_max_endpoints_per_subset: u16,
+    /// A Service that would need more slices keeps those it has, and gets a Warning
+    #[arg(long, value_name = "N", default_value_t = Rules::DEFAULT_MAX_SLICES, value_parser = value_parser!(u32).range(1..))]
+    pub max_slices_per_service: u32,
+    /// Mirror only what is labelled endpointslice-mirror/instance=NAME, into slices of this instance's own
+    #[arg(long, value_name = "NAME", value_parser = values::instance)]
+    pub instance: Option<String>,
+    /// With --instance, also mirror the Endpoints in these namespaces; * is the whole cluster
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub claim_namespaces: Vec<String>,
+    /// With --instance, label claimed Endpoints so that the built-in stands back. Needs patch on Endpoints
+    #[arg(long, go_bool = false)]
+    pub keep_claims: bool,
+    /// Mirror only addresses in these ranges (repeatable)
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::cidr)]
+    pub allow_cidr: Vec<IpNet>,
+    /// Never mirror addresses in these ranges (repeatable; wins over --allow-cidr)
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = values::cidr)]
+    pub deny_cidr: Vec<IpNet>,
+    /// Labels of the Endpoints to leave off slices
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub exclude_labels: Vec<String>,
+    /// Annotations of the Endpoints to leave off slices
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
+    pub exclude_annotations: Vec<String>,
+    /// Leave alone the labels and annotations that others put on slices
+    #[arg(long, go_bool = false)]
+    pub keep_foreign_metadata: bool,
+}
+
+#[derive(Args, Clone, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct AdditionOptions {
+    /// Give addresses the zone of their Node, and hints from the Service's trafficDistribution
+    #[arg(long, go_bool = false)]
+    pub topology: bool,
+    /// The zone of addresses that get none from a Node (repeatable; the longest prefix wins)
+    #[arg(long, value_name = "CIDR=ZONE", value_delimiter = ',', value_parser = values::zone_range)]
+    pub zone_cidr: Vec<ZoneRange>,
+    /// Set the conditions serving and terminating as well as ready
+    #[arg(long, go_bool = false)]
+    pub full_conditions: bool,
+    /// Add the headless and service-proxy-name labels that proxies filter on
+    #[arg(long, go_bool = false)]
+    pub proxy_labels: bool,
+    /// Labels for every slice
+    #[arg(long, value_name = "KEY=VALUE,...", value_delimiter = ',')]
+    pub additional_labels: Vec<String>,
+    /// Annotations for every slice
+    #[arg(long, value_name = "KEY=VALUE,...", value_delimiter = ',')]
+    pub additional_annotations: Vec<String>,
+}
+
+#[derive(Args, Clone, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct BackendOptions {
+    /// Make slices from the IPs and DNS names in a Service's endpointslice-mirror/addresses annotation
+    #[arg(long, go_bool = false)]
+    pub declared_addresses: bool,
+    /// Check the health of addresses as a Service's endpointslice-mirror/probe annotation says
+    #[arg(long, go_bool = false)]
+    pub probes: bool,
+}
+
+impl RuleOptions {
+    pub fn to_rules(&self) -> Result<Rules> {
+        let (mirroring, additions) = (&self.mirroring, &self.additions);
+        let globs = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern.trim())).collect();
+        let pairs = |pairs: &[String]| -> Pairs { pairs.iter().filter_map(|pair| pair.split_once('=')).collect() };
+        let problems = self.problems();
+        ensure!(problems.is_empty(), "{}", problems.join("\n       "));
+        Ok(Rules {
+            max_endpoints_per_slice: mirroring.mirroring_max_endpoints_per_subset.into(),
+            max_slices_per_service: mirroring.max_slices_per_service as usize,
+            instance: mirroring.instance.clone(),
+            claim_namespaces: globs(&mirroring.claim_namespaces),
+            keep_claims: mirroring.keep_claims,
+            declared_addresses: self.backends.declared_addresses,
+            probes: self.backends.probes,
+            node_zones: additions.topology,
+            zone_ranges: additions.zone_cidr.clone(),
+            full_conditions: additions.full_conditions,
+            proxy_labels: additions.proxy_labels,
+            exclude_labels: globs(&mirroring.exclude_labels),
+            exclude_annotations: globs(&mirroring.exclude_annotations),
+            additional_labels: pairs(&additions.additional_labels),
+            additional_annotations: pairs(&additions.additional_annotations),
+            keep_foreign_metadata: mirroring.keep_foreign_metadata,
+            address_policy: AddressPolicy {
+                everywhere: Ranges { allow: mirroring.allow_cidr.clone(), deny: mirroring.deny_cidr.clone() },
+                by_namespace: self.namespace_policies.clone(),
+            },
+        })
+    }
+
+    fn problems(&self) -> Vec<String> {
+        let additions = &self.additions;
+        let mut problems: Vec<String> = Vec::new();
+        for (kind, pairs) in
+            PairKind::ALL.into_iter().zip([&additions.additional_labels, &additions.additional_annotations])
+        {
+            let found = pairs.iter().filter(|pair| !pair.is_empty()).flat_map(|pair| kind.problems(pair));
+            problems.extend(found.map(|problem| format!("--{}: {problem}", kind.flag())));
+        }
+        if additions.additional_annotations.iter().map(|pair| pair.len().saturating_sub(1)).sum::<usize>()
+            > ANNOTATIONS_LIMIT
+        {
+            problems.push("--additional-annotations: together they must be at most 256 KiB".into());
+        }
+        let MirroringOptions { instance, claim_namespaces, keep_claims, allow_cidr, .. } = &self.mirroring;
+        for (flag, is_set) in [("claim-namespaces", !claim_namespaces.is_empty()), ("keep-claims", *keep_claims)] {
+            if is_set && instance.is_none() {
+                problems.push(format!("--{flag} needs --instance"));
+            }
+        }
+        let has_allow_list =
+            !allow_cidr.is_empty() || self.namespace_policies.values().any(|ranges| !ranges.allow.is_empty());
+        for (flag, is_set) in
+            [("declared-addresses", self.backends.declared_addresses), ("probes", self.backends.probes)]
+        {
+            if is_set && !has_allow_list {
+                problems.push(format!(
+                    "--{flag} needs an allow list (--allow-cidr, or one under namespace-policies), because it lets \
+                     whoever may edit a Service choose where traffic and the controller's own requests go"
+                ));
+            }
+        }
+        for (index, entry) in additions.zone_cidr.iter().enumerate() {
+            if additions.zone_cidr[..index]
+                .iter()
+                .any(|earlier| earlier.range == entry.range && earlier.zone != entry.zone)
+            {
+                problems.push(format!("--zone-cidr: {} is given two zones", entry.range));
+            }
+        }
+        problems
+    }
+
+    /// What the leader puts on its Lease for the subcommands to read.
+    pub fn published(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
