@@ -1,5 +1,6 @@
 //! The program's entry, and its subcommands.
 
+mod claims;
 mod inspect;
 mod manifests;
 mod output;
@@ -28,6 +29,8 @@ enum Action {
     Inspect(inspect::Action),
     #[command(flatten)]
     Manifests(manifests::Action),
+    #[command(flatten)]
+    Claims(claims::Action),
     /// Print a completion script
     Completions { shell: clap_complete::Shell },
     /// Print the version
@@ -60,6 +63,7 @@ async fn dispatch(action: Option<Action>, options: &Options) -> Result<ExitCode>
         None => run_controller(options, stderr().is_terminal()).await,
         Some(Action::Run) => run_controller(options, false).await,
         Some(Action::Inspect(action)) => action.run(options).await,
+        Some(Action::Claims(action)) => action.run(options).await,
         Some(Action::Manifests(action)) => action.run(options),
         Some(Action::Completions { shell }) => {
             let mut script: Vec<u8> = Vec::new();
@@ -72,6 +76,7 @@ async fn dispatch(action: Option<Action>, options: &Options) -> Result<ExitCode>
 
 /// `announce` is for someone at a terminal who may only have forgotten the subcommand.
 async fn run_controller(options: &Options, announce: bool) -> Result<ExitCode> {
+    logs::init(options.logging.logging_format, options.logging.v);
     let settings = options.settings().await?;
     if announce {
         output::note(&format!(
@@ -80,7 +85,6 @@ async fn run_controller(options: &Options, announce: bool) -> Result<ExitCode> {
             settings.cluster.host()
         ));
     }
-    logs::init(options.logging.logging_format, options.logging.v);
     Ok(crate::run::run(settings).await.map_or_else(
         |error| {
             tracing::error!(cause = format!("{error:#}"), "exiting");

@@ -1,6 +1,7 @@
 //! The program against a real etcd and kube-apiserver. `hack/test.sh` fetches them.
 
 mod built_in;
+mod claims;
 mod commands;
 mod connection;
 mod corrections;

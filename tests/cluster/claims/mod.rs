@@ -1,0 +1,1 @@
+//! Adopting and releasing Services beside the real built-in.
