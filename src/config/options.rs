@@ -51,6 +51,12 @@ pub struct ClusterOptions {
     /// The API server's address, in place of the kubeconfig's
     #[arg(long, value_name = "URL", value_parser = values::server_url)]
     pub master: Option<http::Uri>,
+    /// The user to impersonate
+    #[arg(long = "as", value_name = "USER")]
+    pub as_user: Option<String>,
+    /// A group to impersonate, with --as; repeatable
+    #[arg(long, value_name = "GROUP")]
+    pub as_group: Vec<String>,
     /// Confine everything to one namespace
     #[arg(long, short, value_name = "NS", value_parser = values::namespace)]
     pub namespace: Option<String>,

@@ -49,7 +49,8 @@ impl Options {
     pub async fn cluster_config(&self) -> Result<Cluster> {
         let cluster = &self.cluster;
         let (file, context) = (path(&cluster.kubeconfig), cluster.context.as_deref());
-        let loaded = kubeconfig::load(file.as_deref(), context, cluster.master.as_ref()).await?;
+        let mut loaded = kubeconfig::load(file.as_deref(), context, cluster.master.as_ref()).await?;
+        loaded.impersonate(cluster.as_user.as_deref(), &cluster.as_group)?;
         Ok(Cluster { encoding: cluster.kube_api_content_type, ..loaded })
     }
 

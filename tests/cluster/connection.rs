@@ -86,3 +86,12 @@ fn an_unreachable_server_is_named_and_retried() {
             .starts_with(&format!("cannot reach the API server at {server} to list services: Connection refused"))
     );
 }
+
+#[test]
+fn as_another_user_or_group() {
+    let site = Site::shared();
+    let run = site.command(&["diff", "--as", "nobody"]);
+    assert!(run.code == 2 && run.stderr.contains("User \"nobody\" cannot"), "{}", run.stderr);
+    assert_eq!(site.command(&["diff", "--as=nobody", "--as-group=a,b", "--as-group=system:masters"]).code, 0);
+    assert!(site.command(&["diff", "--as-group=system:masters"]).stderr.contains("--as-group needs --as"));
+}

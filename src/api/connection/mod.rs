@@ -5,7 +5,7 @@ pub mod credentials;
 pub mod kubeconfig;
 
 use crate::telemetry::{lock, logs::Outage};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use connector::Stack;
 use credentials::TokenFile;
 use http::{Request, Response, header::AUTHORIZATION};
@@ -37,6 +37,19 @@ pub enum Encoding {
 }
 
 impl Cluster {
+    /// As with kubectl, each of the two replaces the kubeconfig's.
+    pub fn impersonate(&mut self, user: Option<&str>, groups: &[String]) -> Result<()> {
+        let login = &mut self.config.auth_info;
+        if let Some(user) = user.filter(|user| !user.is_empty()) {
+            login.impersonate = Some(user.into());
+        }
+        if !groups.is_empty() {
+            ensure!(login.impersonate.is_some(), "--as-group needs --as");
+            login.impersonate_groups = Some(groups.into());
+        }
+        Ok(())
+    }
+
     pub fn default_namespace(&self) -> &str {
         &self.config.default_namespace
     }

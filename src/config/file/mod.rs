@@ -5,7 +5,7 @@ mod shape;
 use super::{syntax::PairKind, values};
 use crate::core::mirror::Ranges;
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::{Arg, ArgMatches, Command, parser::ValueSource};
+use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource};
 use ipnet::IpNet;
 use serde_saphyr::Spanned;
 use shape::{Document, NAMESPACE_POLICIES, Policy, Text};
@@ -74,6 +74,7 @@ impl Checker<'_> {
             (shape::Values::Absent, _) => return,
             (shape::Values::One(text), None) => vec![text],
             (given, Some(_)) => given.into_list(),
+            (shape::Values::Many(items), None) if matches!(flag.get_action(), ArgAction::Append) => items,
             (_, None) => return self.complain(key, format!("{} takes one value", key.value)),
         };
         for text in &values {
