@@ -1,6 +1,7 @@
 //! The options that decide what slices look like. The controller and the subcommands share them.
 
 use super::{
+    options::Options,
     syntax::PairKind,
     values::{self, GoBool},
 };
@@ -8,15 +9,19 @@ use crate::core::{
     mirror::{ANNOTATIONS_LIMIT, AddressPolicy, Ranges, Rules, ZoneRange},
     model::Pairs,
 };
-use anyhow::{Result, ensure};
-use clap::{Args, value_parser};
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, Command, FromArgMatches, value_parser};
 use ipnet::IpNet;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 use wildmatch::WildMatch;
 
+/// Options by their long names.
+pub type OptionMap = Map<String, Value>;
+
 /// As JSON, its keys are those of the config file.
-#[derive(Args, Clone, Serialize)]
+#[derive(Args, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct RuleOptions {
     #[command(flatten, next_help_heading = "Mirroring")]
@@ -33,7 +38,7 @@ pub struct RuleOptions {
     pub namespace_policies: BTreeMap<String, Ranges>,
 }
 
-#[derive(Args, Clone, Serialize)]
+#[derive(Args, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct MirroringOptions {
     /// The most endpoints in one slice, 1 to 1000. More go into further slices
@@ -69,7 +74,7 @@ pub struct MirroringOptions {
     pub keep_foreign_metadata: bool,
 }
 
-#[derive(Args, Clone, Serialize)]
+#[derive(Args, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct AdditionOptions {
     /// Give addresses the zone of their Node, and hints from the Service's trafficDistribution
@@ -92,7 +97,7 @@ pub struct AdditionOptions {
     pub additional_annotations: Vec<String>,
 }
 
-#[derive(Args, Clone, Serialize)]
+#[derive(Args, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct BackendOptions {
     /// Make slices from the IPs and DNS names in a Service's endpointslice-mirror/addresses annotation
@@ -177,8 +182,42 @@ impl RuleOptions {
         problems
     }
 
-    /// What the leader puts on its Lease for the subcommands to read.
     pub fn published(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub fn to_map(&self) -> OptionMap {
+        serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
+    }
+
+    pub fn defaults() -> Result<Self> {
+        Ok(Self::from_arg_matches(&Self::augment_args(Command::new("rules")).try_get_matches_from(["rules"])?)?)
+    }
+
+    /// These options with some replaced. Unknown keys are passed over, as a later release may have written them.
+    pub fn with(&self, replacements: OptionMap) -> Result<Self> {
+        let mut map = self.to_map();
+        map.extend(replacements);
+        let options: Self = serde_json::from_value(map.into())?;
+        // The flags' parsers have not seen these values.
+        let mirroring = &options.mirroring;
+        let slice_sizes = 1..=Rules::MAX_ENDPOINTS_PER_SLICE;
+        ensure!(
+            slice_sizes.contains(&mirroring.mirroring_max_endpoints_per_subset) && mirroring.max_slices_per_service > 0,
+            "a limit on slices is out of range"
+        );
+        if let Some(name) = &mirroring.instance {
+            values::instance(name).map_err(|problem| anyhow!("the instance {name:?} {problem}"))?;
+        }
+        Ok(options)
+    }
+}
+
+impl Options {
+    /// What the leader puts on its Lease for the subcommands to read: the rules, and where they hold.
+    pub fn published(&self) -> String {
+        let mut map = self.rules.to_map();
+        map.insert("namespace".into(), self.cluster.namespace.clone().into());
+        Value::from(map).to_string()
     }
 }

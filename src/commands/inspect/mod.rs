@@ -3,7 +3,13 @@
 mod changes;
 mod diff;
 mod explain;
+mod leases;
+mod reads;
 mod snapshot;
+mod targets;
+
+pub use leases::{ControllerLease, Leases};
+pub use targets::{TargetArguments, Targets};
 
 use super::output;
 use crate::config::options::Options;

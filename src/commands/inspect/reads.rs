@@ -1,0 +1,67 @@
+//! Reads objects as JSON, for the fields that the controller's compact records leave out.
+
+use super::output::Progress;
+use crate::{
+    api::{Client, Resource},
+    core::{
+        engine::{Failure, FailureKind},
+        model::Key,
+    },
+};
+use kube::core::{ListMeta, params::ListParams};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+
+pub const SERVICES: Resource = Resource::new("", "services");
+const PAGE_SIZE: u32 = 1000;
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Option<Vec<Box<RawValue>>>,
+}
+
+pub async fn list_json(
+    client: &Client,
+    resource: Resource,
+    namespace: Option<&str>,
+    parameters: ListParams,
+    mut each: impl FnMut(&str),
+) -> Result<(), Failure> {
+    let mut parameters = parameters.limit(PAGE_SIZE);
+    let mut progress = Progress::new(resource.plural);
+    loop {
+        let page: Page = client.call(resource.list(namespace, &parameters)).await?;
+        for item in page.items.unwrap_or_default() {
+            progress.advance();
+            each(item.get());
+        }
+        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if parameters.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+pub async fn get_json(client: &Client, resource: Resource, key: &Key) -> Result<Option<Box<RawValue>>, Failure> {
+    absent_as_none(client.call(resource.get(key)).await)
+}
+
+pub async fn exists(client: &Client, resource: Resource, key: &Key) -> Result<bool, Failure> {
+    Ok(absent_as_none(client.call::<IgnoredAny>(resource.get(key)).await)?.is_some())
+}
+
+fn absent_as_none<T>(reply: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match reply {
+        Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
+        reply => reply.map(Some),
+    }
+}
+
+/// `None` if the user lacks the right, for what a command can do without.
+pub fn if_permitted<T>(reply: Result<T, Failure>) -> Result<Option<T>, Failure> {
+    match reply {
+        Err(failure) if failure.kind == FailureKind::Forbidden => Ok(None),
+        reply => reply.map(Some),
+    }
+}
