@@ -1,9 +1,13 @@
 //! Requests, each with the words that name it in an error. kube builds the URLs.
 
-use crate::core::model::Key;
+use crate::core::{
+    engine::{Failure, FailureKind},
+    model::{Key, Version},
+};
+use bytes::Bytes;
 use kube::core::{
     Request,
-    params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
     request::Error,
 };
 use serde::Serialize;
@@ -13,6 +17,15 @@ pub struct Call {
     pub action: String,
     /// A request that could not be built fails when it is sent.
     pub request: Result<http::Request<Vec<u8>>, Error>,
+}
+
+impl Call {
+    pub(super) fn into_parts(self) -> Result<(String, http::Request<Bytes>), Failure> {
+        match self.request {
+            Ok(request) => Ok((self.action, request.map(Bytes::from))),
+            Err(error) => Err(Failure::new(FailureKind::Refused, format!("cannot {}: {error}", self.action))),
+        }
+    }
 }
 
 /// A resource of version `v1`.
@@ -35,6 +48,11 @@ impl Resource {
     pub fn list(self, namespace: Option<&str>, parameters: &ListParams) -> Call {
         let list = if self.metadata_only { Request::list_metadata } else { Request::list };
         self.call("list", namespace.unwrap_or_default(), |url| list(url, parameters))
+    }
+
+    pub fn watch(self, namespace: Option<&str>, parameters: &WatchParams, from: Version) -> Call {
+        let watch = if self.metadata_only { Request::watch_metadata } else { Request::watch };
+        self.call("watch", namespace.unwrap_or_default(), |url| watch(url, parameters, &from.0.to_string()))
     }
 
     /// The namespace is empty for a cluster-scoped object, as in a [`Key`].

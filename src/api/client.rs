@@ -1,15 +1,17 @@
-//! A connection to the API server, with deadlines, metrics and an optional rate limit.
-//! It never retries: only the caller knows whether that is safe.
+//! Sends requests to the API server, with deadlines, retries, metrics and an optional rate limit.
 
 use super::{
     Call, Cluster,
     connection::{Connection, RenewalCause},
     failure,
+    retry::{MAX_RETRIES, Retry},
+    wire::Reader,
 };
 use crate::{
     core::{
-        engine::{Failure, FailureKind},
-        queue::RateLimit,
+        engine::Failure,
+        model::Version,
+        queue::{Backoff, RateLimit},
     },
     telemetry::{lock, metrics::RestMetrics},
 };
@@ -24,14 +26,19 @@ use hyper::body::Incoming;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use std::{
+    collections::HashMap,
     sync::{Arc, Mutex, Once},
     time::{Duration, Instant},
 };
-use tokio::time::{error::Elapsed, sleep, timeout};
+use tokio::time::{sleep, timeout_at};
 
 const AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 /// Longer than an admission webhook may take.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(35);
+/// Longer than the server gives itself.
+const LIST_TIMEOUT: Duration = Duration::from_secs(65);
+/// For a request that the server did not process. The next connection nearly always takes it.
+const RESEND: Backoff = Backoff { first: Duration::from_millis(1), cap: Duration::from_secs(1) };
 
 #[derive(Clone, Copy)]
 pub struct Throttle {
@@ -42,7 +49,11 @@ pub struct Throttle {
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
+    /// For one attempt.
     timeout: Duration,
+    /// For all the attempts of a call, and the waits between them.
+    total_timeout: Option<Duration>,
+    for_watches: bool,
 }
 
 struct Shared {
@@ -50,6 +61,14 @@ struct Shared {
     connection: Connection,
     limit: Option<Mutex<RateLimit>>,
     metrics: RestMetrics,
+    /// By resource, the newest version in any reply since its informer last began a list.
+    newest_versions: Mutex<HashMap<&'static str, Version>>,
+}
+
+/// A successful reply whose body has yet to be read.
+struct Opened {
+    response: Response<Incoming>,
+    deadline: Instant,
 }
 
 impl Client {
@@ -59,16 +78,42 @@ impl Client {
             connection: Connection::new(cluster)?,
             limit: throttle.map(|Throttle { interval, burst }| Mutex::new(RateLimit::new(interval, burst))),
             metrics,
+            newest_versions: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT })
+        Ok(Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT, total_timeout: None, for_watches: false })
     }
 
+    /// No call takes longer than this, its retries included.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { timeout, total_timeout: Some(timeout), ..self }
+    }
+
+    pub(super) fn for_lists(&self) -> Self {
+        Self { timeout: LIST_TIMEOUT, ..self.clone() }
+    }
+
+    /// For the requests that keep a watch going. They pass the rate limit, and a refusal comes back at once:
+    /// the caller has its own backoff, and must report that it is blind.
+    pub fn for_watches(&self) -> Self {
+        Self { for_watches: true, ..self.clone() }
     }
 
     pub fn host(&self) -> &str {
         &self.shared.host
+    }
+
+    pub(super) fn record_version(&self, plural: &'static str, version: Version) {
+        let mut versions = lock(&self.shared.newest_versions);
+        let newest = versions.entry(plural).or_default();
+        *newest = version.max(*newest);
+    }
+
+    pub(super) fn newest_version(&self, plural: &str) -> Version {
+        lock(&self.shared.newest_versions).get(plural).copied().unwrap_or_default()
+    }
+
+    pub(super) fn forget_version(&self, plural: &str) {
+        lock(&self.shared.newest_versions).remove(plural);
     }
 
     /// Sends, and parses the JSON of a successful reply.
@@ -82,17 +127,63 @@ impl Client {
         self.send_if(call, || Ok(())).await
     }
 
-    /// Like `send`, but `permit` is asked right before the request leaves.
+    /// Like `send`, but `permit` is asked right before each attempt.
     pub async fn send_if(&self, call: Call, permit: impl Fn() -> Result<(), Failure>) -> Result<Bytes, Failure> {
-        let Call { action, request } = call;
-        let request =
-            request.map_err(|error| Failure::new(FailureKind::Refused, format!("cannot {action}: {error}")))?;
-        self.wait_for_turn(request.method()).await;
-        permit()?;
-        self.send_now(&action, request.map(Body::from)).await
+        let (action, request) = call.into_parts()?;
+        let Opened { response, deadline } = self.open(&action, &request, permit).await?;
+        self.by_deadline(&action, request.method(), deadline, self.read_body(&action, response.into_body())).await?
     }
 
-    pub async fn wait_for_turn(&self, method: &Method) {
+    /// Returns when the head of a successful reply has come.
+    pub async fn send_for_head(&self, call: Call) -> Result<Response<Incoming>, Failure> {
+        let (action, request) = call.into_parts()?;
+        Ok(self.open(&action, &request, || Ok(())).await?.response)
+    }
+
+    /// For a reply that is parsed as it arrives, and that may be silent for `quiet` beyond the usual timeout.
+    pub(super) async fn stream(&self, call: Call, quiet: Duration) -> Result<Reader, Failure> {
+        let action = call.action.clone();
+        let response = self.send_for_head(call).await?;
+        Ok(Reader::new(self.clone(), action, response, self.timeout + quiet))
+    }
+
+    async fn open(
+        &self,
+        action: &str,
+        request: &Request<Bytes>,
+        permit: impl Fn() -> Result<(), Failure>,
+    ) -> Result<Opened, Failure> {
+        let method = request.method();
+        let give_up = self.total_timeout.map(|timeout| Instant::now() + timeout);
+        let mut retries: u32 = 0;
+        loop {
+            self.wait_for_turn(method).await;
+            permit()?;
+            let started = Instant::now();
+            let deadline = give_up.unwrap_or(started + self.timeout);
+            let outcome = self.by_deadline(action, method, deadline, self.attempt(action, request)).await;
+            if !self.for_watches {
+                self.shared.metrics.record_duration(self.host(), method, started.elapsed());
+            }
+            let (failure, wait) = match outcome? {
+                Ok(response) => return Ok(Opened { response, deadline }),
+                Err((failure, Retry::Unprocessed)) => (failure, RESEND.delay(retries)),
+                Err((failure, Retry::After(wait))) if !self.for_watches => (failure, wait),
+                Err((failure, _)) => return Err(failure),
+            };
+            if retries == MAX_RETRIES || give_up.is_some_and(|give_up| Instant::now() + wait >= give_up) {
+                return Err(failure);
+            }
+            tracing::trace!(cause = failure.message, ?wait, "sending a request again");
+            retries += 1;
+            sleep(wait).await;
+        }
+    }
+
+    async fn wait_for_turn(&self, method: &Method) {
+        if self.for_watches {
+            return;
+        }
         let wait = self.shared.limit.as_ref().map_or(Duration::ZERO, |limit| lock(limit).reserve(Instant::now()));
         if !wait.is_zero() {
             sleep(wait).await;
@@ -100,54 +191,49 @@ impl Client {
         self.shared.metrics.record_wait(self.host(), method, wait);
     }
 
-    /// Sends at once, and returns the whole body of a successful reply.
-    pub async fn send_now(&self, action: &str, request: Request<Body>) -> Result<Bytes, Failure> {
-        let (method, started) = (request.method().clone(), Instant::now());
-        let exchange = async { self.read_body(action, self.exchange(action, request).await?.into_body()).await };
-        let result = self.within_deadline(action, &method, timeout(self.timeout, exchange).await).await;
-        self.shared.metrics.record_duration(self.host(), &method, started.elapsed());
-        result
+    async fn attempt(&self, action: &str, request: &Request<Bytes>) -> Result<Response<Incoming>, (Failure, Retry)> {
+        let method = request.method();
+        let mut request = request.clone().map(Body::from);
+        request.headers_mut().insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        let response = self.shared.connection.send(request).await.map_err(|error| {
+            let retry = Retry::of_error(method, &*error);
+            if retry != Retry::Unprocessed {
+                self.shared.metrics.record_code(self.host(), method, None);
+            }
+            (failure::unanswered(action, self.host(), &*error), retry)
+        })?;
+        let code = response.status();
+        self.shared.metrics.record_code(self.host(), method, Some(code));
+        tracing::trace!(action, code = code.as_u16(), "request");
+        log_deprecation(&response);
+        if code.is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        // The code says enough if the explanation is lost.
+        let body = self.read_body(action, body).await.unwrap_or_default();
+        if code == StatusCode::UNAUTHORIZED {
+            self.shared.connection.renew(RenewalCause::Unauthorized, self.timeout).await;
+        }
+        Err((failure::from_response(action, code, &head.headers, &body), Retry::of_response(code, &head.headers)))
     }
 
-    /// Sends at once, and returns when the head of a successful reply has come.
-    pub async fn open_stream(&self, action: &str, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
-        self.within_deadline(action, &Method::GET, timeout(self.timeout, self.exchange(action, request)).await).await
-    }
-
-    async fn within_deadline<T>(
+    /// A connection that lets a deadline pass is not used again.
+    pub(super) async fn by_deadline<T>(
         &self,
         action: &str,
         method: &Method,
-        result: Result<Result<T, Failure>, Elapsed>,
+        deadline: Instant,
+        work: impl Future<Output = T>,
     ) -> Result<T, Failure> {
-        if let Ok(answer) = result {
-            return answer;
+        if let Ok(outcome) = timeout_at(deadline.into(), work).await {
+            return Ok(outcome);
         }
         self.shared.metrics.record_code(self.host(), method, None);
         self.shared.connection.renew(RenewalCause::Timeout, self.timeout).await;
         let cause = std::io::Error::other(format!("no answer within {:?}", self.timeout));
         Err(failure::unanswered(action, self.host(), &cause))
-    }
-
-    async fn exchange(&self, action: &str, mut request: Request<Body>) -> Result<Response<Incoming>, Failure> {
-        let method = request.method().clone();
-        request.headers_mut().insert(USER_AGENT, HeaderValue::from_static(AGENT));
-        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
-        let result = self.shared.connection.send(request).await;
-        let code = result.as_ref().ok().map(Response::status);
-        self.shared.metrics.record_code(self.host(), &method, code);
-        tracing::trace!(action, code = code.map(|code| code.as_u16()), "request");
-        let response = result.map_err(|error| failure::unanswered(action, self.host(), &*error))?;
-        log_deprecation(&response);
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        let (head, body) = response.into_parts();
-        let body = self.read_body(action, body).await?;
-        if head.status == StatusCode::UNAUTHORIZED {
-            self.shared.connection.renew(RenewalCause::Unauthorized, self.timeout).await;
-        }
-        Err(failure::from_response(action, head.status, &head.headers, &body))
     }
 
     async fn read_body(&self, action: &str, body: Incoming) -> Result<Bytes, Failure> {

@@ -1,12 +1,11 @@
 //! Puts what went wrong with a request into plain words, and into the kind that decides what happens next.
 
-use super::connection::credentials::without_secrets;
+use super::{connection::credentials::without_secrets, retry::retry_after};
 use crate::core::engine::{Failure, FailureKind};
-use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
 use kube::{client::AuthError, core::Status};
-use std::{error::Error, time::Duration};
+use std::error::Error;
 
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const MAX_QUOTE: usize = 700;
 
 /// `action` reads like `list services`.
@@ -17,8 +16,7 @@ pub fn from_response(action: &str, code: StatusCode, headers: &HeaderMap, body: 
         status.message = code.to_string();
     }
     let mut failure = from_status(action, &status);
-    let seconds = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    failure.retry_after = Duration::from_secs(seconds.unwrap_or(0)).min(MAX_RETRY_AFTER);
+    failure.retry_after = retry_after(headers).unwrap_or_default();
     failure
 }
 
@@ -53,11 +51,15 @@ pub fn unanswered(action: &str, host: &str, error: &(dyn Error + 'static)) -> Fa
     Failure::new(FailureKind::Unanswered, format!("cannot reach the API server at {host} to {action}: {cause}"))
 }
 
+/// The error itself, then its source, and so on.
+pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let chain = || std::iter::successors(Some(error), |error| (*error).source());
-    match chain().find_map(|error| error.downcast_ref::<AuthError>()) {
+    match causes(error).find_map(|error| error.downcast_ref::<AuthError>()) {
         Some(error) => without_secrets(error).to_string(),
-        None => chain().last().unwrap_or(error).to_string(),
+        None => causes(error).last().unwrap_or(error).to_string(),
     }
 }
 

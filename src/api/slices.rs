@@ -1,14 +1,15 @@
 //! Carries out the engine's requests.
 
 use super::{
-    Call, Client, Scope, Watched, list_all,
-    resource::{decode_reply, get_existing},
+    Call, Client, Scope, Watched,
+    list::{Source, list_from},
+    resource::{accept_reply, get_existing},
 };
 use crate::{
     core::{
         engine::{Failure, FailureKind, Reply, Request},
         mirror::Write,
-        model::{Deferred, Endpoints, Key, Manifest, Slice, well_known},
+        model::{Deferred, Encoded, Endpoints, Key, Manifest, Slice, well_known},
     },
     election::WriteFence,
 };
@@ -33,7 +34,8 @@ impl SliceApi {
             Request::LabelEndpoints { instance, version } => {
                 let labels = json!({well_known::INSTANCE: instance, well_known::SKIP_MIRROR: "true"});
                 let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
-                self.send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch)).await.map(|_| Reply::Done)
+                let body = self.send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch)).await?;
+                accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &Encoded::Json(body)).map(|_| Reply::Done)
             }
             Request::Write(write) => self.write(key, write).await,
         }
@@ -48,7 +50,7 @@ impl SliceApi {
         }
         let scope = Scope { namespace: Some(key.namespace().into()), labels: Some(labels) };
         let mut slices: Vec<Slice> = Vec::new();
-        let version = list_all(&self.client, &scope, |slice| slices.push(slice.body)).await?;
+        let version = list_from(&self.client, &scope, Source::Storage, |slice| slices.push(slice.body)).await?;
         Ok(Reply::Slices(slices, version))
     }
 
@@ -69,11 +71,10 @@ impl SliceApi {
             }
             Write::Delete { slice } => Slice::RESOURCE.delete(&slice.key, preconditions(slice)),
         };
-        let action = call.action.clone();
         let body = self.send_as_leader(call).await?;
         match write {
             Write::Delete { .. } => Ok(Reply::Done),
-            _ => Ok(Reply::Slice(decode_reply(&action, &body)?.body)),
+            _ => Ok(Reply::Slice(accept_reply(&self.client, "write", &Encoded::Json(body))?.body)),
         }
     }
 }

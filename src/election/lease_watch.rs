@@ -1,45 +1,61 @@
-//! Tells a standby that the Lease has changed.
+//! Tells a standby that the Lease has changed, with kube-runtime's watcher.
 
 use super::LEASES;
 use crate::{
-    api::{
-        Client,
-        watch::{
-            informer,
-            tap::{Tap, WATCH_SECONDS},
-        },
+    api::{Call, Client, watch::WATCH_SECONDS},
+    core::{
+        engine::{Failure, FailureKind},
+        model::Key,
+        queue::RateLimit,
     },
-    core::{engine::FailureKind, model::Key},
     telemetry::logs::Outage,
 };
 use futures::StreamExt;
+use http::Request;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::Api;
+use kube::{Api, client::Body};
 use kube_runtime::watcher::{self, Event};
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio::{sync::Notify, time::sleep};
 
 /// Only wakes a standby early. The election is right without it.
 pub async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &Notify) -> Infallible {
-    let tap = Tap::new(client, LEASES.plural, |_| {});
-    let outage = Outage::new(LEASES.plural);
+    let api: Api<Lease> = Api::namespaced(paced(client.for_watches(), pause), key.namespace());
+    let config = watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", key.name()));
     loop {
-        let api: Api<Lease> = Api::namespaced(tap.kube_client(), key.namespace());
-        let config = watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", key.name()));
-        let mut events = pin!(watcher::watcher(api, config));
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => {}
-                Ok(_) => changed.notify_one(),
-                Err(error) => {
-                    let failure = informer::explain(error, LEASES.plural);
-                    if failure.kind == FailureKind::Forbidden {
-                        outage.report(&failure.message);
-                    }
-                    break;
-                }
+        // A new watcher lists first, so it is right after a restore of etcd too.
+        let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
+        while let Some(Ok(event)) = events.next().await {
+            if !matches!(event, Event::Init) {
+                changed.notify_one();
             }
         }
         sleep(pause).await;
     }
+}
+
+/// The watcher reopens a watch the moment it ends, so after a list and a watch each request waits its turn.
+fn paced(client: Client, pause: Duration) -> kube::Client {
+    let (mut limit, outage) = (RateLimit::new(pause, 2), Arc::new(Outage::new(LEASES.plural)));
+    let send = move |request: Request<Body>| {
+        let (client, outage, wait) = (client.clone(), outage.clone(), limit.reserve(Instant::now()));
+        async move {
+            sleep(wait).await;
+            let call = Call { action: format!("watch {}", LEASES.plural), request: Ok(request.map(|_| Vec::new())) };
+            let result: Result<_, Failure> = client.send_for_head(call).await;
+            if let Err(failure) = &result {
+                if failure.kind == FailureKind::Forbidden {
+                    outage.report(&failure.message);
+                }
+                sleep(failure.retry_after).await;
+            }
+            result
+        }
+    };
+    kube::Client::new(tower::service_fn(send), "")
 }

@@ -51,6 +51,7 @@ impl Informers {
             scope,
             observations: sender.clone(),
             telemetry: telemetry.clone(),
+            start: start.clone(),
             after: after.clone(),
             listed: ListProgress::default(),
             relist: Arc::default(),

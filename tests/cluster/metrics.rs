@@ -11,8 +11,7 @@ fn shapes(metrics: &Metrics, families: &BTreeMap<String, String>) -> BTreeSet<St
             .iter()
             .find_map(|suffix| families.get_key_value(name.strip_suffix(suffix)?))?;
         let label = |pair: &str| match pair.split_once('=') {
-            // Go and Rust spell the same bound in different ways.
-            Some(("le", bound)) => format!("le={:.6e}", bound.trim_matches('"').parse::<f64>().unwrap()),
+            Some(("le", _)) => pair.to_string(),
             other => other.unwrap_or_default().0.into(),
         };
         Some(format!("{name} {} {:?}", metrics.types[family.0], sorted(labels.split(',').map(label))))

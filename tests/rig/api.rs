@@ -2,7 +2,7 @@
 
 use super::RUNTIME;
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -45,8 +45,18 @@ impl Api {
 
     pub async fn open(&self, method: &str, path: &str, body: Bytes) -> Result<Response<Incoming>, String> {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let mut request =
-            Request::builder().method(method).uri(format!("{}{path}", self.url)).header("content-type", content_type);
+        self.open_with(method, path, HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]), body).await
+    }
+
+    pub async fn open_with(
+        &self,
+        method: &str,
+        path: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Incoming>, String> {
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        *request.headers_mut().unwrap() = headers;
         if !self.token.is_empty() {
             request = request.header("authorization", format!("Bearer {}", self.token));
         }

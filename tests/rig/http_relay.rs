@@ -9,7 +9,7 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use std::{
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 use tokio::{net::TcpListener, sync::Notify, task::JoinHandle};
 
@@ -22,6 +22,12 @@ pub enum Treatment {
     LoseReply,
     /// Replaces text in a reply that is not a watch.
     Garble(&'static str, &'static str),
+    /// Replaces text in the path and query.
+    Rewrite(&'static str, &'static str),
+    /// The reply ends in the orderly way, but after its first half.
+    Truncate,
+    /// Like `status`, with this many seconds as `Retry-After`.
+    Later(u16, u64),
 }
 
 impl Treatment {
@@ -38,6 +44,7 @@ struct Shared {
     rule: Mutex<Rule>,
     end_watches: Notify,
     agent: Mutex<String>,
+    requests: Mutex<Vec<(Instant, String)>>,
 }
 
 pub struct HttpRelay {
@@ -58,6 +65,7 @@ impl HttpRelay {
             rule,
             end_watches: Notify::new(),
             agent: Mutex::default(),
+            requests: Mutex::default(),
         });
         let for_connections = shared.clone();
         let listener = RUNTIME.spawn(async move {
@@ -78,6 +86,12 @@ impl HttpRelay {
     /// Ends them in the orderly way, as a timeout does.
     pub fn end_watches(&self) {
         self.shared.end_watches.notify_waiters();
+    }
+
+    /// When each request of this kind was passed on or answered.
+    pub fn times_of(&self, is_meant: impl Fn(&str) -> bool) -> Vec<Instant> {
+        let requests = self.shared.requests.lock().unwrap();
+        requests.iter().filter(|(_, request)| is_meant(request)).map(|(at, _)| *at).collect()
     }
 
     pub fn user_agent(&self) -> String {
@@ -105,24 +119,43 @@ async fn relay(
             other => break other,
         }
     };
-    let whole = |text: String| Either::Left(Full::new(Bytes::from(text)));
-    if let Treatment::Answer(code, json) = treatment {
-        let retry_after = if code == 429 { HttpRelay::RETRY_AFTER.as_secs() } else { 0 };
-        return Ok(Response::builder()
-            .status(code)
-            .header("retry-after", retry_after)
-            .body(whole(format!("{json}\n")))?);
+    shared.requests.lock().unwrap().push((Instant::now(), line));
+    let whole = |bytes: Bytes| Either::Left(Full::new(bytes));
+    let refusal = |code: u16| json!({"kind": "Status", "code": code, "message": "injected"});
+    let answer = match &treatment {
+        Treatment::Answer(code, json) => {
+            Some((*code, json.clone(), (*code == 429).then_some(HttpRelay::RETRY_AFTER.as_secs())))
+        }
+        Treatment::Later(code, seconds) => Some((*code, refusal(*code), Some(*seconds))),
+        _ => None,
+    };
+    if let Some((code, json, retry_after)) = answer {
+        let reply = retry_after.into_iter().fold(Response::builder(), |reply, wait| reply.header("retry-after", wait));
+        return Ok(reply.status(code).body(whole(format!("{json}\n").into()))?);
     }
+    let path = match treatment {
+        Treatment::Rewrite(from, to) => head.uri.to_string().replace(from, to),
+        _ => head.uri.to_string(),
+    };
+    // Without `Accept` the reply is JSON, which can be garbled.
+    let passed: &[&str] =
+        if matches!(treatment, Treatment::Garble(..)) { &["content-type"] } else { &["content-type", "accept"] };
+    let headers = head.headers.iter().filter(|(name, _)| passed.contains(&name.as_str()));
+    let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
     let ended = shared.clone();
-    let (reply, body) = shared.upstream.open(head.method.as_str(), &head.uri.to_string(), body).await?.into_parts();
+    let (reply, body) = shared.upstream.open_with(head.method.as_str(), &path, headers, body).await?.into_parts();
     let body = match treatment {
         Treatment::LoseReply => return Err("the reply is lost".into()),
         Treatment::Garble(from, to) => {
-            whole(String::from_utf8(body.collect().await?.to_bytes().into())?.replace(from, to))
+            whole(String::from_utf8(body.collect().await?.to_bytes().into())?.replace(from, to).into())
+        }
+        Treatment::Truncate => {
+            let bytes = body.collect().await?.to_bytes();
+            whole(bytes.slice(..bytes.len() / 2))
         }
         _ => Either::Right(StreamBody::new(
             BodyStream::new(body).take_until(async move { ended.end_watches.notified().await }),
         )),
     };
-    Ok(Response::builder().status(reply.status).body(body)?)
+    Ok(Response::builder().status(reply.status).header("content-type", &reply.headers["content-type"]).body(body)?)
 }

@@ -1,8 +1,12 @@
 //! Passes TCP to a loopback port, until told to cut or swallow the connections that are open.
 
 use super::RUNTIME;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, copy, copy_bidirectional, sink},
+    io::{AsyncReadExt, AsyncWriteExt, copy, sink},
     net::{TcpListener, TcpStream},
     sync::broadcast,
     task::JoinHandle,
@@ -18,6 +22,7 @@ pub enum Fate {
 pub struct TcpRelay {
     pub port: u16,
     fates: broadcast::Sender<Fate>,
+    received: Arc<AtomicU64>,
     listener: JoinHandle<()>,
 }
 
@@ -26,13 +31,19 @@ impl TcpRelay {
     pub fn start(target: u16, as_proxy: bool) -> Self {
         let socket = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, fates) = (socket.local_addr().unwrap().port(), broadcast::Sender::new(4));
-        let subscriptions = fates.clone();
+        let received = Arc::new(AtomicU64::new(0));
+        let (subscriptions, counter) = (fates.clone(), received.clone());
         let listener = RUNTIME.spawn(async move {
             while let Ok((client, _)) = socket.accept().await {
-                tokio::spawn(relay(client, target, as_proxy, subscriptions.subscribe()));
+                tokio::spawn(relay(client, target, as_proxy, subscriptions.subscribe(), counter.clone()));
             }
         });
-        Self { port, fates, listener }
+        Self { port, fates, received, listener }
+    }
+
+    /// The bytes that the server has sent so far.
+    pub fn received(&self) -> u64 {
+        self.received.load(Ordering::Relaxed)
     }
 
     pub fn afflict(&self, fate: Fate) {
@@ -51,6 +62,7 @@ async fn relay(
     target: u16,
     as_proxy: bool,
     mut fates: broadcast::Receiver<Fate>,
+    received: Arc<AtomicU64>,
 ) -> std::io::Result<()> {
     if as_proxy {
         let mut head = Vec::new();
@@ -61,8 +73,18 @@ async fn relay(
     }
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+    let downstream = async {
+        let mut buffer = vec![0; 64 << 10];
+        while let length @ 1.. = from_server.read(&mut buffer).await? {
+            received.fetch_add(length as u64, Ordering::Relaxed);
+            to_client.write_all(&buffer[..length]).await?;
+        }
+        std::io::Result::Ok(())
+    };
     let fate = tokio::select! {
-        _ = copy_bidirectional(&mut client, &mut server) => return Ok(()),
+        _ = copy(&mut from_client, &mut to_server) => return Ok(()),
+        _ = downstream => return Ok(()),
         fate = fates.recv() => fate,
     };
     if fate == Ok(Fate::Silent) {

@@ -1,167 +1,220 @@
-//! Lists and watches one resource for ever, with kube-runtime's watcher.
+//! Lists one resource, then watches it for ever. A watch that ends is resumed where it was.
 
 use super::{
     ListProgress,
-    tap::{Contact, Tap, WATCH_SECONDS},
-    wire::Wire,
+    condition::{Condition, Setback},
 };
 use crate::{
-    api::{Client, Scope, Watched, failure, resource::PAGE_SIZE},
+    api::{
+        Client, Scope, Watched,
+        list::{List, Listed, Source, current_version},
+        resource::decode,
+        wire::{self, Event, Reader},
+    },
     core::{
         cache::{Change, Observation},
         engine::{Failure, FailureKind},
-        model::Key,
-        queue::Backoff,
+        model::{Encoded, Key, Object, Version},
     },
-    telemetry::{Telemetry, health::Mark, logs::Outage, metrics::WatchMetrics},
+    telemetry::Telemetry,
 };
-use futures::StreamExt;
-use kube::Api;
-use kube_runtime::watcher::{self, Event};
+use kube::core::params::WatchParams;
 use std::{
     convert::Infallible,
-    pin::pin,
+    marker::PhantomData,
     sync::Arc,
     time::{Duration, Instant},
 };
 use tokio::{
     sync::{Notify, mpsc},
-    time::sleep,
+    time::{sleep, timeout},
 };
 
-const BACKOFF: Backoff = Backoff { first: Duration::from_millis(200), cap: Duration::from_secs(5) };
-/// A watch that lasted this long was no repeat of the failure before it.
+/// The server ends a watch after this many seconds, which bounds a silence that pings do not reveal.
+pub const WATCH_SECONDS: u32 = 110;
+/// A server may accept a watch and then fail it. One counts as delivering once it brings news, or is this old.
+const PROBATION: Duration = Duration::from_secs(1);
+/// A failure after a watch that lasted this long is no repeat of the failure before it.
 const STABLE: Duration = Duration::from_secs(10);
+/// From this many failures in a row on, a list comes before each watch, so that changes are at least seen late.
+const FAILURES_BEFORE_LIST: u32 = 3;
 
 pub struct Informer {
     pub client: Client,
     pub scope: Scope,
     pub observations: mpsc::Sender<Observation>,
     pub telemetry: Arc<Telemetry>,
+    /// Nothing is requested before this opens.
+    pub start: ListProgress,
+    /// The list that our first one stays behind.
     pub after: ListProgress,
     /// Follows the first list, and opens if that is forbidden, so that every missing right is reported.
     pub listed: ListProgress,
     pub relist: Arc<Notify>,
 }
 
-/// Tells health, metrics and the log how one resource's requests fare.
-struct Condition {
-    failing_since: Mark,
-    metrics: WatchMetrics,
-    outage: Outage,
-}
-
-impl Condition {
-    fn record_contact(&self, contact: Contact) {
-        self.metrics.record_contact();
-        if contact == Contact::Watching {
-            self.failing_since.clear();
-            self.outage.end();
-        }
-    }
-}
-
-/// The failures in a row.
-struct Streak {
-    condition: Arc<Condition>,
-    failures: u32,
-    last_try: Instant,
-}
-
 impl Informer {
     pub async fn run<T: Watched>(self) -> Infallible {
-        let plural = T::RESOURCE.plural;
-        let condition = Arc::new(Condition {
-            failing_since: self.telemetry.health.watch(plural),
-            metrics: self.telemetry.metrics.watch(plural),
-            outage: Outage::new(plural),
-        });
-        let mut streak = Streak { condition: condition.clone(), failures: 0, last_try: Instant::now() };
-        let tap = Tap::new(self.client.clone(), plural, move |contact| condition.record_contact(contact));
-        self.after.wait_past(&Key::new("", "")).await;
+        let condition = Condition::new(&self.telemetry, T::RESOURCE.plural);
+        let mut reflector = Reflector::<T> { informer: &self, condition, position: None, resource: PhantomData };
+        self.start.wait_past(&Key::new("", "")).await;
         loop {
-            let failure = tokio::select! {
-                failure = self.follow::<T>(&tap, &mut streak) => failure,
-                () = self.relist.notified() => continue,
-            };
-            self.send::<T>(Change::Reset).await;
-            self.pause(&failure, &mut streak).await;
-        }
-    }
-
-    async fn pause(&self, failure: &Failure, streak: &mut Streak) {
-        let Condition { failing_since, metrics, outage } = &*streak.condition;
-        let had_recovered = streak.last_try.elapsed() > STABLE && !failing_since.is_set();
-        streak.failures = if had_recovered { 0 } else { streak.failures.saturating_add(1) };
-        failing_since.set();
-        metrics.restarts.inc();
-        outage.report(&failure.message);
-        if failure.kind == FailureKind::Forbidden {
-            self.listed.open();
-        }
-        sleep(BACKOFF.jittered(streak.failures, &mut fastrand::Rng::new()).max(failure.retry_after)).await;
-        streak.last_try = Instant::now();
-    }
-
-    /// Returns when the watch breaks. It is not resumed then: after a restore of etcd, a server
-    /// accepts the old resourceVersion and silently skips the changes below it.
-    async fn follow<T: Watched>(&self, tap: &Tap, streak: &mut Streak) -> Failure {
-        let api: Api<Wire<T>> = match &self.scope.namespace {
-            Some(namespace) => Api::namespaced_with(tap.kube_client(), namespace, &()),
-            None => Api::all(tap.kube_client()),
-        };
-        let config = watcher::Config { label_selector: self.scope.labels.clone(), ..watcher::Config::default() };
-        let mut events = pin!(watcher::watcher(api, config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS)));
-        while let Some(event) = events.next().await {
-            let change = match event {
-                Ok(Event::Init) => Some(Change::Reset),
-                Ok(Event::InitApply(wire)) => wire.into_object().map(Change::Listed),
-                Ok(Event::InitDone) => Some(Change::ListEnd(tap.list_version())),
-                Ok(Event::Apply(wire)) => wire.into_object().map(Change::Applied),
-                Ok(Event::Delete(wire)) => wire.into_object().map(|object| Change::Deleted(object.key, object.version)),
-                Err(error) => {
-                    let at_start = matches!(error, watcher::Error::WatchStartFailed(_));
-                    let failure = explain(error, T::RESOURCE.plural);
-                    // A server that turns a watch away has not lost its history, and is not helped by a list.
-                    if !(at_start && matches!(failure.kind, FailureKind::Throttled | FailureKind::Forbidden)) {
-                        return failure;
-                    }
-                    self.pause(&failure, streak).await;
-                    None
-                }
-            };
-            match change {
-                Some(Change::Listed(object)) => {
-                    let key = object.key.clone();
-                    self.after.wait_past(&key).await;
-                    self.send(Change::Listed(object)).await;
-                    self.listed.advance(key);
-                }
-                Some(end @ Change::ListEnd(_)) => {
-                    self.send(end).await;
-                    self.listed.open();
-                }
-                Some(other) => self.send(other).await,
-                None => {}
+            tokio::select! {
+                biased;
+                () = self.relist.notified() => reflector.position = None,
+                () = reflector.cycle() => {}
             }
         }
-        Failure::new(FailureKind::Unanswered, "the watcher ended")
-    }
-
-    async fn send<T: Watched>(&self, change: Change<T>) {
-        // The receiver goes only when the process is ending.
-        let _ = self.observations.send(T::OBSERVE(change)).await;
     }
 }
 
-pub fn explain(error: watcher::Error, plural: &str) -> Failure {
-    let action = format!("watch {plural}");
-    match error {
-        watcher::Error::WatchError(status) => failure::from_status(&action, &status),
-        watcher::Error::InitialListFailed(kube::Error::Service(error))
-        | watcher::Error::WatchStartFailed(kube::Error::Service(error)) => {
-            error.downcast().map_or_else(|error| failure::garbled(&action, error), |failure| *failure)
+struct Reflector<'a, T> {
+    informer: &'a Informer,
+    condition: Condition,
+    /// Everything up to this version has been delivered. `None` if a list is due.
+    position: Option<Version>,
+    resource: PhantomData<fn() -> T>,
+}
+
+impl<T: Watched> Reflector<'_, T> {
+    /// One watch, with the list or the check before it, and the pause after it if anything fails.
+    async fn cycle(&mut self) {
+        let result = self.list_and_watch().await;
+        self.send(Change::Interrupted).await;
+        let Err(setback) = result else { return self.condition.reset_backoff() };
+        let (kind, pause) = (setback.failure().kind, self.condition.record_failure(&setback));
+        // An overloaded server is not helped by a list.
+        let list_may_help = matches!(setback, Setback::Watch(_)) && kind != FailureKind::Throttled;
+        if list_may_help && self.condition.failures() >= FAILURES_BEFORE_LIST {
+            self.position = None;
         }
-        other => Failure::new(FailureKind::Unanswered, format!("cannot {action}: {}", failure::root_cause(&other))),
+        if kind == FailureKind::Forbidden {
+            self.informer.listed.open();
+        }
+        sleep(pause).await;
     }
+
+    async fn list_and_watch(&mut self) -> Result<(), Setback> {
+        let from = match self.position {
+            Some(position) if self.server_has_reached(position).await.map_err(Setback::ReadVersion)? => position,
+            _ => self.list().await?,
+        };
+        self.watch(from).await.map_err(Setback::Watch)
+    }
+
+    /// After a restore of etcd, a server accepts a watch from a version that it has not reached, and skips the
+    /// changes below it. This cannot tell once the restored etcd has overtaken all that we have seen.
+    async fn server_has_reached(&self, position: Version) -> Result<bool, Failure> {
+        let (Informer { client, scope, .. }, resource) = (self.informer, T::RESOURCE.plural);
+        let seen = position.max(client.newest_version(resource));
+        let current = current_version::<T>(&client.for_watches(), scope).await?;
+        if current < seen {
+            tracing::warn!(resource, seen = seen.0, current = current.0, "etcd has gone back in time, listing again");
+        }
+        Ok(current >= seen)
+    }
+
+    async fn list(&mut self) -> Result<Version, Setback> {
+        let Informer { client, scope, .. } = self.informer;
+        self.position = None;
+        self.send(Change::Reset).await;
+        client.forget_version(T::RESOURCE.plural);
+        let source = Source::choose::<T>(client, scope).await.map_err(Setback::ReadVersion)?;
+        let version = self.deliver_list(source).await.map_err(Setback::List)?;
+        self.position = Some(version);
+        self.condition.record_list();
+        self.send(Change::ListEnd(version)).await;
+        self.informer.listed.open();
+        Ok(version)
+    }
+
+    async fn deliver_list(&self, source: Source) -> Result<Version, Failure> {
+        let Informer { client, scope, after, listed, .. } = self.informer;
+        after.wait_past(&Key::new("", "")).await;
+        let mut list = List::begin::<T>(client, scope, source).await?;
+        loop {
+            let object = match list.next::<T>().await? {
+                Listed::Item(item) => decode_or_report::<T>("list", &item),
+                Listed::End(version) => return Ok(version),
+            };
+            let Some(object) = object else { continue };
+            let key = object.key.clone();
+            after.wait_past(&key).await;
+            self.send(Change::Listed(object)).await;
+            listed.advance(key);
+        }
+    }
+
+    /// Servers, proxies and load balancers end watches all the time, so that is no failure of one that delivered.
+    async fn watch(&mut self, from: Version) -> Result<(), Failure> {
+        let Informer { client, scope, .. } = self.informer;
+        let parameters = WatchParams { label_selector: scope.labels.clone(), ..WatchParams::default() };
+        let call = T::RESOURCE.watch(scope.namespace.as_deref(), &parameters.timeout(WATCH_SECONDS), from);
+        let mut reader = client.for_watches().stream(call, Duration::from_secs(WATCH_SECONDS.into())).await?;
+        let opened = Instant::now();
+        if let Ok(ended) = timeout(PROBATION, self.deliver_until_news(&mut reader, from)).await {
+            ended?;
+        }
+        self.condition.record_delivering();
+        self.send(Change::Resumed).await;
+        let failure = loop {
+            match self.deliver_event(&mut reader).await {
+                Ok(true) => self.condition.record_contact(),
+                Ok(false) => return Ok(()),
+                Err(failure) if failure.kind == FailureKind::Unanswered => {
+                    tracing::debug!(cause = failure.message, "a watch broke");
+                    return Ok(());
+                }
+                Err(failure) => break failure,
+            }
+        };
+        if opened.elapsed() >= STABLE {
+            self.condition.reset_backoff();
+        }
+        Err(failure)
+    }
+
+    async fn deliver_until_news(&mut self, reader: &mut Reader, from: Version) -> Result<(), Failure> {
+        while self.position == Some(from) {
+            if !self.deliver_event(reader).await? {
+                return Err(reader.garbled("it ended at once"));
+            }
+        }
+        Ok(())
+    }
+
+    /// False when the watch has ended. Nothing is lost if this is cancelled: it does not wait once it has an event.
+    async fn deliver_event(&mut self, reader: &mut Reader) -> Result<bool, Failure> {
+        let slot = self.informer.observations.reserve().await;
+        let decode = |object: Encoded| decode_or_report::<T>("watch", &object);
+        let news = match wire::next_event(reader).await? {
+            Some(Event::Applied(object)) => decode(object).map(|object| (object.version, Change::Applied(object))),
+            Some(Event::Deleted(object)) => {
+                decode(object).map(|object| (object.version, Change::Deleted(object.key, object.version)))
+            }
+            Some(Event::Bookmark(version)) => Some((version, Change::Bookmark(version))),
+            Some(Event::Expired(failure)) => {
+                self.position = None;
+                return Err(failure);
+            }
+            Some(Event::Failed(failure)) => return Err(failure),
+            None => return Ok(false),
+        };
+        if let (Some((version, change)), Ok(slot)) = (news, slot) {
+            slot.send(T::OBSERVE(change));
+            self.position = self.position.max(Some(version));
+        }
+        Ok(true)
+    }
+
+    async fn send(&self, change: Change<T>) {
+        // The receiver goes only when the process is ending.
+        let _ = self.informer.observations.send(T::OBSERVE(change)).await;
+    }
+}
+
+/// One object without even a name must not stop the others.
+fn decode_or_report<T: Watched>(verb: &str, object: &Encoded) -> Option<Object<T>> {
+    let report = |failure: Failure| tracing::warn!(cause = failure.message, "passing over an object without a name");
+    decode(verb, object).map_err(report).ok()
 }

@@ -28,6 +28,8 @@ impl ListProgress {
 
     pub async fn wait_past(&self, key: &Key) {
         let wanted = Progress::UpTo(key.clone());
-        let _ = self.0.subscribe().wait_for(|progress| *progress >= wanted).await;
+        if *self.0.borrow() < wanted {
+            let _ = self.0.subscribe().wait_for(|progress| *progress >= wanted).await;
+        }
     }
 }

@@ -1,9 +1,8 @@
-//! Lists and watches.
+//! Keeps the cache up to date, by lists and watches.
 
-pub mod informer;
+mod condition;
+mod informer;
 mod list_progress;
-pub mod tap;
-mod wire;
 
-pub use informer::Informer;
+pub use informer::{Informer, WATCH_SECONDS};
 pub use list_progress::ListProgress;

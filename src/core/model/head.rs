@@ -1,11 +1,31 @@
 //! Reads the start of an object or a list, without going through the rest.
 
-use super::{Decode, Key, Object, decode::Metadata};
+use super::{Decode, Key, Object, Version, decode::Metadata};
+use bytes::Bytes;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::fmt;
 
+/// One object, as the API server sent it.
+#[derive(Clone, Debug)]
+pub enum Encoded {
+    Json(Bytes),
+}
+
+impl Encoded {
+    pub fn decode<T: Decode>(&self) -> Result<Object<T>, String> {
+        let Self::Json(json) = self;
+        Object::decode(str::from_utf8(json).map_err(|error| error.to_string())?)
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        let Self::Json(json) = self;
+        let [version] = metadata_fields(str::from_utf8(json).ok()?, ["resourceVersion"])?;
+        version.parse().ok()
+    }
+}
+
 /// The text of these fields of `metadata`. The API server sends them within the first few lines.
-pub fn metadata_fields<const N: usize>(json: &str, names: [&str; N]) -> Option<[String; N]> {
+fn metadata_fields<const N: usize>(json: &str, names: [&str; N]) -> Option<[String; N]> {
     let mut found: [Option<String>; N] = [const { None }; N];
     // Stopping early makes the parser complain about the rest.
     let _ = serde_json::Deserializer::from_str(json).deserialize_map(Head { names, found: &mut found, nested: false });

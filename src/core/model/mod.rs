@@ -13,7 +13,7 @@ pub mod well_known;
 pub use address::{Address, AddressFields, AddressId, Family};
 pub use decode::{Decode, Object};
 pub use encode::Manifest;
-pub use head::{Deferred, metadata_fields};
+pub use head::{Deferred, Encoded};
 pub use inputs::{BackendAnnotations, Endpoints, Node, Port, Service, ServicePort, Subset, TrafficDistribution};
 pub use key::{Key, Version};
 pub use pairs::Pairs;

@@ -1,5 +1,6 @@
 //! The metric families: the built-in's under its names, and ours under `endpointslice_mirror_`.
 
+mod bounds;
 mod families;
 mod rest;
 mod work;
@@ -41,7 +42,7 @@ impl Metrics {
             watch_restarts: ours.counters("watch_restarts_total", "Lists and watches that failed.", &["resource"])?,
             watch_contacts: ours.gauges(
                 "watch_last_contact_timestamp_seconds",
-                "When a list or watch last heard from the API server.",
+                "When a working watch, or the list before it, last heard from the API server.",
                 &["resource"],
             )?,
             registry,
@@ -56,7 +57,8 @@ impl Metrics {
     }
 
     pub fn render(&self) -> Result<String> {
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        let page = TextEncoder::new().encode_to_string(&self.registry.gather())?;
+        Ok(page.lines().map(|line| bounds::respell(line) + "\n").collect())
     }
 }
 

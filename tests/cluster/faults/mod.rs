@@ -1,5 +1,9 @@
 //! After each fault the slices converge, with no duplicate and no wanted slice deleted. See `Churn`.
 
+mod lists;
+mod requests;
+mod watches;
+
 use crate::rig::*;
 use std::{
     sync::{Arc, Mutex},
@@ -10,6 +14,19 @@ fn behind_relay(site: &Site) -> (HttpRelay, Controller) {
     let relay = HttpRelay::start(&site.plane);
     let controller = site.start(&["--master", &relay.url]);
     (relay, controller)
+}
+
+const RESTARTS: &str = "endpointslice_mirror_watch_restarts_total";
+
+fn is_watch(request: &str) -> bool {
+    request.contains("watch=true")
+}
+
+/// Of a whole resource: neither a read of a version nor one Service's slices.
+fn is_list(request: &str) -> bool {
+    let is_small =
+        request.ends_with("limit=1") || request.contains("fieldSelector") || request.contains("service-name");
+    request.starts_with("GET") && request.contains('?') && !is_watch(request) && !is_small
 }
 
 fn is_slice_write(request: &str) -> bool {
@@ -91,41 +108,7 @@ fn a_watch_expires_while_objects_are_deleted_and_recreated() {
     site.expect_field("reborn", "/metadata/ownerReferences/0/uid", reborn["metadata"]["uid"].clone());
     churn.converge();
     assert_eq!(site.writes_by("ours").iter().filter(|verb| *verb == "delete").count(), 1);
-    assert_eq!(controller.metrics().sum("endpointslice_mirror_watch_restarts_total"), 3.0);
-}
-
-/// A load balancer can hide a restore of etcd behind nothing more than this.
-#[test]
-fn a_watch_that_ends_early_is_followed_by_a_list() {
-    let site = Site::shared();
-    let (relay, controller) = behind_relay(&site);
-    site.settle(&controller);
-    relay.rule(|_| Treatment::Hold);
-    relay.end_watches();
-    site.add("db", &[subset("10.0.0.1", "http:80")]);
-    relay.rule(|request| if request.contains("watch=true") { Treatment::Hold } else { Treatment::Pass });
-    site.expect("db", ["10.0.0.1 @ http:80"]);
-}
-
-#[test]
-fn a_paged_list_fails_halfway() {
-    let site = Site::shared();
-    // More than a page, and the Service that matters comes last.
-    (0..500).for_each(|index| _ = site.create("endpoints", json!({"metadata": {"name": format!("a-{index}")}})));
-    site.add("zebra", &[subset("10.0.0.1", "http:80")]);
-    site.settle(&site.start(&[]));
-    let (churn, relay) = (Churn::start(&site), HttpRelay::start(&site.plane));
-    relay.rule(
-        |request| if request.contains("continue=") { Treatment::status(500, "InternalError") } else { Treatment::Pass },
-    );
-    let controller = site.launch(&["--master", &relay.url]);
-    eventually("three attempts", || {
-        controller.metrics().sum_so_far("endpointslice_mirror_watch_restarts_total") >= Some(3.0)
-    });
-    assert_eq!((controller.http.text("/readyz").0, site.writes_by("ours")), (500, vec!["create".into()]));
-    relay.rule(|_| Treatment::Pass);
-    churn.converge_without_deletes();
-    site.expect("zebra", ["10.0.0.1 @ http:80"]);
+    assert_eq!(controller.metrics().sum(RESTARTS), 3.0);
 }
 
 #[test]
@@ -259,7 +242,7 @@ fn an_undecodable_object_is_reported_and_left_alone() {
     site.add("bad", &[subset("10.0.0.66", "http:80")]);
     site.settle(&site.start(&[]));
     let relay = HttpRelay::start(&site.plane);
-    let is_list = |request: &str| request.contains("/endpoints?") && !request.contains("watch");
+    let is_list = |request: &str| request.contains("/endpoints?") && is_list(request);
     relay
         .rule(move |request| if is_list(request) { Treatment::Garble("\"10.0.0.66\"", "66") } else { Treatment::Pass });
     let controller = site.start(&["--master", &relay.url]);
