@@ -34,11 +34,13 @@ pub struct Resource {
     pub group: &'static str,
     pub plural: &'static str,
     pub metadata_only: bool,
+    /// Creates and updates are admitted, but not stored.
+    pub dry_run: bool,
 }
 
 impl Resource {
     pub const fn new(group: &'static str, plural: &'static str) -> Self {
-        Self { group, plural, metadata_only: false }
+        Self { group, plural, metadata_only: false, dry_run: false }
     }
 
     pub fn get(self, key: &Key) -> Call {
@@ -57,11 +59,11 @@ impl Resource {
 
     /// The namespace is empty for a cluster-scoped object, as in a [`Key`].
     pub fn create(self, namespace: &str, object: &impl Serialize) -> Call {
-        self.call("create", namespace, |url| url.create(&PostParams::default(), json(object)?))
+        self.call("create", namespace, |url| url.create(&self.post_parameters(), json(object)?))
     }
 
     pub fn update(self, key: &Key, object: &impl Serialize) -> Call {
-        self.call("update", key.namespace(), |url| url.replace(key.name(), &PostParams::default(), json(object)?))
+        self.call("update", key.namespace(), |url| url.replace(key.name(), &self.post_parameters(), json(object)?))
     }
 
     pub fn merge_patch(self, key: &Key, patch: &impl Serialize) -> Call {
@@ -71,6 +73,10 @@ impl Resource {
     pub fn delete(self, key: &Key, preconditions: Preconditions) -> Call {
         let parameters = DeleteParams::default().preconditions(preconditions);
         self.call("delete", key.namespace(), |url| url.delete(key.name(), &parameters))
+    }
+
+    fn post_parameters(self) -> PostParams {
+        PostParams { dry_run: self.dry_run, ..PostParams::default() }
     }
 
     fn call(

@@ -26,7 +26,7 @@ impl Source {
     /// that demands that version waits 3 s only to be refused.
     pub async fn choose<T: Watched>(client: &Client, scope: &Scope) -> Result<Self, Failure> {
         let current = current_version::<T>(client, scope).await?;
-        let nothing_from_cache = ListParams::default().match_any().fields("metadata.name=-");
+        let nothing_from_cache = ListParams::default().at("0").fields("metadata.name=-");
         let cached = version_of::<T>(client, scope, &nothing_from_cache).await?;
         Ok(if cached >= current { Self::Cache(current) } else { Self::Storage })
     }

@@ -1,9 +1,9 @@
 //! Carries out the engine's requests.
 
 use super::{
-    Call, Client, Scope, Watched,
+    Call, Client, Resource, Scope, Watched,
     list::{Source, list_from},
-    resource::{accept_reply, get_existing},
+    resource::{accept_reply, decode, get_existing},
 };
 use crate::{
     core::{
@@ -38,6 +38,7 @@ impl SliceApi {
                 accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &Encoded::Json(body)).map(|_| Reply::Done)
             }
             Request::Write(write) => self.write(key, write).await,
+            Request::DryRun(write) => self.dry_run(key, write).await,
         }
     }
 
@@ -62,19 +63,28 @@ impl SliceApi {
     }
 
     async fn write(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {
-        let call = match write {
-            Write::Create { name, content } => {
-                Slice::RESOURCE.create(key.namespace(), &Manifest::new(key, name, &self.manager, content))
-            }
-            Write::Update { slice, content } => {
-                Slice::RESOURCE.update(&slice.key, &Manifest::replacing(slice, content))
-            }
-            Write::Delete { slice } => Slice::RESOURCE.delete(&slice.key, preconditions(slice)),
-        };
-        let body = self.send_as_leader(call).await?;
+        let body = self.send_as_leader(self.call(Slice::RESOURCE, key, write)).await?;
         match write {
             Write::Delete { .. } => Ok(Reply::Done),
             _ => Ok(Reply::Slice(accept_reply(&self.client, "write", &Encoded::Json(body))?.body)),
+        }
+    }
+
+    async fn dry_run(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {
+        if matches!(write, Write::Delete { .. }) {
+            return Ok(Reply::Done);
+        }
+        let body = self.send_as_leader(self.call(Resource { dry_run: true, ..Slice::RESOURCE }, key, write)).await?;
+        Ok(Reply::Slice(decode("write", &Encoded::Json(body))?.body))
+    }
+
+    fn call(&self, slices: Resource, key: &Key, write: &Write) -> Call {
+        match write {
+            Write::Create { name, content } => {
+                slices.create(key.namespace(), &Manifest::new(key, name, &self.manager, content))
+            }
+            Write::Update { slice, content } => slices.update(&slice.key, &Manifest::replacing(slice, content)),
+            Write::Delete { slice } => slices.delete(&slice.key, preconditions(slice)),
         }
     }
 }

@@ -27,7 +27,7 @@ impl Scopes {
         let scope = |labels: Option<String>| Scope { namespace: namespace.map(Into::into), labels };
         Self {
             services: scope(None),
-            endpoints: scope(rules.instance.as_ref().map(|name| format!("{}={name}", well_known::INSTANCE))),
+            endpoints: scope(None),
             slices: scope(Some(format!("{}={}", well_known::MANAGED_BY, rules.manager()))),
             nodes: rules.node_zones.then(Scope::default),
         }
@@ -39,6 +39,7 @@ pub struct Informers {
     /// Nothing is listed before this opens.
     pub start: ListProgress,
     pub relist_slices: Arc<Notify>,
+    relists: Vec<Arc<Notify>>,
 }
 
 impl Informers {
@@ -51,7 +52,6 @@ impl Informers {
             scope,
             observations: sender.clone(),
             telemetry: telemetry.clone(),
-            start: start.clone(),
             after: after.clone(),
             listed: ListProgress::default(),
             relist: Arc::default(),
@@ -60,12 +60,19 @@ impl Informers {
         let endpoints = informer(scopes.endpoints, &services.listed);
         let slices = informer(scopes.slices, &endpoints.listed);
         let relist_slices = slices.relist.clone();
+        let mut relists = vec![services.relist.clone(), endpoints.relist.clone(), slices.relist.clone()];
         tasks.spawn(services.run::<Service>());
         tasks.spawn(endpoints.run::<Deferred<Endpoints>>());
         tasks.spawn(slices.run::<Slice>());
         if let Some(scope) = scopes.nodes {
-            tasks.spawn(informer(scope, &start).run::<Node>());
+            let nodes = informer(scope, &start);
+            relists.push(nodes.relist.clone());
+            tasks.spawn(nodes.run::<Node>());
         }
-        Self { observations, start, relist_slices }
+        Self { observations, start, relist_slices, relists }
+    }
+
+    pub fn relist_all(&self) {
+        self.relists.iter().for_each(|relist| relist.notify_one());
     }
 }

@@ -44,8 +44,6 @@ pub struct Informer {
     pub scope: Scope,
     pub observations: mpsc::Sender<Observation>,
     pub telemetry: Arc<Telemetry>,
-    /// Nothing is requested before this opens.
-    pub start: ListProgress,
     /// The list that our first one stays behind.
     pub after: ListProgress,
     /// Follows the first list, and opens if that is forbidden, so that every missing right is reported.
@@ -57,7 +55,7 @@ impl Informer {
     pub async fn run<T: Watched>(self) -> Infallible {
         let condition = Condition::new(&self.telemetry, T::RESOURCE.plural);
         let mut reflector = Reflector::<T> { informer: &self, condition, position: None, resource: PhantomData };
-        self.start.wait_past(&Key::new("", "")).await;
+        self.after.wait_past(&Key::new("", "")).await;
         loop {
             tokio::select! {
                 biased;
@@ -130,7 +128,6 @@ impl<T: Watched> Reflector<'_, T> {
 
     async fn deliver_list(&self, source: Source) -> Result<Version, Failure> {
         let Informer { client, scope, after, listed, .. } = self.informer;
-        after.wait_past(&Key::new("", "")).await;
         let mut list = List::begin::<T>(client, scope, source).await?;
         loop {
             let object = match list.next::<T>().await? {

@@ -17,6 +17,8 @@ pub enum Request {
     ListOtherSlices,
     GetSlice(String),
     Write(Write),
+    /// A create or update that the server only admits, and does not store.
+    DryRun(Write),
     /// Puts skip-mirror and this instance's name on the Endpoints, if they still have this version.
     LabelEndpoints {
         instance: String,

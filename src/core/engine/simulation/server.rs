@@ -122,7 +122,7 @@ impl Server {
             }
             Request::GetSlice(name) => self.slices.get(&key.sibling(name)).cloned().map(Reply::Slice),
             Request::ListSlices => Some(Reply::Slices(self.slices_of(key).cloned().collect(), Version(self.revision))),
-            Request::ListOtherSlices | Request::LabelEndpoints { .. } => None,
+            Request::ListOtherSlices | Request::LabelEndpoints { .. } | Request::DryRun(_) => None,
             Request::Write(write) => return self.write(key, write, nonce).map_err(|kind| Failure::new(kind, "model")),
         };
         found.ok_or_else(|| Failure::new(FailureKind::NotFound, "model"))
