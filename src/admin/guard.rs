@@ -1,12 +1,14 @@
 //! Decides who may read the metrics. The API server is asked, and its answers are kept for a moment.
 
+use super::client_certificates::ClientCertificates;
 use crate::{
     api::{Caller, Reviewer},
     core::{engine::Failure, queue::RateLimit},
     telemetry::{lock, logs::Outage},
 };
-use http::StatusCode;
+use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use ring::digest::{SHA256, digest};
+use rustls::pki_types::CertificateDer;
 use std::{
     collections::HashMap,
     hash::Hash,
@@ -33,6 +35,7 @@ impl Denial {
 
 pub struct Guard {
     reviewer: Reviewer,
+    certificates: ClientCertificates,
     open_paths: Vec<String>,
     /// By the token's digest, so that no token is kept.
     callers: Cache<Vec<u8>, Option<Caller>>,
@@ -42,9 +45,10 @@ pub struct Guard {
 
 impl Guard {
     /// A path that ends in `*` opens all that begin like it.
-    pub fn new(reviewer: Reviewer, open_paths: Vec<String>) -> Self {
+    pub fn new(reviewer: Reviewer, certificates: ClientCertificates, open_paths: Vec<String>) -> Self {
         Self {
             reviewer,
+            certificates,
             open_paths,
             callers: Cache::new("tokenreviews"),
             permissions: Cache::new("subjectaccessreviews"),
@@ -52,19 +56,21 @@ impl Guard {
         }
     }
 
-    pub async fn check(&self, path: &str, certified: Option<&Caller>, token: Option<&str>) -> Result<(), Denial> {
+    pub async fn check(&self, path: &str, chain: &[CertificateDer<'_>], headers: &HeaderMap) -> Result<(), Denial> {
         let opens = |open: &String| open.strip_suffix('*').map_or(open == path, |prefix| path.starts_with(prefix));
         if self.open_paths.iter().any(opens) {
             return Ok(());
         }
-        let caller = match (certified, token) {
-            (Some(caller), _) => caller.clone(),
-            (None, Some(token)) => {
+        let (certified, token) =
+            (self.certificates.identify(chain, headers, &self.reviewer).await, bearer_token(headers));
+        let caller = match (&certified, token) {
+            (Ok(Some(caller)), _) => caller.clone(),
+            (_, Some(token)) => {
                 let fingerprint = digest(&SHA256, token.as_bytes()).as_ref().to_vec();
                 let caller = self.callers.get(fingerprint, &self.limit, self.reviewer.identify(token)).await?;
                 caller.ok_or_else(|| Denial::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?
             }
-            (None, None) => Caller {
+            (_, None) => Caller {
                 name: "system:anonymous".into(),
                 groups: vec!["system:unauthenticated".into()],
                 ..Caller::default()
@@ -77,8 +83,16 @@ impl Guard {
         {
             return Ok(());
         }
+        if let (Err(cause), None) = (certified, token) {
+            return Err(Denial::new(StatusCode::UNAUTHORIZED, format!("the client certificate is refused: {cause}")));
+        }
         Err(Denial::new(StatusCode::FORBIDDEN, format!("forbidden: User {:?} cannot get path {path:?}", caller.name)))
     }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
 struct Cache<K, V> {

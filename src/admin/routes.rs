@@ -1,13 +1,11 @@
-use super::{Guard, guard::Denial};
-use crate::{
-    api::Caller,
-    telemetry::{Telemetry, health::Check},
-};
+use super::guard::{Denial, Guard};
+use crate::telemetry::{Telemetry, health::Check};
 use http::{
     HeaderValue, Method, Response, StatusCode,
-    header::{AUTHORIZATION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
     request::Parts,
 };
+use rustls::pki_types::CertificateDer;
 use serde_json::json;
 use std::time::Instant;
 
@@ -17,7 +15,7 @@ pub async fn respond(
     request: &Parts,
     telemetry: &Telemetry,
     guard: Option<&Guard>,
-    certified: Option<&Caller>,
+    chain: &[CertificateDer<'_>],
 ) -> Response<String> {
     if ![Method::GET, Method::HEAD].contains(&request.method) {
         return status(StatusCode::METHOD_NOT_ALLOWED, "only GET is served");
@@ -27,7 +25,7 @@ pub async fn respond(
         "/readyz" => health(request, &telemetry.health.readiness(Instant::now())),
         path @ "/metrics" => {
             if let Some(guard) = guard
-                && let Err(Denial { code, message }) = guard.check(path, certified, bearer_token(request)).await
+                && let Err(Denial { code, message }) = guard.check(path, chain, &request.headers).await
             {
                 return status(code, &message);
             }
@@ -38,11 +36,6 @@ pub async fn respond(
         }
         _ => status(StatusCode::NOT_FOUND, "the paths are /metrics, /healthz, /livez and /readyz"),
     }
-}
-
-fn bearer_token(request: &Parts) -> Option<&str> {
-    let (scheme, token) = request.headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
 fn health(request: &Parts, checks: &[Check]) -> Response<String> {

@@ -1,15 +1,17 @@
 //! Asks the API server who a caller is, and whether they may read a path.
 
 use super::{Client, Resource};
-use crate::core::engine::Failure;
+use crate::core::{engine::Failure, model::Key};
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec},
     authorization::v1::{NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
 };
+use serde::Deserialize;
 use std::collections::BTreeMap;
 
 const TOKEN_REVIEWS: Resource = Resource::new("authentication.k8s.io", "tokenreviews");
 const ACCESS_REVIEWS: Resource = Resource::new("authorization.k8s.io", "subjectaccessreviews");
+const CONFIG_MAPS: Resource = Resource::new("", "configmaps");
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Caller {
@@ -45,6 +47,17 @@ impl Reviewer {
             uid: user.uid,
             extra: user.extra,
         }))
+    }
+
+    /// How the API server itself identifies callers by certificate, by the names of its flags.
+    pub async fn published_authentication(&self) -> Result<BTreeMap<String, String>, Failure> {
+        #[derive(Deserialize)]
+        struct ConfigMap {
+            #[serde(default)]
+            data: BTreeMap<String, String>,
+        }
+        let key = Key::new("kube-system", "extension-apiserver-authentication");
+        self.authentication.call(CONFIG_MAPS.get(&key)).await.map(|map: ConfigMap| map.data)
     }
 
     pub async fn may_get(&self, caller: &Caller, path: &str) -> Result<bool, Failure> {

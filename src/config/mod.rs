@@ -2,8 +2,10 @@
 
 pub mod command_line;
 mod file;
+mod ignored;
 pub mod options;
 pub mod rules;
+pub mod serving;
 pub mod settings;
 pub mod syntax;
 pub mod values;

@@ -2,15 +2,12 @@
 
 use super::{
     rules::RuleOptions,
+    serving::ServingOptions,
     values::{self, GoBool},
 };
 use crate::{api::Encoding, telemetry::logs};
 use clap::{Args, value_parser};
-use std::{
-    net::{IpAddr, SocketAddr},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 const WORKERS: &str = "Workers";
 const ELECTION: &str = "Leader election";
@@ -38,6 +35,11 @@ pub struct Options {
     /// The long names of the `rules` that the command line sets.
     #[arg(skip)]
     pub given_rules: Vec<String>,
+    /// The flags of kube-controller-manager that were given and have no effect.
+    #[arg(skip)]
+    pub ignored_flags: Vec<String>,
+    #[arg(skip)]
+    pub config_is_empty: bool,
 }
 
 #[derive(Args)]
@@ -113,40 +115,6 @@ pub struct ElectionOptions {
     /// The Lease's namespace [default: --namespace, the pod's, or kube-system]
     #[arg(long, value_name = "NS", value_parser = values::namespace)]
     pub leader_elect_resource_namespace: Option<String>,
-}
-
-#[derive(Args)]
-pub struct ServingOptions {
-    /// The HTTPS port for metrics and health; 0 turns it off
-    #[arg(long, value_name = "PORT", default_value_t = 10257)]
-    pub secure_port: u16,
-    /// The address of --secure-port
-    #[arg(long, value_name = "IP", default_value = "0.0.0.0")]
-    pub bind_address: IpAddr,
-    /// The serving certificate, reloaded when it changes [default: a self-signed one]
-    #[arg(long, value_name = "FILE")]
-    pub tls_cert_file: Option<String>,
-    /// The key of --tls-cert-file
-    #[arg(long, value_name = "FILE")]
-    pub tls_private_key_file: Option<String>,
-    /// Where to keep the self-signed certificate [default: in memory]
-    #[arg(long, value_name = "DIR")]
-    pub cert_dir: Option<String>,
-    /// Identify callers by client certificates from these authorities
-    #[arg(long, value_name = "FILE")]
-    pub client_ca_file: Option<String>,
-    /// The cluster that reviews callers' tokens [default: the main one]
-    #[arg(long, value_name = "FILE")]
-    pub authentication_kubeconfig: Option<String>,
-    /// The cluster that reviews callers' access [default: the main one]
-    #[arg(long, value_name = "FILE")]
-    pub authorization_kubeconfig: Option<String>,
-    /// Paths that anyone may read; the health paths always are
-    #[arg(long, value_name = "PATH,...", value_delimiter = ',', default_value = "/healthz,/readyz,/livez")]
-    pub authorization_always_allow_paths: Vec<String>,
-    /// Also serve plain HTTP, with no access control
-    #[arg(long, value_name = "[IP]:PORT", value_parser = values::listen_address)]
-    pub metrics_bind_address: Option<SocketAddr>,
 }
 
 #[derive(Args)]

@@ -182,10 +182,6 @@ impl RuleOptions {
         problems
     }
 
-    pub fn published(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
-    }
-
     pub fn to_map(&self) -> OptionMap {
         serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
     }

@@ -1,15 +1,14 @@
 //! From options to what the controller and the subcommands run with, checking what spans several options.
 
-use super::options::Options;
+use super::{command_line::EMPTY_CONFIG, options::Options, serving::SecureServing, values::path};
 use crate::{
-    admin::TlsFiles,
     api::{Client, Cluster, Throttle, kubeconfig},
     core::{engine::WorkerSettings, mirror::Rules, model::Key},
     election::Timing,
     telemetry::metrics::RestMetrics,
 };
-use anyhow::{Context, Result, bail, ensure};
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use anyhow::{Result, ensure};
+use std::{net::SocketAddr, time::Duration};
 
 /// All that the controller runs with.
 pub struct Settings {
@@ -28,19 +27,6 @@ pub struct Settings {
     pub plain_address: Option<SocketAddr>,
 }
 
-pub struct SecureServing {
-    pub address: SocketAddr,
-    pub files: TlsFiles,
-    pub authentication: Cluster,
-    pub authorization: Cluster,
-    pub open_paths: Vec<String>,
-}
-
-/// As with kube-controller-manager, an empty path is none.
-fn path(option: &Option<String>) -> Option<PathBuf> {
-    option.as_deref().filter(|path| !path.is_empty()).map(Into::into)
-}
-
 impl Options {
     pub fn rules(&self) -> Result<Rules> {
         self.rules.to_rules()
@@ -49,9 +35,10 @@ impl Options {
     pub async fn cluster_config(&self) -> Result<Cluster> {
         let cluster = &self.cluster;
         let (file, context) = (path(&cluster.kubeconfig), cluster.context.as_deref());
-        let mut loaded = kubeconfig::load(file.as_deref(), context, cluster.master.as_ref()).await?;
+        let mut loaded = kubeconfig::load(file.as_deref(), context, cluster.master.as_ref())?;
         loaded.impersonate(cluster.as_user.as_deref(), &cluster.as_group)?;
-        Ok(Cluster { encoding: cluster.kube_api_content_type, ..loaded })
+        loaded.encoding = cluster.kube_api_content_type;
+        Ok(loaded)
     }
 
     /// For a subcommand, which serves no metrics.
@@ -65,10 +52,11 @@ impl Options {
     }
 
     pub async fn settings(&self) -> Result<Settings> {
-        let (rules, election, tls_files) = (self.rules()?, self.timing()?, self.tls_files()?);
+        self.log_what_has_no_effect();
+        let (rules, election, tls_files) = (self.rules()?, self.timing()?, self.serving.tls_files()?);
         let cluster = self.cluster_config().await?;
         Ok(Settings {
-            secure_serving: self.secure_serving(tls_files, &cluster).await?,
+            secure_serving: self.serving.secure(tls_files, &cluster)?,
             plain_address: self.serving.metrics_bind_address,
             cluster,
             throttle: self.throttle(),
@@ -82,7 +70,7 @@ impl Options {
             max_emptied_percent: self.workers.max_emptied_percent,
             dns_server: self.workers.dns_server,
             lease: self.lease(),
-            published_options: self.rules.published(),
+            published_options: self.published(),
             election,
         })
     }
@@ -123,33 +111,16 @@ impl Options {
         Ok(Some(Timing { lease_duration, renew_deadline, retry_period }))
     }
 
-    fn tls_files(&self) -> Result<TlsFiles> {
-        let serving = &self.serving;
-        let cert_and_key = match (path(&serving.tls_cert_file), path(&serving.tls_private_key_file)) {
-            (Some(cert), Some(key)) => Some((cert, key)),
-            (None, None) => None,
-            _ => bail!("--tls-cert-file and --tls-private-key-file must be given together"),
-        };
-        Ok(TlsFiles { cert_and_key, cert_dir: path(&serving.cert_dir), client_ca: path(&serving.client_ca_file) })
-    }
-
-    async fn secure_serving(&self, files: TlsFiles, main: &Cluster) -> Result<Option<SecureServing>> {
-        let serving = &self.serving;
-        if serving.secure_port == 0 {
-            return Ok(None);
+    fn log_what_has_no_effect(&self) {
+        if self.config_is_empty {
+            tracing::warn!(path = ?self.config.clone().unwrap_or_default(), "{EMPTY_CONFIG}");
         }
-        let reviewer = async |option: &Option<String>| match path(option) {
-            Some(path) => kubeconfig::load(Some(&path), None, None).await,
-            None => Ok(main.clone()),
-        };
-        Ok(Some(SecureServing {
-            address: SocketAddr::new(serving.bind_address, serving.secure_port),
-            files,
-            authentication: reviewer(&serving.authentication_kubeconfig)
-                .await
-                .context("--authentication-kubeconfig")?,
-            authorization: reviewer(&serving.authorization_kubeconfig).await.context("--authorization-kubeconfig")?,
-            open_paths: serving.authorization_always_allow_paths.clone(),
-        }))
+        if !self.ignored_flags.is_empty() {
+            tracing::info!(
+                flags = self.ignored_flags.join(" "),
+                "ignoring these flags of kube-controller-manager; every request is made as the kubeconfig's own user, \
+                 who needs the endpointslice-mirror role"
+            );
+        }
     }
 }

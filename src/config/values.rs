@@ -2,13 +2,14 @@
 
 use super::syntax;
 use crate::{
-    api::kubeconfig::is_server_url,
+    api::kubeconfig,
     core::{mirror::ZoneRange, model::well_known::INSTANCE_MANAGER_SUFFIX},
 };
 use clap::{Arg, ArgAction};
 use ipnet::{IpNet, Ipv4Net};
 use std::{
     net::{IpAddr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -32,6 +33,11 @@ fn boolean(text: &str) -> Result<bool, &'static str> {
     }
 }
 
+/// As with kube-controller-manager, an empty path is none.
+pub fn path(option: &Option<String>) -> Option<PathBuf> {
+    option.as_deref().filter(|path| !path.is_empty()).map(Into::into)
+}
+
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     const FORM: &str = "must be a duration such as 500ms, 15s or 1m30s";
@@ -53,8 +59,7 @@ pub fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn server_url(text: &str) -> Result<http::Uri, &'static str> {
-    let url = if text.contains("://") { text.parse() } else { format!("https://{text}").parse() };
-    url.ok().filter(is_server_url).ok_or("must be a URL such as https://127.0.0.1:6443")
+    kubeconfig::server_url(text).ok_or("must be a URL such as https://127.0.0.1:6443")
 }
 
 pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {

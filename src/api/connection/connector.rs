@@ -1,7 +1,7 @@
 //! The HTTP stack under a client. kube's own speaks HTTP/1.1 only, and cannot notice a silent peer.
 
-use super::credentials::without_secrets;
-use anyhow::{Result, anyhow, bail};
+use super::{Cluster, credentials::without_secrets, pki::PROVIDER, verifier::Verifier};
+use anyhow::{Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderValue, Request, Response, Uri};
 use hyper::{
@@ -20,11 +20,20 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
-    Config,
-    client::{Body, ConfigExt},
+    client::{
+        Body, ConfigExt,
+        middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
+    },
+    config::AuthInfo,
 };
 use percent_encoding::percent_decode_str;
-use std::time::Duration;
+use rustls::{
+    ClientConfig,
+    client::Resumption,
+    pki_types::ServerName,
+    sign::{CertifiedKey, SingleCertAndKey},
+};
+use std::{sync::Arc, time::Duration};
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, timeout::Timeout, util::BoxCloneService};
 
 pub type Stack = BoxCloneService<Request<Body>, Response<Incoming>, BoxError>;
@@ -33,28 +42,97 @@ pub type Stack = BoxCloneService<Request<Body>, Response<Incoming>, BoxError>;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A quiet connection is pinged after this long, and dropped if the ping takes as long again.
 const PING_PERIOD: Duration = Duration::from_secs(5);
+/// Bounds what a list that streams in holds in memory.
+const STREAM_WINDOW: u32 = 256 * 1024;
 
-/// Reads the credentials, and may run a credential plugin, so it blocks.
-pub fn build(config: &Config) -> Result<Stack> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_keepalive(Some(PING_PERIOD));
-    let Some(proxy) = &config.proxy_url else { return over(tcp, config) };
-    let login = proxy_login(proxy);
-    match proxy.scheme_str() {
-        Some("http") => over(tunnel(proxy, tcp, login)?, config),
-        Some("https") => {
-            let mut towards_proxy = config.clone();
-            towards_proxy.tls_server_name = None;
-            let tls = towards_proxy.rustls_https_connector_with_connector(tcp).map_err(explain)?;
-            over(tunnel(proxy, tls, login)?, config)
-        }
-        Some("socks5" | "socks5h") => {
+pub struct Connector {
+    verifier: Arc<Verifier>,
+    server_name: Option<ServerName<'static>>,
+    proxy: Option<Uri>,
+    base_uri: BaseUriLayer,
+    /// For a user with a password or an `auth-provider`.
+    legacy_login: Option<AuthLayer>,
+    impersonation: ExtraHeadersLayer,
+}
+
+impl Connector {
+    pub fn new(cluster: &Cluster) -> Result<Self> {
+        let config = &cluster.config;
+        let parse =
+            |name: &String| name.clone().try_into().map_err(|_| anyhow!("tls-server-name {name:?} is no host name"));
+        let mut legacy = config.clone();
+        let AuthInfo { username, password, auth_provider, .. } = legacy.auth_info;
+        legacy.auth_info = AuthInfo { username, password, auth_provider, ..AuthInfo::default() };
+        Ok(Self {
+            verifier: cluster.verifier.clone(),
+            server_name: config.tls_server_name.as_ref().map(parse).transpose()?,
+            proxy: config.proxy_url.clone(),
+            base_uri: config.base_uri_layer(),
+            legacy_login: legacy.auth_layer().map_err(explain)?,
+            impersonation: config
+                .extra_headers_layer()
+                .map_err(|_| anyhow!("cannot impersonate a name with a control character"))?,
+        })
+    }
+
+    /// A stack with no connection yet.
+    pub fn stack(&self, certificate: Option<Arc<CertifiedKey>>) -> Result<Stack> {
+        let tls = self.tls_config(certificate)?;
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(PING_PERIOD));
+        let Some(proxy) = &self.proxy else { return Ok(self.over(tcp, tls)) };
+        let login = proxy_login(proxy);
+        if proxy.scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
             let socks = SocksV5::new(proxy.clone(), tcp);
-            over(login.into_iter().fold(socks, |socks, (user, password)| socks.with_auth(user, password)), config)
+            let socks = login.into_iter().fold(socks, |socks, (user, password)| socks.with_auth(user, password));
+            return Ok(self.over(socks, tls));
         }
-        scheme => bail!("the proxy's scheme {:?} is not http, https or socks5", scheme.unwrap_or_default()),
+        let towards_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
+        Ok(self.over(tunnel(proxy, towards_proxy.wrap_connector(tcp), login)?, tls))
+    }
+
+    fn tls_config(&self, certificate: Option<Arc<CertifiedKey>>) -> Result<ClientConfig> {
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(self.verifier.clone());
+        let mut config = match certificate {
+            Some(certificate) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certificate))),
+            None => builder.with_no_client_auth(),
+        };
+        // A resumed session would outlive the removal of its authority from the CA file.
+        config.resumption = Resumption::disabled();
+        Ok(config)
+    }
+
+    fn over<C>(&self, connector: C, tls: ClientConfig) -> Stack
+    where
+        C: Service<Uri> + Clone + Send + Sync + 'static,
+        C::Response: Connection + Read + Write + Send + Unpin + 'static,
+        C::Future: Send + 'static,
+        C::Error: Into<BoxError>,
+    {
+        let mut tls = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        if let Some(name) = &self.server_name {
+            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
+        }
+        let connector =
+            Timeout::new(tls.enable_all_versions().wrap_connector(connector), CONNECT_TIMEOUT).map_future(Box::pin);
+        let client: Client<_, Body> = Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .http2_initial_stream_window_size(STREAM_WINDOW)
+            .http2_keep_alive_interval(PING_PERIOD)
+            .http2_keep_alive_timeout(PING_PERIOD)
+            .http2_keep_alive_while_idle(true)
+            .build(connector);
+        let stack = ServiceBuilder::new()
+            .layer(&self.base_uri)
+            .option_layer(self.legacy_login.as_ref())
+            .layer(&self.impersonation)
+            .map_err(BoxError::from)
+            .service(client);
+        BoxCloneService::new(stack)
     }
 }
 
@@ -70,45 +148,6 @@ fn tunnel<C>(proxy: &Uri, connector: C, login: Option<(String, String)>) -> Resu
     let Some((user, password)) = login else { return Ok(tunnel) };
     let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
     Ok(tunnel.with_auth(HeaderValue::try_from(format!("Basic {encoded}"))?))
-}
-
-fn over<C>(connector: C, config: &Config) -> Result<Stack>
-where
-    C: Service<Uri> + Clone + Send + Sync + 'static,
-    C::Response: Connection + Read + Write + Send + Unpin + 'static,
-    C::Future: Send + 'static,
-    C::Error: Into<BoxError>,
-{
-    let mut tls = HttpsConnectorBuilder::new().with_tls_config(tls_config(config)?).https_or_http();
-    if let Some(name) = &config.tls_server_name {
-        let name = name.clone().try_into().map_err(|_| anyhow!("tls-server-name {name:?} is no host name"))?;
-        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
-    }
-    let connector =
-        Timeout::new(tls.enable_all_versions().wrap_connector(connector), CONNECT_TIMEOUT).map_future(Box::pin);
-    let client: Client<_, Body> = Client::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .pool_timer(TokioTimer::new())
-        .http2_keep_alive_interval(PING_PERIOD)
-        .http2_keep_alive_timeout(PING_PERIOD)
-        .http2_keep_alive_while_idle(true)
-        .build(connector);
-    let stack = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer().map_err(explain)?)
-        .layer(config.extra_headers_layer().map_err(explain)?)
-        .map_err(BoxError::from)
-        .service(client);
-    Ok(BoxCloneService::new(stack))
-}
-
-fn tls_config(config: &Config) -> Result<rustls::ClientConfig> {
-    let mut config = config.clone();
-    if config.cluster_url.scheme_str() == Some("http") || config.accept_invalid_certs {
-        // No root is consulted then, and an image without a CA bundle has none to load.
-        config.root_cert.get_or_insert_default();
-    }
-    config.rustls_client_config().map_err(explain)
 }
 
 fn explain(error: kube::Error) -> anyhow::Error {

@@ -1,46 +1,163 @@
-//! A bearer token in a file that is rotated under us.
+//! The token and client certificate of a kubeconfig's user, read once for all connections and replaced when due.
 
-use anyhow::{Context, Result, anyhow};
-use http::HeaderValue;
-use kube::client::AuthError;
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
+use super::{
+    kubeconfig::{decode, given},
+    pki::certified_key,
+    plugin,
 };
+use crate::telemetry::{lock, logs::Outage};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use http::HeaderValue;
+use kube::{client::AuthError, config::AuthInfo};
+use rustls::sign::CertifiedKey;
+use secrecy::ExposeSecret;
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant, SystemTime},
+};
+use tokio::task::spawn_blocking;
 
+/// Token and certificate files are rotated under us.
 const REREAD_PERIOD: Duration = Duration::from_secs(60);
+/// Keeps a plugin that fails, or whose credentials are of no use, from running for every request.
+const MIN_READ_INTERVAL: Duration = Duration::from_millis(500);
 
-/// kube's own reader fails on a file that ends with a newline, which client-go accepts.
-pub struct TokenFile {
-    path: PathBuf,
-    header: HeaderValue,
-    read_at: Instant,
+pub struct Credential {
+    pub token: Option<HeaderValue>,
+    pub certificate: Option<Arc<CertifiedKey>>,
+    expiry: Option<SystemTime>,
+    rejected: AtomicBool,
 }
 
-impl TokenFile {
-    pub fn open(path: PathBuf) -> Result<Self> {
-        let describe = || format!("token file {}", path.display());
-        let token = std::fs::read_to_string(&path).with_context(describe)?;
-        let mut header = HeaderValue::try_from(format!("Bearer {}", token.trim())).with_context(describe)?;
-        header.set_sensitive(true);
-        Ok(Self { path, header, read_at: Instant::now() })
+impl Credential {
+    /// The API server answered 401 to it. Late answers to an older credential leave a newer one alone.
+    pub fn reject(&self) {
+        self.rejected.store(true, Ordering::Relaxed);
     }
 
-    pub fn header(&mut self) -> HeaderValue {
-        if self.read_at.elapsed() >= REREAD_PERIOD {
-            // While the file cannot be read, the old token is the best there is.
-            self.header = Self::open(self.path.clone()).map_or_else(|_| self.header.clone(), |fresh| fresh.header);
-            self.read_at = Instant::now();
+    fn is_spent(&self) -> bool {
+        self.rejected.load(Ordering::Relaxed) || self.expiry.is_some_and(|expiry| expiry <= SystemTime::now())
+    }
+
+    /// As in client-go, a plugin runs only for a user who has no other credential.
+    fn read(user: &AuthInfo) -> Result<Self> {
+        let (token, certificate) = (read_token(user)?, read_certificate(user).context("the client certificate")?);
+        match &user.exec {
+            Some(exec) if token.is_none() && certificate.is_none() => Self::issued(plugin::run(exec)?),
+            _ => {
+                Ok(Self { token, certificate, expiry: Some(SystemTime::now() + REREAD_PERIOD), rejected: false.into() })
+            }
         }
-        self.header.clone()
+    }
+
+    fn issued(issued: plugin::Issued) -> Result<Self> {
+        let token = given(&issued.token).map(bearer).transpose().context("the credential plugin's token")?;
+        let pair = given(&issued.client_certificate_data).zip(given(&issued.client_key_data));
+        let certificate = pair.map(|(chain, key)| certified_key(chain.as_bytes(), key.as_bytes()));
+        let certificate = certificate.transpose().context("the credential plugin's certificate")?;
+        ensure!(token.is_some() || certificate.is_some(), "the credential plugin gave no token and no certificate");
+        let expiry = issued.expiration_timestamp.map(|time| time.0.into());
+        Ok(Self { token, certificate, expiry, rejected: false.into() })
     }
 }
 
-/// kube's messages about a credential plugin quote its output, which is the credential.
+fn bearer(token: &str) -> Result<HeaderValue> {
+    let header = HeaderValue::try_from(format!("Bearer {}", token.trim()));
+    let mut header = header.map_err(|_| anyhow!("it has a line break or another control character"))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+fn read_token(user: &AuthInfo) -> Result<Option<HeaderValue>> {
+    if let Some(path) = given(&user.token_file) {
+        let token = std::fs::read_to_string(path).map_err(anyhow::Error::from);
+        return token.and_then(|token| bearer(&token)).map(Some).with_context(|| format!("token file {path}"));
+    }
+    let token = user.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| !token.is_empty());
+    token.map(bearer).transpose().context("the kubeconfig's token")
+}
+
+fn read_certificate(user: &AuthInfo) -> Result<Option<Arc<CertifiedKey>>> {
+    let read = |data: Option<&str>, path: Option<&str>| match (data, path) {
+        (Some(data), _) => decode(data).map(Some),
+        (None, Some(path)) => std::fs::read(path).map(Some).with_context(|| format!("cannot read {path}")),
+        (None, None) => Ok(None),
+    };
+    let key_data = user.client_key_data.as_ref().map(ExposeSecret::expose_secret).filter(|data| !data.is_empty());
+    let chain = read(given(&user.client_certificate_data), given(&user.client_certificate))?;
+    match (chain, read(key_data, given(&user.client_key))?) {
+        (Some(chain), Some(key)) => certified_key(&chain, &key).map(Some),
+        (None, None) => Ok(None),
+        _ => bail!("client-certificate and client-key must be given together"),
+    }
+}
+
+pub struct Credentials {
+    user: AuthInfo,
+    /// The latest good one, and when a read last ended.
+    held: Mutex<Option<(Arc<Credential>, Instant)>>,
+    /// Held during a read, so that requests wait for it and do not start their own.
+    reading: Arc<tokio::sync::Mutex<()>>,
+    outage: Outage,
+}
+
+impl Credentials {
+    pub fn new(user: AuthInfo) -> Self {
+        Self { user, held: Mutex::default(), reading: Arc::default(), outage: Outage::new("credentials") }
+    }
+
+    pub fn is_same_user(&self, other: &Self) -> bool {
+        serde_json::to_value(&self.user).ok() == serde_json::to_value(&other.user).ok()
+    }
+
+    /// Blocks while a plugin runs. Only the first read can fail: after that the old credential is the best there is.
+    pub fn current_blocking(&self) -> Result<Arc<Credential>> {
+        if let Some(credential) = self.usable() {
+            return Ok(credential);
+        }
+        let read = Credential::read(&self.user);
+        let mut held = lock(&self.held);
+        let credential = match (read, held.take()) {
+            (Ok(fresh), _) => {
+                self.outage.end();
+                Arc::new(fresh)
+            }
+            (Err(error), Some((old, _))) => {
+                self.outage.report(&format!("cannot renew the credentials: {error:#}"));
+                old
+            }
+            (Err(error), None) => return Err(error),
+        };
+        *held = Some((credential.clone(), Instant::now()));
+        Ok(credential)
+    }
+
+    /// A read goes on when the request that began it is given up.
+    pub async fn current(self: &Arc<Self>) -> Result<Arc<Credential>> {
+        if let Some(credential) = self.usable() {
+            return Ok(credential);
+        }
+        let (turn, credentials) = (self.reading.clone().lock_owned().await, self.clone());
+        let read = spawn_blocking(move || {
+            let _turn = turn;
+            credentials.current_blocking()
+        });
+        read.await?
+    }
+
+    fn usable(&self) -> Option<Arc<Credential>> {
+        let (credential, read_at) = lock(&self.held).clone()?;
+        (!credential.is_spent() || read_at.elapsed() < MIN_READ_INTERVAL).then_some(credential)
+    }
+}
+
+/// kube's messages about an `auth-provider` command quote its output, which is the credential.
 pub fn without_secrets(error: &AuthError) -> anyhow::Error {
     match error {
         AuthError::AuthExecRun { out, .. } => anyhow!("the credential plugin failed ({})", out.status),
-        AuthError::AuthExecParse(_) => anyhow!("the credential plugin did not print an ExecCredential"),
         AuthError::AuthExec(_) | AuthError::ParseTokenKey(_) => anyhow!("the credential plugin gave no token"),
         other => anyhow!("{other}"),
     }

@@ -1,41 +1,55 @@
 //! Finds the cluster: `--kubeconfig`, else KUBECONFIG, the home file, and the pod's ServiceAccount.
 
-use super::Cluster;
+use super::{
+    Cluster,
+    credentials::Credentials,
+    pki::{Authorities, AuthoritySource},
+    proxy,
+    verifier::Verifier,
+};
 use anyhow::{Context, Result, anyhow, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
 use kube::{
     Config,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    config::{AuthInfo, Cluster as Server, Kubeconfig, KubeconfigError},
 };
 use std::{
     env,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
-pub async fn load(path: Option<&Path>, context: Option<&str>, master: Option<&Uri>) -> Result<Cluster> {
-    let paths: Vec<PathBuf> = path.map_or_else(default_paths, |path| Ok(vec![path.into()]))?;
-    let mut config = match (paths.is_empty(), master) {
-        (false, _) => from_files(&paths, context).await?,
-        (true, _) if context.is_some() => bail!("--context needs a kubeconfig, and none was found"),
-        (true, _) if env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
-            Config::incluster().map_err(|error| anyhow!("cannot use the pod's ServiceAccount: {error}"))?
-        }
-        (true, Some(master)) => Config::new(master.clone()),
-        (true, None) => bail!("no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run in a pod"),
-    };
-    if let Some(master) = master {
-        config.cluster_url = master.clone();
-    }
-    if !is_server_url(&config.cluster_url) {
-        bail!("the server {:?} is not an http or https URL", config.cluster_url.to_string());
-    }
-    Ok(Cluster { config, encoding: None })
+/// What a kubeconfig's context names. kube's own loader is not used, as it has other rules for proxies than Go.
+#[derive(Default)]
+struct Selection {
+    server: Server,
+    user: AuthInfo,
+    namespace: Option<String>,
 }
 
-pub fn is_server_url(url: &Uri) -> bool {
-    matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty())
+pub fn load(path: Option<&Path>, context: Option<&str>, master: Option<&Uri>) -> Result<Cluster> {
+    let paths: Vec<PathBuf> = path.map_or_else(default_paths, |path| Ok(vec![path.into()]))?;
+    if !paths.is_empty() {
+        let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+        let cluster = select(merge(&paths)?, context).and_then(|selection| selection.into_cluster(master));
+        return cluster.with_context(|| format!("kubeconfig {}", names.join(", ")));
+    }
+    match master {
+        _ if context.is_some() => bail!("--context needs a kubeconfig, and none was found"),
+        _ if env::var_os("KUBERNETES_SERVICE_HOST").is_some() => service_account()?.into_cluster(master),
+        Some(_) => Selection::default().into_cluster(master),
+        None => bail!("no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run in a pod"),
+    }
+}
+
+/// An address without a scheme means HTTPS.
+pub fn server_url(text: &str) -> Option<Uri> {
+    let url: Uri = if text.contains("://") { text.parse() } else { format!("https://{text}").parse() }.ok()?;
+    (matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty()))
+        .then_some(url)
 }
 
 pub fn pod_namespace() -> Option<String> {
@@ -55,16 +69,80 @@ fn default_paths() -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-async fn from_files(paths: &[PathBuf], context: Option<&str>) -> Result<Config> {
-    let mut merged = Kubeconfig::default();
-    for path in paths {
+fn merge(paths: &[PathBuf]) -> Result<Kubeconfig> {
+    paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
         let next = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
-        merged = next.map_err(explain).with_context(|| format!("kubeconfig {}", path.display()))?;
+        next.map_err(explain).with_context(|| format!("kubeconfig {}", path.display()))
+    })
+}
+
+fn select(file: Kubeconfig, context: Option<&str>) -> Result<Selection> {
+    let name = context.or(given(&file.current_context)).context("it has no current-context; pass --context")?;
+    let context = file.contexts.into_iter().find(|entry| entry.name == name).and_then(|entry| entry.context);
+    let context = context.with_context(|| format!("there is no context {name:?}"))?;
+    let server = file.clusters.into_iter().find(|entry| entry.name == context.cluster).and_then(|entry| entry.cluster);
+    let server = server.with_context(|| format!("there is no cluster {:?}", context.cluster))?;
+    let user = file.auth_infos.into_iter().find(|entry| Some(&entry.name) == context.user.as_ref());
+    let mut user = user.and_then(|entry| entry.auth_info).unwrap_or_default();
+    if let Some(plugin) = user.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+        plugin.cluster = Some((&server).try_into().map_err(explain)?);
     }
-    let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-    let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
-    let config = Config::from_custom_kubeconfig(merged, &options).await;
-    config.map_err(explain).with_context(|| format!("kubeconfig {}", names.join(", ")))
+    Ok(Selection { server, user, namespace: context.namespace })
+}
+
+fn service_account() -> Result<Selection> {
+    let pod = Config::incluster().map_err(|error| anyhow!("cannot use the pod's ServiceAccount: {error}"))?;
+    let server = Server {
+        server: Some(pod.cluster_url.to_string()),
+        certificate_authority: pod.root_cert_file.map(|path| path.display().to_string()),
+        ..Server::default()
+    };
+    Ok(Selection { server, user: pod.auth_info, namespace: pod_namespace() })
+}
+
+impl Selection {
+    fn into_cluster(self, master: Option<&Uri>) -> Result<Cluster> {
+        let address = given(&self.server.server).unwrap_or_default();
+        let url = master.cloned().or_else(|| server_url(address));
+        let mut config =
+            Config::new(url.with_context(|| format!("the server {address:?} is not an http or https URL"))?);
+        config.proxy_url =
+            proxy::choose(&config.cluster_url, given(&self.server.proxy_url), |name| env::var(name).ok())?;
+        config.tls_server_name = given(&self.server.tls_server_name).map(Into::into);
+        config.default_namespace = given(&self.namespace).unwrap_or("default").into();
+        config.auth_info = self.user.clone();
+        let uses_tls =
+            config.proxy_url.iter().chain([&config.cluster_url]).any(|url| url.scheme_str() == Some("https"));
+        let verifier = match self.server.insecure_skip_tls_verify {
+            Some(true) => Verifier::Insecure,
+            // An image without a CA bundle has no authorities to load.
+            _ if !uses_tls => Verifier::Trusting(AuthoritySource::fixed(Authorities::default())),
+            _ => Verifier::Trusting(self.authorities()?),
+        };
+        let credentials = Arc::new(Credentials::new(self.user));
+        Ok(Cluster { config, verifier: Arc::new(verifier), credentials, encoding: None })
+    }
+
+    fn authorities(&self) -> Result<AuthoritySource> {
+        match (given(&self.server.certificate_authority_data), given(&self.server.certificate_authority)) {
+            (Some(data), _) => {
+                let authorities = decode(data).and_then(|pem| Authorities::from_pem(&pem));
+                authorities.map(AuthoritySource::fixed).context("certificate-authority-data")
+            }
+            (None, Some(path)) => AuthoritySource::file(path.as_ref()),
+            (None, None) => Authorities::of_the_system().map(AuthoritySource::fixed),
+        }
+    }
+}
+
+/// To Go, an empty field is an absent one.
+pub(super) fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.is_empty())
+}
+
+/// A `-data` field, which may be wrapped over several lines.
+pub(super) fn decode(data: &str) -> Result<Vec<u8>> {
+    BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).map_err(|_| anyhow!("the data is not base64"))
 }
 
 fn explain(error: KubeconfigError) -> anyhow::Error {
@@ -75,8 +153,6 @@ fn explain(error: KubeconfigError) -> anyhow::Error {
             None => anyhow!("not a valid kubeconfig"),
         },
         KubeconfigError::ReadConfig(error, _) => anyhow!("{error}"),
-        KubeconfigError::LoadContext(name) => anyhow!("there is no context {name:?}"),
-        KubeconfigError::CurrentContextNotSet => anyhow!("it has no current-context; pass --context"),
         other => anyhow!("{other}"),
     }
 }

@@ -3,27 +3,35 @@
 mod connector;
 pub mod credentials;
 pub mod kubeconfig;
+pub mod pki;
+mod plugin;
+mod proxy;
+mod verifier;
 
-use crate::telemetry::{lock, logs::Outage};
+use crate::telemetry::lock;
 use anyhow::{Result, ensure};
-use connector::Stack;
-use credentials::TokenFile;
-use http::{Request, Response, header::AUTHORIZATION};
+use connector::{Connector, Stack};
+use credentials::{Credential, Credentials};
+use http::{Request, Response, StatusCode, header::AUTHORIZATION};
 use hyper::body::Incoming;
 use kube::{Config, client::Body};
+use rustls::pki_types::CertificateDer;
 use std::{
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::time::timeout;
 use tower::{BoxError, ServiceExt};
+use verifier::Verifier;
 
 const MIN_CONNECTION_LIFE: Duration = Duration::from_millis(500);
 
-/// An API server, and how to talk to it.
+/// An API server, and how to talk to it. Clones share their credentials.
 #[derive(Clone)]
 pub struct Cluster {
-    pub config: Config,
+    config: Config,
+    verifier: Arc<Verifier>,
+    credentials: Arc<Credentials>,
     /// `None` leaves the choice to the client.
     pub encoding: Option<Encoding>,
 }
@@ -50,6 +58,13 @@ impl Cluster {
         Ok(())
     }
 
+    /// Keeps a credential plugin from running for each kubeconfig that names the same user of the same server.
+    pub fn share_credentials(&mut self, other: &Self) {
+        if self.config.cluster_url == other.config.cluster_url && self.credentials.is_same_user(&other.credentials) {
+            self.credentials = other.credentials.clone();
+        }
+    }
+
     pub fn default_namespace(&self) -> &str {
         &self.config.default_namespace
     }
@@ -63,61 +78,59 @@ impl Cluster {
 
 /// Sends authenticated requests to one API server.
 pub struct Connection {
-    config: Config,
-    link: Mutex<Link>,
-    renewals: Outage,
+    connector: Connector,
+    credentials: Arc<Credentials>,
+    /// `None` until the next request makes one.
+    link: Mutex<Option<Link>>,
 }
 
 struct Link {
     stack: Stack,
-    token: Option<TokenFile>,
+    /// What its connections show to the server.
+    certificate: Option<CertificateDer<'static>>,
     made: Instant,
 }
 
-impl Link {
-    fn open(mut config: Config) -> Result<Self> {
-        let token = config.auth_info.token_file.take().map(|path| TokenFile::open(path.into())).transpose()?;
-        if token.is_some() {
-            config.auth_info.token = None;
-        }
-        Ok(Self { stack: connector::build(&config)?, token, made: Instant::now() })
-    }
-}
-
 impl Connection {
+    /// Reads the credentials unless another connection has, so that bad ones are an error at start.
     pub fn new(cluster: &Cluster) -> Result<Self> {
-        let link = Mutex::new(Link::open(cluster.config.clone())?);
-        Ok(Self { config: cluster.config.clone(), link, renewals: Outage::new("credentials") })
+        cluster.credentials.current_blocking()?;
+        Ok(Self {
+            connector: Connector::new(cluster)?,
+            credentials: cluster.credentials.clone(),
+            link: Mutex::default(),
+        })
     }
 
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
-        let stack = {
-            let mut link = lock(&self.link);
-            request.headers_mut().extend(link.token.as_mut().map(|token| (AUTHORIZATION, token.header())));
-            link.stack.clone()
-        };
-        stack.oneshot(request).await
+        let credential = self.credentials.current().await?;
+        request.headers_mut().extend(credential.token.clone().map(|token| (AUTHORIZATION, token)));
+        let stack = self.stack_for(&credential)?;
+        let response = stack.oneshot(request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            credential.reject();
+        }
+        Ok(response)
     }
 
-    /// Later requests get a new connection and freshly read credentials.
-    pub async fn renew(&self, _cause: RenewalCause, patience: Duration) {
-        {
-            let mut link = lock(&self.link);
-            if link.made.elapsed() < MIN_CONNECTION_LIFE {
-                return;
-            }
-            link.made = Instant::now();
+    fn stack_for(&self, credential: &Credential) -> Result<Stack> {
+        let certificate = credential.certificate.as_ref().and_then(|pair| pair.cert.first());
+        let mut link = lock(&self.link);
+        if let Some(link) = link.as_ref().filter(|link| link.certificate.as_ref() == certificate) {
+            return Ok(link.stack.clone());
         }
-        let config = self.config.clone();
-        let cause = match timeout(patience, spawn_blocking(|| Link::open(config))).await {
-            Ok(Ok(Ok(link))) => {
-                *lock(&self.link) = link;
-                return self.renewals.end();
-            }
-            Ok(Ok(Err(error))) => format!("{error:#}"),
-            _ => "reading them takes too long".into(),
-        };
-        self.renewals.report(&format!("cannot renew the credentials: {cause}"));
+        let stack = self.connector.stack(credential.certificate.clone())?;
+        *link = Some(Link { stack: stack.clone(), certificate: certificate.cloned(), made: Instant::now() });
+        Ok(stack)
+    }
+
+    /// Later requests get fresh credentials after a 401, and a new connection after a timeout.
+    pub async fn renew(&self, cause: RenewalCause, patience: Duration) {
+        match cause {
+            // `Credentials` logs a failure, and the next request tries again.
+            RenewalCause::Unauthorized => drop(timeout(patience, self.credentials.current()).await),
+            RenewalCause::Timeout => drop(lock(&self.link).take_if(|link| link.made.elapsed() >= MIN_CONNECTION_LIFE)),
+        }
     }
 }
 

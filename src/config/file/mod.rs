@@ -1,5 +1,6 @@
 //! `--config`: the options as YAML. The flags are its schema, so the two cannot drift apart.
 
+mod limits;
 mod shape;
 
 use super::{syntax::PairKind, values};
@@ -7,11 +8,10 @@ use crate::core::mirror::Ranges;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource};
 use ipnet::IpNet;
+use limits::MAX_FILE;
 use serde_saphyr::Spanned;
 use shape::{Document, NAMESPACE_POLICIES, Policy, Text};
 use std::{collections::BTreeMap, error::Error, fs::File, io::Read, path::Path};
-
-const MAX_FILE: u64 = 4 << 20;
 
 #[derive(Default)]
 pub struct ConfigFile {
@@ -21,6 +21,10 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.namespace_policies.is_empty()
+    }
+
     pub fn apply_as_defaults(&self, command: Command, given: &ArgMatches) -> Command {
         let unset = self.values.iter().filter(|(id, _)| given.value_source(id) != Some(ValueSource::CommandLine));
         // A list's items are whole values, commas included.
@@ -37,10 +41,10 @@ pub fn read(path: &Path, command: &Command) -> Result<ConfigFile> {
     opened.with_context(|| format!("cannot read the config file {name}"))?;
     ensure!(bytes.len() as u64 <= MAX_FILE, "the config file {name} is larger than 4 MiB");
 
-    let mut documents: Vec<Document> =
-        serde_saphyr::read(&mut bytes.as_slice()).collect::<Result<_, _>>().map_err(|error| {
-            anyhow!("{name}: {}", error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter))
-        })?;
+    let documents: Result<Vec<Document>, _> =
+        serde_saphyr::read_with_options(&mut bytes.as_slice(), limits::options()).collect();
+    let mut documents =
+        documents.map_err(|error| anyhow!("{name}: {}{}", limits::describe(&error), pasting_hint(&bytes)))?;
     ensure!(documents.len() <= 1, "{name} has {} YAML documents, and a config file has one", documents.len());
 
     let mut checker = Checker { command, file: ConfigFile::default(), problems: Vec::new() };
@@ -50,8 +54,20 @@ pub fn read(path: &Path, command: &Command) -> Result<ConfigFile> {
     checker.problems.sort();
     let problems: Vec<String> =
         checker.problems.iter().map(|(line, problem)| format!("{name}, line {line}: {problem}")).collect();
-    ensure!(problems.is_empty(), "{}", problems.join("\n       "));
+    ensure!(problems.is_empty(), "{}{}", problems.join("\n       "), pasting_hint(&bytes));
     Ok(checker.file)
+}
+
+/// What copying from a web page leaves behind, and the parser's errors do not name.
+fn pasting_hint(file: &[u8]) -> String {
+    let hint = |(line, number): (&str, usize)| match line.trim_start_matches(' ') {
+        text if text.starts_with("```") => Some(format!("; line {number} is a Markdown fence, so remove it")),
+        text if text.split('#').next()?.contains('\u{a0}') => {
+            Some(format!("; line {number} has a non-breaking space, so replace it by a plain one"))
+        }
+        _ => None,
+    };
+    String::from_utf8_lossy(file).lines().zip(1..).find_map(hint).unwrap_or_default()
 }
 
 struct Checker<'a> {

@@ -83,8 +83,8 @@ impl<'de> Visitor<'de> for Document {
 }
 
 /// The options whose one value is a name that could be mistaken for a number or a boolean.
-const TEXT_OPTIONS: [&str; 5] =
-    ["context", "instance", "namespace", "leader-elect-resource-name", "leader-elect-resource-namespace"];
+const TEXT_OPTIONS: [&str; 6] =
+    ["as", "context", "instance", "namespace", "leader-elect-resource-name", "leader-elect-resource-namespace"];
 
 impl<'de> Deserialize<'de> for Values {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,4 +1,7 @@
-//! Bad flags, config files and kubeconfigs. These need no cluster.
+//! Bad flags, config files and kubeconfigs.
+
+mod drop_in;
+mod starting;
 
 use crate::rig::*;
 
@@ -82,9 +85,27 @@ fn a_bad_config_file_is_refused_with_its_line() {
     check("logging-format: xml\n", &["line 1", "text or json"]);
     check("v: 1\nv: 2\n", &["line 2", "duplicate"]);
     check("v: 1\n---\nv: 2\n", &["2 YAML documents"]);
+    check("```yaml\nv: 1\n```\n", &["line 1 is a Markdown fence"]);
+    check("# a\u{a0}comment\nv:\u{a0}1\n", &["line 2 has a non-breaking space"]);
     check("- v\n", &["line 1"]);
     check("topology: [\n", &["line"]);
     refused(&["--config=/nonexistent"], &["/nonexistent"]);
+}
+
+#[test]
+fn a_config_files_limits_are_put_in_words() {
+    let scratch = Scratch::new();
+    let check = |yaml: &str, expected: &str| refused(&["--config", &scratch.write("config.yaml", yaml)], &[expected]);
+    let list = |item: &str, length: usize| format!("[{}]", vec![item; length].join(","));
+    check(&"#".repeat(5 << 20), "larger than 4 MiB");
+    check(&format!("exclude-labels: {}", list("a", 250_000)), "more than 250000 keys and values");
+    check(&format!("v: &a 1\nexclude-labels: {}", list("*a", 50_001)), "more than 50000 anchors, aliases");
+    let shared_by_many = |ranges: usize| {
+        let aliases = String::from_iter((0..500).map(|index| format!("  team-{index}: *policy\n")));
+        format!("namespace-policies:\n  first: &policy {{deny-cidr: {}}}\n{aliases}", list("10.0.0.0/8", ranges))
+    };
+    check(&shared_by_many(1000), "more than 250000 keys and values, with its aliases expanded");
+    assert_eq!(run(&["version", "--config", &scratch.write("config.yaml", shared_by_many(2))]).stderr, "");
 }
 
 #[test]
@@ -96,6 +117,7 @@ fn help_version_and_completions() {
     );
     assert!(!run(&["diff", "--help"]).stdout.contains("--leader-elect"));
     assert_eq!(run(&["--version"]).stdout, concat!("endpointslice-mirror ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert_eq!(run(&["version"]).stdout, run(&["--version"]).stdout);
     for shell in ["bash", "zsh", "fish"] {
         assert!(run(&["completions", shell]).stdout.contains("zone-cidr"), "{shell}");
     }

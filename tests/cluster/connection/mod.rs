@@ -1,5 +1,9 @@
 //! The ways to reach an API server.
 
+mod certificates;
+pub mod pki;
+mod plugins;
+
 use crate::rig::*;
 use std::os::unix::fs::PermissionsExt;
 
@@ -94,4 +98,42 @@ fn as_another_user_or_group() {
     assert!(run.code == 2 && run.stderr.contains("User \"nobody\" cannot"), "{}", run.stderr);
     assert_eq!(site.command(&["diff", "--as=nobody", "--as-group=a,b", "--as-group=system:masters"]).code, 0);
     assert!(site.command(&["diff", "--as-group=system:masters"]).stderr.contains("--as-group needs --as"));
+}
+
+#[test]
+fn by_the_proxy_variables() {
+    let site = Site::shared();
+    let (relay, closed) = (TcpRelay::start(site.plane.port, true), free_port());
+    let (proxy, dead_proxy) = (format!("127.0.0.1:{}", relay.port), format!("127.0.0.1:{closed}"));
+    // 0.0.0.0 is this host, without being exempt as loopback is.
+    let (only_by_proxy, only_direct) = (format!("0.0.0.0:{closed}"), format!("0.0.0.0:{}", site.plane.port));
+    let loopback = format!("127.0.0.1:{}", site.plane.port);
+    for (server, proxy_url, https_proxy, no_proxy, code) in [
+        (&only_by_proxy, "", &proxy, "*.example.com,", 0),
+        (&only_by_proxy, "", &proxy, "*", 2),
+        (&only_by_proxy, &proxy, &dead_proxy, "*", 0),
+        (&only_direct, "", &dead_proxy, "*.example.com, 0.0.0.0/8,", 0),
+        (&only_direct, "", &dead_proxy, "", 2),
+        (&loopback, "", &dead_proxy, "", 0),
+    ] {
+        let cluster =
+            json!({"server": format!("https://{server}"), "proxy-url": proxy_url, "tls-server-name": "kubernetes"});
+        let kubeconfig = site.plane.kubeconfig_for(cluster, json!({"token": "ours"}));
+        let mut diff = std::process::Command::new(BINARY);
+        diff.env_clear().envs([("HTTPS_PROXY", https_proxy.as_str()), ("NO_PROXY", no_proxy)]);
+        let run = Run::of(diff.args(["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig]));
+        assert_eq!(run.code, code, "{server} with {proxy_url:?}, {https_proxy} and {no_proxy:?}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn with_a_token_that_ends_in_a_line_break() {
+    let site = Site::shared();
+    let diff = |token: &str| {
+        let kubeconfig = site.plane.kubeconfig_for(json!({"server": site.plane.api.url}), json!({"token": token}));
+        run(&["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig])
+    };
+    assert_eq!(diff("ours\n").code, 0);
+    let run = diff("s3cret\nmore");
+    assert!(run.code == 2 && run.stderr.contains("line break") && !run.stderr.contains("s3cret"), "{}", run.stderr);
 }

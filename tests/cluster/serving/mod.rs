@@ -1,7 +1,12 @@
 //! HTTPS, access control and health.
 
-use crate::rig::*;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+mod burst;
+mod callers;
+
+use crate::{
+    connection::pki::{Authority, subject},
+    rig::*,
+};
 use std::{
     io::{Read, Write},
     net::TcpStream,
@@ -71,15 +76,8 @@ fn access_is_refused_when_the_review_cannot_be_made() {
 #[test]
 fn certificates_are_reloaded_and_name_clients() {
     let (site, scratch) = (Site::shared(), Scratch::new());
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let issue = |group: &str| {
-        let (mut parameters, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
-        parameters.distinguished_name.push(DnType::CommonName, "scraper");
-        parameters.distinguished_name.push(DnType::OrganizationName, group);
-        scratch.write(group, parameters.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem())
-    };
+    let authority = Authority::new();
+    let issue = |group: &str| scratch.write(group, authority.issue(subject("scraper", group)));
     let renew = || {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         (scratch.write("tls.crt", identity.cert.pem()), scratch.write("tls.key", identity.signing_key.serialize_pem()))
@@ -175,4 +173,22 @@ fn prometheus_scrapes_over_tls_with_a_service_account() {
         || prometheus.attempt("GET", query, &Value::Null).unwrap_or_default()["data"]["result"][0]["value"][1].clone(),
         "7",
     );
+}
+
+#[test]
+fn the_tls_version_and_cipher_suites_can_be_limited() {
+    let site = Site::shared();
+    let offers = |flag: &str| {
+        let (_controller, url) = secured(&site, &[flag]);
+        let get = |flags: &[&str]| curl(&format!("{url}/healthz"), &[&["--insecure"], flags].concat()) == "200";
+        let tls12 = |suite: &str| get(&["--tls-max", "1.2", "--ciphers", suite]);
+        [tls12("ECDHE-ECDSA-AES128-GCM-SHA256"), tls12("ECDHE-ECDSA-CHACHA20-POLY1305"), get(&["--tlsv1.3"])]
+    };
+    assert_eq!(offers("--tls-min-version=VersionTLS10"), [true, true, true]);
+    assert_eq!(offers("--tls-min-version=VersionTLS13"), [false, false, true]);
+    assert_eq!(
+        offers("--tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_RSA_WITH_AES_128_GCM_SHA256"),
+        [false, true, true]
+    );
+    assert_eq!(offers("--tls-cipher-suites=TLS_AES_128_GCM_SHA256"), [false, false, true]);
 }

@@ -1,0 +1,131 @@
+//! Accepts connections, and keeps a burst of them from cutting off the health probes.
+
+use super::{guard::Guard, pool::Pool, routes, tls::Tls};
+use crate::telemetry::Telemetry;
+use anyhow::{Context, Result};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustls::pki_types::CertificateDer;
+use std::{
+    convert::Infallible,
+    io::{self, ErrorKind},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::yield_now,
+    time::{sleep, timeout},
+};
+
+/// Each port may use a quarter of these for silent connections, and a sixteenth for active ones.
+const FILE_DESCRIPTORS: u64 = 8192;
+/// A connection that does not fit into the kernel's queue is retried after a second, too late for a probe.
+const BACKLOG: u32 = 4096;
+const MAX_HEAD: usize = 32 * 1024;
+/// For the first byte, for the TLS handshake, and again for the head of the request.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+/// A connection carries one request.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Listener {
+    socket: std::net::TcpListener,
+    server: Arc<Server>,
+}
+
+struct Server {
+    telemetry: Arc<Telemetry>,
+    /// `None` for plain HTTP, which is open to all.
+    security: Option<(Tls, Guard)>,
+    /// Connections that have sent nothing yet have no buffers, so there can be many.
+    silent: Pool,
+    active: Pool,
+}
+
+impl Listener {
+    pub(super) fn bind(address: SocketAddr, security: Option<(Tls, Guard)>, telemetry: Arc<Telemetry>) -> Result<Self> {
+        let flag = if security.is_some() { "--secure-port" } else { "--metrics-bind-address" };
+        let socket = bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))?;
+        let descriptors = file_descriptors();
+        let (silent, active) = (Pool::new(descriptors / 4), Pool::new(descriptors / 16));
+        Ok(Self { socket: socket.into_std()?, server: Arc::new(Server { telemetry, security, silent, active }) })
+    }
+
+    pub async fn serve(self) -> Result<Infallible> {
+        let scheme = if self.server.security.is_some() { "https" } else { "http" };
+        let socket = TcpListener::from_std(self.socket)?;
+        tracing::info!(url = format!("{scheme}://{}", socket.local_addr()?), "serving metrics and health");
+        loop {
+            match socket.accept().await {
+                Ok((stream, peer)) => drop(tokio::spawn(self.server.clone().handle(stream, peer.ip()))),
+                // Out of file descriptors, most likely.
+                Err(_) => sleep(Duration::from_millis(100)).await,
+            }
+            // The open connections get their turn before newer ones can push them out.
+            yield_now().await;
+        }
+    }
+}
+
+/// As in Go, 0.0.0.0 means both IP families where the host has them.
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    if address.ip() == Ipv4Addr::UNSPECIFIED {
+        match listen((Ipv6Addr::UNSPECIFIED, address.port()).into()) {
+            Err(error) if error.kind() != ErrorKind::AddrInUse => {}
+            result => return result,
+        }
+    }
+    listen(address)
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Raises the soft limit, which container runtimes may set as low as 1024, and returns how many there are to plan with.
+fn file_descriptors() -> usize {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(FILE_DESCRIPTORS);
+    match current {
+        Some(low)
+            if low < wanted && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_err() =>
+        {
+            low as usize
+        }
+        _ => wanted as usize,
+    }
+}
+
+impl Server {
+    async fn handle(self: Arc<Self>, stream: TcpStream, peer: IpAddr) {
+        if let Some(Ok(Ok(1..))) = self.silent.run(peer, timeout(GREETING_TIMEOUT, stream.peek(&mut [0]))).await {
+            // Boxed, so that the task of a silent connection has no room for the TLS and HTTP state.
+            self.active.run(peer, timeout(CONNECTION_TIMEOUT, Box::pin(self.greet(stream)))).await;
+        }
+    }
+
+    async fn greet(&self, stream: TcpStream) {
+        let Some((tls, _)) = &self.security else { return self.converse(stream, &[]).await };
+        if let Ok(Ok(stream)) = timeout(GREETING_TIMEOUT, tls.accept(stream)).await {
+            let chain: Vec<CertificateDer<'static>> = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
+            self.converse(stream, &chain).await;
+        }
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, chain: &[CertificateDer<'static>]) {
+        let guard = self.security.as_ref().map(|(_, guard)| guard);
+        let service = service_fn(|request: http::Request<_>| async move {
+            Ok::<_, Infallible>(routes::respond(&request.into_parts().0, &self.telemetry, guard, chain).await)
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT).max_buf_size(MAX_HEAD).keep_alive(false);
+        // What goes wrong here is the caller's doing, and not worth a line.
+        let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    }
+}

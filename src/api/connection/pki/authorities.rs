@@ -1,0 +1,144 @@
+//! The certificate authorities that are trusted, and whether they vouch for a certificate.
+
+use super::{Certificate, SUPPORTED_KEYS, algorithms, certificates};
+use crate::telemetry::lock;
+use anyhow::{Context, Result, anyhow, ensure};
+use rustls::pki_types::{CertificateDer, ServerName, TrustAnchor, UnixTime};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+use webpki::{EndEntityCert, Error, KeyUsage};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Authorities(Vec<CertificateDer<'static>>);
+
+impl Authorities {
+    pub fn from_pem(pem: &[u8]) -> Result<Self> {
+        certificates(pem).map(Self)
+    }
+
+    pub fn of_the_system() -> Result<Self> {
+        let found = rustls_native_certs::load_native_certs().certs;
+        ensure!(!found.is_empty(), "no certificate-authority is given, and the system has none");
+        Ok(Self(found))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let pem = std::fs::read(path).map_err(anyhow::Error::from);
+        pem.and_then(|pem| Self::from_pem(&pem)).with_context(|| format!("CA file {}", path.display()))
+    }
+
+    /// As in Go, a certificate that is itself in the bundle needs no issuer.
+    pub fn verify_server(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        now: UnixTime,
+    ) -> Result<()> {
+        if self.0.contains(leaf) {
+            let certificate = Certificate::parse(leaf)?;
+            certificate.check_dates(now)?;
+            ensure!(certificate.may_serve(), "its extended key usage is not for servers");
+        } else {
+            self.verify_chain(leaf, intermediates, KeyUsage::server_auth(), now)?;
+        }
+        let named = EndEntityCert::try_from(leaf).and_then(|leaf| leaf.verify_is_valid_for_subject_name(name));
+        named.map_err(|error| self.explain(error, intermediates))
+    }
+
+    pub fn verify_client(&self, chain: &[CertificateDer<'_>], now: UnixTime) -> Result<Certificate> {
+        let (leaf, intermediates) = chain.split_first().context("there is no certificate")?;
+        let certificate = Certificate::parse(leaf)?;
+        if certificate.is_version_1() {
+            // It has no extensions, so its dates and its issuer's signature are all there is to check.
+            certificate.check_dates(now)?;
+            let issued =
+                |anchor: TrustAnchor<'_>| anchor.name_constraints.is_none() && certificate.is_signed_by(&anchor);
+            ensure!(
+                self.anchors().any(issued),
+                "it is of X.509 version 1, and no trusted authority signed it directly"
+            );
+        } else {
+            self.verify_chain(leaf, intermediates, KeyUsage::client_auth(), now)?;
+        }
+        Ok(certificate)
+    }
+
+    fn anchors(&self) -> impl Iterator<Item = TrustAnchor<'_>> {
+        self.0.iter().filter_map(|certificate| webpki::anchor_from_trusted_cert(certificate).ok())
+    }
+
+    fn verify_chain(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        usage: KeyUsage,
+        now: UnixTime,
+    ) -> Result<()> {
+        let anchors: Vec<TrustAnchor<'_>> = self.anchors().collect();
+        let verify = |leaf: EndEntityCert<'_>| {
+            leaf.verify_for_usage(algorithms().all, &anchors, intermediates, now, usage, None, None).map(drop)
+        };
+        EndEntityCert::try_from(leaf).and_then(verify).map_err(|error| self.explain(error, intermediates))
+    }
+
+    fn explain(&self, error: Error, intermediates: &[CertificateDer<'_>]) -> anyhow::Error {
+        let is_p521 = |der: &CertificateDer<'_>| Certificate::parse(der).is_ok_and(|parsed| parsed.has_p521_key());
+        match error {
+            Error::UnknownIssuer => anyhow!("it is signed by an unknown authority"),
+            Error::CaUsedAsEndEntity => anyhow!("it is marked as an authority, and is not one of the trusted ones"),
+            Error::CertExpired { .. } => anyhow!("it has expired"),
+            Error::CertNotValidYet { .. } => anyhow!("it is not valid yet"),
+            Error::CertNotValidForName(names) => {
+                anyhow!("it is not for {}, but for {}", names.expected.to_str(), names.presented.join(", "))
+            }
+            Error::UnsupportedSignatureAlgorithmContext(_)
+            | Error::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => {
+                let has_p521 = self.0.iter().any(is_p521) || intermediates.iter().any(is_p521);
+                let kind = if has_p521 { "by a P-521 key" } else { "of its kind" };
+                anyhow!(
+                    "the TLS library cannot check a signature {kind}; issue the certificate with SHA-256 or SHA-384, \
+                     from an authority with {SUPPORTED_KEYS}"
+                )
+            }
+            other => anyhow!("{other}"),
+        }
+    }
+}
+
+/// Authorities that are fixed, or follow a file.
+#[derive(Debug)]
+pub struct AuthoritySource {
+    file: Option<PathBuf>,
+    /// The last good ones, and whether the file is broken now.
+    state: Mutex<(Arc<Authorities>, bool)>,
+}
+
+impl AuthoritySource {
+    pub fn fixed(authorities: Authorities) -> Self {
+        Self { file: None, state: Mutex::new((Arc::new(authorities), false)) }
+    }
+
+    pub fn file(path: &Path) -> Result<Self> {
+        Ok(Self { file: Some(path.into()), ..Self::fixed(Authorities::read(path)?) })
+    }
+
+    /// Reads the file each time, as handshakes are rare. While it is broken, the last good content holds.
+    pub fn current(&self) -> Arc<Authorities> {
+        let (authorities, broken) = &mut *lock(&self.state);
+        let Some(path) = &self.file else { return authorities.clone() };
+        let read = Authorities::read(path);
+        let was_broken = std::mem::replace(broken, read.is_err());
+        match read {
+            Ok(fresh) if fresh != **authorities => {
+                tracing::info!(?path, "reloaded the CA file");
+                *authorities = Arc::new(fresh);
+            }
+            Err(error) if !was_broken => tracing::warn!(cause = format!("{error:#}"), "keeping the old authorities"),
+            _ => {}
+        }
+        authorities.clone()
+    }
+}

@@ -1,0 +1,55 @@
+//! The flags of kube-controller-manager that have no effect here. They are accepted, so that its command line starts us.
+
+use super::values::GoBool;
+use clap::Arg;
+use std::ffi::OsString;
+
+const SWITCHES: &str = "\
+    allocate-node-cidrs allow-untagged-cloud authentication-tolerate-lookup-failure configure-cloud-routes
+    contention-profiling disable-attach-detach-reconcile-sync disable-force-detach-on-timeout disable-http2-serving
+    enable-dynamic-provisioning enable-garbage-collector enable-hostpath-provisioner enable-leader-migration
+    enable-taint-manager log-json-split-stream log-text-split-stream permit-address-sharing permit-port-sharing
+    profiling use-service-account-credentials volume-host-allow-local-loopback";
+
+const WITH_VALUES: &str = "\
+    allow-metric-labels allow-metric-labels-manifest attach-detach-reconcile-sync-period
+    authentication-token-webhook-cache-ttl authorization-webhook-cache-authorized-ttl
+    authorization-webhook-cache-unauthorized-ttl cidr-allocator-type cloud-config cloud-provider cluster-cidr
+    cluster-name cluster-signing-cert-file cluster-signing-duration cluster-signing-key-file
+    cluster-signing-kube-apiserver-client-cert-file cluster-signing-kube-apiserver-client-key-file
+    cluster-signing-kubelet-client-cert-file cluster-signing-kubelet-client-key-file
+    cluster-signing-kubelet-serving-cert-file cluster-signing-kubelet-serving-key-file
+    cluster-signing-legacy-unknown-cert-file cluster-signing-legacy-unknown-key-file concurrent-cron-job-syncs
+    concurrent-daemonset-syncs concurrent-deployment-syncs concurrent-endpoint-syncs concurrent-ephemeralvolume-syncs
+    concurrent-gc-syncs concurrent-horizontal-pod-autoscaler-syncs concurrent-job-syncs concurrent-namespace-syncs
+    concurrent-rc-syncs concurrent-replicaset-syncs concurrent-resource-quota-syncs concurrent-service-endpoint-syncs
+    concurrent-service-syncs concurrent-serviceaccount-token-syncs concurrent-statefulset-syncs
+    concurrent-ttl-after-finished-syncs concurrent-validating-admission-policy-status-syncs controller-start-interval
+    controllers disabled-metrics emulated-version endpoint-updates-batch-period endpointslice-updates-batch-period
+    external-cloud-volume-plugin feature-gates flex-volume-plugin-dir
+    horizontal-pod-autoscaler-cpu-initialization-period horizontal-pod-autoscaler-downscale-stabilization
+    horizontal-pod-autoscaler-initial-readiness-delay horizontal-pod-autoscaler-sync-period
+    horizontal-pod-autoscaler-tolerance http2-max-streams-per-connection large-cluster-size-threshold
+    leader-migration-config legacy-service-account-token-clean-up-period log-flush-frequency
+    log-json-info-buffer-size log-text-info-buffer-size max-endpoints-per-slice min-resync-period
+    namespace-sync-period node-cidr-mask-size node-cidr-mask-size-ipv4 node-cidr-mask-size-ipv6 node-eviction-rate
+    node-monitor-grace-period node-monitor-period node-startup-grace-period pod-eviction-timeout
+    pv-recycler-increment-timeout-nfs pv-recycler-minimum-timeout-hostpath pv-recycler-minimum-timeout-nfs
+    pv-recycler-pod-template-filepath-hostpath pv-recycler-pod-template-filepath-nfs
+    pv-recycler-timeout-increment-hostpath pvclaimbinder-sync-period resource-quota-sync-period root-ca-file
+    route-reconciliation-period secondary-node-eviction-rate service-account-private-key-file
+    service-cluster-ip-range show-hidden-metrics-for-version terminated-pod-gc-threshold tls-sni-cert-key
+    unhealthy-zone-threshold vmodule volume-host-cidr-denylist";
+
+/// Those that `arguments` name. Declaring no others keeps them out of completions, suggestions and the config file.
+pub fn flags_in(arguments: &[OsString]) -> Vec<Arg> {
+    let named = |name: &&str| {
+        let mut flags = arguments.iter().filter_map(|argument| argument.to_str()?.strip_prefix("--"));
+        flags.any(|flag| flag.split('=').next() == Some(name))
+    };
+    let flag = |name: &'static str| Arg::new(name).long(name).hide(true).global(true);
+    let switches = SWITCHES.split_whitespace().filter(named).map(|name| flag(name).go_bool(false));
+    // A list of controllers may begin with a minus.
+    let others = WITH_VALUES.split_whitespace().filter(named).map(|name| flag(name).allow_hyphen_values(true));
+    switches.chain(others).collect()
+}
