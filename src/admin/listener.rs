@@ -17,11 +17,10 @@ use std::{
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
-    task::yield_now,
     time::{sleep, timeout},
 };
 
-/// Each port may use a quarter of these for silent connections, and a sixteenth for active ones.
+/// Each port may use a quarter of these for waiting connections, and a sixteenth for active ones.
 const FILE_DESCRIPTORS: u64 = 8192;
 /// A connection that does not fit into the kernel's queue is retried after a second, too late for a probe.
 const BACKLOG: u32 = 4096;
@@ -40,8 +39,8 @@ struct Server {
     telemetry: Arc<Telemetry>,
     /// `None` for plain HTTP, which is open to all.
     security: Option<(Tls, Guard)>,
-    /// Connections that have sent nothing yet have no buffers, so there can be many.
-    silent: Pool,
+    /// Connections that are yet to be read have no buffers, so there can be many.
+    waiting: Pool,
     active: Pool,
 }
 
@@ -50,8 +49,8 @@ impl Listener {
         let flag = if security.is_some() { "--secure-port" } else { "--metrics-bind-address" };
         let socket = bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))?;
         let descriptors = file_descriptors();
-        let (silent, active) = (Pool::new(descriptors / 4), Pool::new(descriptors / 16));
-        Ok(Self { socket: socket.into_std()?, server: Arc::new(Server { telemetry, security, silent, active }) })
+        let (waiting, active) = (Pool::new(descriptors / 4), Pool::new(descriptors / 16));
+        Ok(Self { socket: socket.into_std()?, server: Arc::new(Server { telemetry, security, waiting, active }) })
     }
 
     pub async fn serve(self) -> Result<Infallible> {
@@ -64,8 +63,6 @@ impl Listener {
                 // Out of file descriptors, most likely.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             }
-            // The open connections get their turn before newer ones can push them out.
-            yield_now().await;
         }
     }
 }
@@ -104,8 +101,13 @@ fn file_descriptors() -> usize {
 
 impl Server {
     async fn handle(self: Arc<Self>, stream: TcpStream, peer: IpAddr) {
-        if let Some(Ok(Ok(1..))) = self.silent.run(peer, timeout(GREETING_TIMEOUT, stream.peek(&mut [0]))).await {
-            // Boxed, so that the task of a silent connection has no room for the TLS and HTTP state.
+        let has_spoken = async {
+            let peeked = stream.peek(&mut [0]).await;
+            self.waiting.take_turn(peer).await;
+            peeked.is_ok_and(|length| length > 0)
+        };
+        if self.waiting.run(peer, timeout(GREETING_TIMEOUT, has_spoken)).await == Some(Ok(true)) {
+            // Boxed, so that the task of a waiting connection has no room for the TLS and HTTP state.
             self.active.run(peer, timeout(CONNECTION_TIMEOUT, Box::pin(self.greet(stream)))).await;
         }
     }

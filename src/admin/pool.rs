@@ -6,9 +6,9 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap},
     net::IpAddr,
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, task::yield_now};
 
 pub struct Pool {
     capacity: usize,
@@ -17,10 +17,16 @@ pub struct Pool {
 
 #[derive(Default)]
 struct Members {
-    /// By peer and order of arrival. Dropping the sender ends the connection.
-    by_peer: HashMap<IpAddr, BTreeMap<u64, oneshot::Sender<()>>>,
+    by_peer: HashMap<IpAddr, Peer>,
     count: usize,
     arrivals: u64,
+}
+
+#[derive(Default)]
+struct Peer {
+    /// By order of arrival. Dropping the sender ends the connection.
+    open: BTreeMap<u64, oneshot::Sender<()>>,
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Pool {
@@ -39,6 +45,13 @@ impl Pool {
         lock(&self.members).remove(peer, arrival);
         result
     }
+
+    /// Lets one member of each peer go on per round of the runtime, so that one peer's handshakes delay no other's.
+    pub async fn take_turn(&self, peer: IpAddr) {
+        let turn = lock(&self.members).by_peer.get(&peer).map(|peer| peer.turn.clone()).unwrap_or_default();
+        let _turn = turn.lock().await;
+        yield_now().await;
+    }
 }
 
 impl Members {
@@ -50,20 +63,39 @@ impl Members {
         }
         self.count += 1;
         self.arrivals += 1;
-        self.by_peer.entry(peer).or_default().insert(self.arrivals, sender);
+        self.by_peer.entry(peer).or_default().open.insert(self.arrivals, sender);
         self.arrivals
     }
 
     fn first_to_go(&self) -> Option<(IpAddr, u64)> {
-        let oldest = self.by_peer.iter().filter_map(|(peer, open)| Some((open.len(), *open.keys().next()?, *peer)));
+        let oldest =
+            self.by_peer.iter().filter_map(|(peer, Peer { open, .. })| Some((open.len(), *open.keys().next()?, *peer)));
         oldest.min_by_key(|(open, arrival, _)| (Reverse(*open), *arrival)).map(|(_, arrival, peer)| (peer, arrival))
     }
 
     fn remove(&mut self, peer: IpAddr, arrival: u64) {
-        let Some(open) = self.by_peer.get_mut(&peer) else { return };
+        let Some(Peer { open, .. }) = self.by_peer.get_mut(&peer) else { return };
         self.count -= usize::from(open.remove(&arrival).is_some());
         if open.is_empty() {
             self.by_peer.remove(&peer);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::future::join_all;
+
+    #[test]
+    fn a_late_peer_does_not_wait_behind_a_burst() {
+        let (pool, order) = (Pool::new(200), Mutex::<Vec<IpAddr>>::default());
+        let (burster, prober): (IpAddr, IpAddr) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
+        let connect = async |peer: IpAddr| {
+            pool.run(peer, pool.take_turn(peer)).await.unwrap();
+            lock(&order).push(peer);
+        };
+        crate::run::runtime().unwrap().block_on(join_all([burster; 100].into_iter().chain([prober]).map(&connect)));
+        assert!(lock(&order)[..2].contains(&prober));
     }
 }
