@@ -103,11 +103,14 @@ fn a_certificate_is_of_no_use_without_its_key() {
     let (site, scratch) = (PKI.site(), Scratch::new());
     let scraper = Scraper::of(&site, &["--cert-dir", &scratch.path("")]);
     let [own, other] = [(); 2].map(|()| PKI.clients.issue_version_1(subject("admin", "system:masters")));
+    #[allow(deprecated, reason = "ring is the only provider that is built")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(scratch.path("endpointslice-mirror.crt")).unwrap()).unwrap();
     for version in rustls::ALL_VERSIONS {
         let is_served = |key: &str| {
-            let builder = ClientConfig::builder_with_protocol_versions(&[version]);
+            let builder =
+                ClientConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[version]).unwrap();
             let key = builder
                 .crypto_provider()
                 .key_provider
