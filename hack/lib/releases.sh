@@ -33,6 +33,7 @@ download_release() {
       member=cargo-deny-$version-$machine-unknown-linux-musl
       file=$member.tar.gz sums=$file.sha256
       ;;
+    *) return 1 ;;
   esac
 
   say "Downloading $name $version"

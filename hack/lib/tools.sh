@@ -59,6 +59,8 @@ tool_version() {
     prometheus | promtool) echo 2.34.0 ;;
     helm) echo 4.2.0 ;;
     cargo-deny) echo 0.19.0 ;;
+    actionlint) echo 1.7.12 ;;
+    syft) echo 1.44.0 ;;
     *) die "use_tools does not know '$1'" ;;
   esac
 }
