@@ -1,6 +1,12 @@
 //! The subcommands that work on files, and need no cluster.
 
+mod reader;
 mod render;
+mod writer;
+
+pub use reader::{Kind, Manifests, Object, read};
+pub use render::printer::yaml as yaml_document;
+pub use writer::{Writer, WriterKind, writer_of};
 
 use super::output;
 use crate::config::options::Options;

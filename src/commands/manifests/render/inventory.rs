@@ -1,158 +1,111 @@
-//! The Endpoints and Services among the documents.
+//! Pairs each Endpoints object with its Service, and decides whose faults bear on the output.
 
-use super::{
-    documents::{Budget, each_document},
-    schema,
-    shape::{Record, about},
-    sources::Source,
-    tree::{Body, Fields, Node, Problem},
-};
 use crate::{
-    config::syntax::dns_label,
-    core::model::{Decode, Endpoints, Key, Object, Service},
+    commands::manifests::reader::{Input, Kind, Manifests, Object},
+    core::model::{
+        Key,
+        well_known::{ADDRESSES, SERVICE_NAME},
+    },
 };
-use anyhow::{Result, anyhow, bail, ensure};
-use std::collections::{BTreeMap, HashMap};
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-pub struct Found<T> {
-    pub body: T,
-    /// `file:line:column`.
-    pub origin: String,
+#[derive(Default)]
+pub struct Pair {
+    pub service: Option<Object>,
+    pub endpoints: Option<Object>,
 }
 
-/// An object has an empty namespace if neither it nor `--namespace` gives one.
-#[derive(Default)]
 pub struct Inventory {
-    pub endpoints: BTreeMap<Key, Found<Endpoints>>,
-    pub services: BTreeMap<Key, Found<Service>>,
-    other_kinds: BTreeMap<String, usize>,
-    lists: usize,
+    pub pairs: BTreeMap<Key, Pair>,
+    pub notes: Vec<String>,
 }
 
 impl Inventory {
-    pub fn of(sources: Vec<Source>, namespace: Option<&str>) -> Result<Self> {
-        let mut inventory = Self::default();
-        let mut budget = Budget::default();
-        let names: Vec<String> = sources.iter().map(|source| source.name.clone()).collect();
-        for Source { name, text } in sources {
-            let reader = Reader { file: &name, namespace };
-            each_document(&text, &mut budget, |document| reader.add(&mut inventory, document, None))
-                .map_err(|Problem { place, cause }| anyhow!("{name}:{place}: {cause}"))?;
-        }
-        // No input at all usually means that the command before the pipe failed.
-        let objects = inventory.origins().count() + inventory.other_kinds.len() + inventory.lists;
-        ensure!(objects > 0, "there is no Kubernetes object in {}", names.join(", "));
-        inventory.check_namespaces()?;
-        Ok(inventory)
-    }
-
-    pub fn notes(&self) -> Vec<String> {
-        let kinds: Vec<String> = self.other_kinds.iter().map(|(kind, count)| format!("{kind} ({count})")).collect();
-        let mut notes: Vec<String> = Vec::new();
-        notes.extend((!kinds.is_empty()).then(|| format!("Passed over other kinds: {}", kinds.join(", "))));
-        notes.extend(self.endpoints.is_empty().then(|| "There are no Endpoints in the input".into()));
-        notes
-    }
-
-    fn origins(&self) -> impl Iterator<Item = (&Key, &str)> {
-        let services = self.services.iter().map(|(key, found)| (key, found.origin.as_str()));
-        self.endpoints.iter().map(|(key, found)| (key, found.origin.as_str())).chain(services)
-    }
-
-    /// Whether an object without a namespace belongs with its namesake depends on where it is applied.
-    fn check_namespaces(&self) -> Result<()> {
-        let is_placed = |(key, _): &(&Key, &str)| !key.namespace().is_empty();
-        let placed: HashMap<&str, (&Key, &str)> =
-            self.origins().filter(is_placed).map(|object| (object.0.name(), object)).collect();
-        for (key, origin) in self.origins().filter(|object| !is_placed(object)) {
-            if let Some((namesake, elsewhere)) = placed.get(key.name()) {
-                let name = key.name();
-                bail!(
-                    "{origin}: {name} has no namespace, so it may or may not go with {namesake} at {elsewhere}: give one with -n"
-                );
+    pub fn of(mut input: Input, namespace: Option<&str>, declared_addresses: bool) -> Result<Self> {
+        check_namespaces(&mut input.objects, namespace);
+        let of_kind = |kind: Kind| input.objects.iter().filter(move |object| object.kind == kind);
+        let selecting: HashSet<Key> =
+            of_kind(Kind::Service).filter(|service| service.has_selector).map(|service| service.key.clone()).collect();
+        let keys: HashSet<Key> = of_kind(Kind::Endpoints).map(|endpoints| endpoints.key.clone()).collect();
+        let names: HashSet<&str> = keys.iter().map(Key::name).collect();
+        let has_sound_object = input.objects.iter().any(|object| object.faults.is_empty());
+        let Manifests { objects, mut notes } = input.apply(|object| match object.kind {
+            Kind::Endpoints => !selecting.contains(&object.key),
+            Kind::Service if !has_sound_object && !object.has_selector => true,
+            // Of a document that cannot be parsed, the namespace and the annotations are not known.
+            Kind::Service if object.value.is_null() => {
+                names.contains(object.key.name()) || (declared_addresses && !object.has_selector)
             }
-        }
-        Ok(())
-    }
-}
+            Kind::Service if object.key.namespace().is_empty() && names.contains(object.key.name()) => true,
+            Kind::Service => keys.contains(&object.key) || (declared_addresses && declares_addresses(object)),
+            Kind::EndpointSlice => false,
+        })?;
 
-struct Reader<'a> {
-    file: &'a str,
-    namespace: Option<&'a str>,
-}
-
-impl Reader<'_> {
-    /// The items of an EndpointsList or a ServiceList have an `implied_kind` in place of their own.
-    fn add(&self, inventory: &mut Inventory, node: &Node, implied_kind: Option<&str>) -> Result<(), Problem> {
-        match &node.body {
-            Body::List(items) => {
-                inventory.lists += 1;
-                return items.iter().try_for_each(|item| self.add(inventory, item, implied_kind));
-            }
-            Body::Scalar(..) if node.is_null() => return Ok(()),
-            Body::Scalar(..) => return Err(node.expected("a Kubernetes object")),
-            Body::Mapping(_) => {}
-        }
-        let fields = node.fields()?;
-        let missing = |name: &str| node.place.problem(format!("not a Kubernetes object: {name} is missing"));
-        let kind = text_of(&fields, "kind")?.or(implied_kind).ok_or_else(|| missing("kind"))?;
-        if dns_label(&kind.to_ascii_lowercase(), 63).is_err() {
-            return Err(node.place.problem(format!("kind: {kind:?} must be ASCII letters and digits")));
-        }
-        let version = text_of(&fields, "apiVersion")?.or(implied_kind.and(Some("v1")));
-        match (kind, version.ok_or_else(|| missing("apiVersion"))?) {
-            ("Endpoints", "v1") => self.keep(&mut inventory.endpoints, node, kind, &schema::ENDPOINTS),
-            ("Service", "v1") => self.keep(&mut inventory.services, node, kind, &schema::SERVICE),
-            ("List" | "EndpointsList" | "ServiceList", "v1") => {
-                let items =
-                    fields.get("items").ok_or_else(|| node.place.problem(format!("{kind}: items is missing")))?;
-                inventory.lists += 1;
-                self.add(inventory, items.value()?, kind.strip_suffix("List").filter(|kind| !kind.is_empty()))
-            }
-            (_, version) => match misspelling_of(kind, version) {
-                Some(meant) => Err(node.place.problem(format!(
-                    "there is no kind {kind:?} in {version:?}: write apiVersion: v1 and kind: {meant}"
-                ))),
-                None => {
-                    *inventory.other_kinds.entry(kind.into()).or_default() += 1;
-                    Ok(())
+        let mut pairs: BTreeMap<Key, Pair> = BTreeMap::new();
+        let mut with_slices: HashSet<Key> = HashSet::new();
+        for object in objects {
+            match object.kind {
+                Kind::Service => pairs.entry(object.key.clone()).or_default().service.get_or_insert(object),
+                Kind::Endpoints => pairs.entry(object.key.clone()).or_default().endpoints.get_or_insert(object),
+                Kind::EndpointSlice => {
+                    let service = &object.value["metadata"]["labels"][SERVICE_NAME];
+                    with_slices.extend(service.as_str().map(|name| object.key.sibling(name)));
+                    continue;
                 }
-            },
+            };
         }
+        notes.extend(unpaired(&pairs, &with_slices));
+        notes.extend(keys.is_empty().then(|| "There are no Endpoints in the input".into()));
+        Ok(Self { pairs, notes })
     }
+}
 
-    fn keep<T: Decode>(
-        &self,
-        kept: &mut BTreeMap<Key, Found<T>>,
-        node: &Node,
-        kind: &str,
-        schema: &Record,
-    ) -> Result<(), Problem> {
-        let json = schema.read(node, kind)?.to_string();
-        let Object { key, body, .. } = Object::<T>::decode(&json).map_err(|cause| node.place.problem(cause))?;
-        let refuse = |cause: String| Err(node.place.problem(format!("{kind} {}: {cause}", key.name())));
-        let placed: Key = match (key.namespace(), self.namespace) {
-            ("", Some(given)) => Key::new(given, key.name()),
-            (own, Some(given)) if own != given => {
-                return refuse(format!("its namespace is {own}, but --namespace is {given}"));
+pub fn declares_addresses(service: &Object) -> bool {
+    service.value["metadata"]["annotations"].get(ADDRESSES).is_some()
+}
+
+/// Whether an object without a namespace belongs with its namesake depends on where it is applied.
+fn check_namespaces(objects: &mut [Object], given: Option<&str>) {
+    let present: BTreeSet<(Key, Kind)> = objects.iter().map(|object| (object.key.clone(), object.kind)).collect();
+    let partner = |object: &Object| if object.kind == Kind::Service { Kind::Endpoints } else { Kind::Service };
+    let is_single = |object: &Object| !present.contains(&(object.key.clone(), partner(object)));
+    let placed: BTreeMap<(String, Kind), String> = objects
+        .iter()
+        .filter(|object| !object.key.namespace().is_empty() && is_single(object))
+        .map(|object| ((object.key.name().into(), object.kind), format!("{} at {}", object.key, object.origin)))
+        .collect();
+    for object in objects.iter_mut().filter(|object| object.kind != Kind::EndpointSlice && object.faults.is_empty()) {
+        let (origin, kind, name, own) = (&object.origin, object.kind.name(), object.key.name(), object.key.namespace());
+        let namesake = placed.get(&(name.into(), partner(object))).filter(|_| is_single(object));
+        object.faults.extend(match (given, namesake) {
+            (Some(given), _) if own != given => {
+                Some(format!("{origin}: {kind} {name}: its namespace is {own}, but --namespace is {given}"))
             }
-            _ => key.clone(),
-        };
-        match kept.insert(placed, Found { body, origin: format!("{}:{}", self.file, node.place) }) {
-            Some(first) => refuse(format!("already defined at {}", first.origin)),
-            None => Ok(()),
-        }
+            (None, Some(namesake)) if own.is_empty() => Some(format!(
+                "{origin}: {name} has no namespace, so it may or may not go with {namesake}: give one with -n"
+            )),
+            _ => None,
+        });
     }
 }
 
-fn text_of<'a>(fields: &Fields<'a>, name: &str) -> Result<Option<&'a str>, Problem> {
-    let Some(field) = fields.get(name) else { return Ok(None) };
-    field.value()?.text().map(Some).map_err(|problem| about(name, problem))
-}
-
-/// Only the group of a custom resource has a dot, and only there can such a kind be something else.
-fn misspelling_of(kind: &str, version: &str) -> Option<&'static str> {
-    let is_custom = version.split_once('/').is_some_and(|(group, _)| group.contains('.'));
-    let stem = |kind: &str| kind.to_ascii_lowercase().trim_end_matches('s').to_owned();
-    ["Endpoints", "Service", "List"].into_iter().find(|known| !is_custom && stem(known) == stem(kind))
+/// A Service that waits for Endpoints, beside Endpoints that no Service has, suggests a slip in a name.
+fn unpaired(pairs: &BTreeMap<Key, Pair>, with_slices: &HashSet<Key>) -> Vec<String> {
+    let (mut services, mut endpoints): (Vec<String>, Vec<String>) = Default::default();
+    for (key, pair) in pairs {
+        match (&pair.service, &pair.endpoints) {
+            (Some(service), None) => {
+                let is_served = service.has_selector || declares_addresses(service) || with_slices.contains(key);
+                let waits = !is_served && service.value["spec"]["type"] != "ExternalName";
+                services.extend(waits.then(|| format!("The Service {} has no Endpoints in the input", service.name())));
+            }
+            (None, Some(single)) => endpoints.push(format!(
+                "The Endpoints {} have no Service in the input. Only a Service of the same name uses them",
+                single.name()
+            )),
+            _ => {}
+        }
+    }
+    if services.is_empty() || endpoints.is_empty() { Vec::new() } else { [services, endpoints].concat() }
 }

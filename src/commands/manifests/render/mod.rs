@@ -1,21 +1,17 @@
 //! `render`: the slices for the Endpoints in manifests, without a cluster.
 
-mod documents;
 mod inventory;
-mod printer;
-mod scalar;
-mod schema;
-mod shape;
-mod slices;
-mod sources;
-mod standalone;
-mod tree;
-mod yaml;
+pub mod printer;
+pub mod slices;
+pub mod standalone;
 
-use super::output;
+use super::{
+    output,
+    reader::{self, Input},
+};
 use crate::config::options::Options;
 use anyhow::Result;
-use inventory::Inventory;
+use inventory::{Inventory, Pair};
 use printer::{Format, Printer};
 use slices::Renderer;
 use std::{path::PathBuf, process::ExitCode};
@@ -31,6 +27,9 @@ pub struct Arguments {
     /// Print slices that replace the Endpoints: stable names, no owner, and no controller's label
     #[arg(long)]
     standalone: bool,
+    /// Fail where standalone slices would lose an address, or freeze addresses that change
+    #[arg(long, requires = "standalone")]
+    strict: bool,
     /// The format of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
@@ -39,11 +38,36 @@ pub struct Arguments {
 /// Nothing is printed until all of the input has proved good.
 pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
     let rules = options.rules()?;
-    let sources = sources::read(&arguments.filename, arguments.recursive)?;
-    let inventory = Inventory::of(sources, options.cluster.namespace.as_deref())?;
+    let namespace: Option<&str> = options.cluster.namespace.as_deref();
+    let input = Input::read(&arguments.filename, arguments.recursive, namespace.unwrap_or_default())?;
+    let Inventory { pairs, mut notes } = Inventory::of(input, namespace, rules.declared_addresses)?;
 
+    let renderer = Renderer::new(rules, arguments.standalone);
     let mut printer = Printer::new(arguments.output);
-    let notes: Vec<String> = Renderer::new(rules, arguments.standalone).render(&inventory, &mut printer)?;
-    inventory.notes().iter().chain(&notes).for_each(|note| output::note(&format!("note: {note}")));
+    let (mut errors, mut warnings): (Vec<String>, Vec<String>) = Default::default();
+    let mut may_be_renamed = false;
+    for Pair { service, endpoints } in pairs.values() {
+        let Some(source) = endpoints else { continue };
+        let about = |text: &str| format!("{}: {} {}: {text}", source.origin, source.kind.name(), source.name());
+        match renderer.render(source, service.as_ref()) {
+            Ok(rendered) => {
+                rendered.slices().try_for_each(|slice| printer.add(&slice))?;
+                notes.extend(rendered.notes.iter().map(|note| format!("{}: {note}", source.name())));
+                warnings.extend(rendered.warnings.iter().map(|warning| about(warning)));
+                // An object from a cluster has its final name.
+                may_be_renamed |= rendered.slices().len() > 0 && source.value["metadata"].get("uid").is_none();
+            }
+            Err(error) => errors.push(about(&error.to_string())),
+        }
+    }
+    if arguments.strict {
+        errors.append(&mut warnings);
+    }
+    if !errors.is_empty() {
+        return Err(reader::report(&errors, &notes));
+    }
+    notes.extend((arguments.standalone && may_be_renamed).then(|| standalone::NAME_PREFIX.into()));
+    notes.iter().for_each(|note| output::note(&format!("note: {note}")));
+    warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
     output::print(&printer.finish()).map(|()| ExitCode::SUCCESS)
 }

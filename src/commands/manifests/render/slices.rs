@@ -1,18 +1,15 @@
 //! Puts each Endpoints object through the rules of mirroring.
 
-use super::{
-    inventory::{Found, Inventory},
-    printer::Printer,
-    standalone,
-};
+use super::standalone;
 use crate::{
+    commands::manifests::reader::Object,
     config::syntax::dns_label,
     core::{
-        mirror::{Desired, Facts, Rules, Verdict, Write},
-        model::{Endpoints, Key, Manifest, Owner, Service},
+        mirror::{Desired, Facts, Rules, SkipReason, Verdict, Write},
+        model::{self, Content, Decode, Endpoints, Key, Manifest, Owner, Service},
     },
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 const ENDPOINTS_MANAGED_BY: &str = "endpoints.kubernetes.io/managed-by";
 
@@ -21,60 +18,70 @@ pub struct Renderer {
     standalone: bool,
 }
 
+/// The result for one Service.
+pub struct Rendered {
+    key: Key,
+    manager: String,
+    slices: Vec<(String, Content)>,
+    pub notes: Vec<String>,
+    /// What standalone slices would lose or freeze.
+    pub warnings: Vec<String>,
+}
+
+impl Rendered {
+    pub fn slices(&self) -> impl ExactSizeIterator<Item = Manifest<'_>> {
+        self.slices.iter().map(|(name, content)| Manifest::new(&self.key, name, &self.manager, content))
+    }
+
+    fn without_slices(self, cause: &str) -> Result<Self> {
+        Ok(Self { notes: vec![format!("No slices: {cause}")], ..self })
+    }
+}
+
 impl Renderer {
     pub fn new(rules: Rules, standalone: bool) -> Self {
         Self { rules: if standalone { standalone::rules(rules) } else { rules }, standalone }
     }
 
-    /// Returns the notes for stderr.
-    pub fn render(&self, inventory: &Inventory, printer: &mut Printer) -> Result<Vec<String>> {
-        let mut notes: Vec<String> = Vec::new();
-        for (key, Found { body, origin }) in &inventory.endpoints {
-            let name = key.as_str().trim_start_matches('/');
-            let service = inventory.services.get(key).map(|found| &found.body);
-            let remarks = self.render_one(key, service, body.clone(), printer);
-            let remarks = remarks.with_context(|| format!("{origin}: Endpoints {name}"))?;
-            notes.extend(remarks.iter().map(|remark| format!("{name}: {remark}")));
-        }
-        Ok(notes)
-    }
-
-    fn render_one(
-        &self,
-        key: &Key,
-        service: Option<&Service>,
-        mut endpoints: Endpoints,
-        printer: &mut Printer,
-    ) -> Result<Vec<String>> {
-        let rules = &self.rules;
-        let no_slices = |cause: &str| Ok(vec![format!("No slices: {cause}")]);
+    pub fn render(&self, source: &Object, service_object: Option<&Object>) -> Result<Rendered> {
+        let (rules, key) = (&self.rules, &source.key);
+        let manager: String = if self.standalone { standalone::MANAGER.into() } else { rules.manager() };
+        let mut result =
+            Rendered { key: key.clone(), manager, slices: Vec::new(), notes: Vec::new(), warnings: Vec::new() };
         if dns_label(key.name(), 63).is_err() {
-            return no_slices("no Service can have that name");
+            return result.without_slices("no Service can have that name");
         }
         let policy_is_known = !key.namespace().is_empty() || rules.address_policy.by_namespace.is_empty();
         ensure!(policy_is_known, "the address policy depends on the namespace, which is missing: give one with -n");
 
-        let mut remarks: Vec<String> = self.assumptions(service, &endpoints);
+        let service: Option<Service> = service_object.map(decode).transpose()?;
+        let mut endpoints: Endpoints = decode(source)?;
+        result.notes = self.assumptions(service.as_ref(), &endpoints);
         if self.standalone {
-            remarks.extend(standalone::detach(key, &mut endpoints, rules));
+            result.notes.extend(standalone::detach(key, &mut endpoints, rules));
         }
         let has_owner = !self.standalone && !endpoints.uid.is_empty();
         if endpoints.uid.is_empty() {
             // Names are derived from the UID, and those of long Services differ in nothing else.
             endpoints.uid = key.as_str().into();
         }
-        let assumed = Service::default();
-        let facts =
-            Facts { key, service: service.or(Some(&assumed)), endpoints: Some(&endpoints), slices: &[], lookups: &() };
+        let service: Service = service.unwrap_or_default();
+        let facts = Facts { key, service: Some(&service), endpoints: Some(&endpoints), slices: &[], lookups: &() };
         let verdict = facts.verdict(rules);
         match &verdict {
-            Verdict::Excluded(exclusion) => return no_slices(&exclusion.to_string()),
+            Verdict::Excluded(exclusion) => return result.without_slices(&exclusion.to_string()),
             Verdict::Frozen(warning) => bail!("{}", warning.message),
-            Verdict::Mirrored(_) if endpoints.terminating => return no_slices("the Endpoints are being deleted"),
-            Verdict::Mirrored(desired) => remarks.extend(omissions(desired)),
+            Verdict::Mirrored(_) if endpoints.terminating => {
+                return result.without_slices("the Endpoints are being deleted");
+            }
+            Verdict::Mirrored(desired) => {
+                result.notes.extend(self.omissions(desired));
+                if self.standalone {
+                    result.warnings = [standalone::frozen(source, service_object), standalone::lost(desired)].concat();
+                }
+            }
         }
 
-        let manager: String = if self.standalone { standalone::MANAGER.into() } else { rules.manager() };
         let mut standalone_names = standalone::Names::of(key.name());
         for write in facts.plan(&verdict, &[], rules) {
             let Write::Create { name, mut content } = write else { continue };
@@ -82,9 +89,9 @@ impl Renderer {
             if !has_owner {
                 content.owner = Owner::default();
             }
-            printer.add(&Manifest::new(key, &name, &manager, &content))?;
+            result.slices.push((name, content));
         }
-        Ok(remarks)
+        Ok(result)
     }
 
     /// Where a cluster is likely to know better than the input.
@@ -98,13 +105,17 @@ impl Renderer {
         }
         remarks
     }
+
+    /// Every skipped address, where the controller's warnings show only the first few.
+    fn omissions(&self, desired: &Desired<'_>) -> Vec<String> {
+        let noted = desired.skipped.iter().filter(|skip| !self.standalone || skip.reason == SkipReason::Policy);
+        let skipped = noted.map(|skip| format!("Skipped {:?}: {}", skip.address, skip.reason.explanation()));
+        let others = desired.warnings_besides_skips();
+        let empty = desired.groups.is_empty().then(|| "No slices: there is no address to mirror".into());
+        skipped.chain(others.map(|warning| warning.message.clone())).chain(empty).collect()
+    }
 }
 
-/// Every skipped address, where the controller's warnings show only the first few.
-fn omissions(desired: &Desired<'_>) -> Vec<String> {
-    let skipped =
-        desired.skipped.iter().map(|skip| format!("Skipped {:?}: {}", skip.address, skip.reason.explanation()));
-    let others = desired.warnings_besides_skips();
-    let empty = desired.groups.is_empty().then(|| "No slices: there is no address to mirror".into());
-    skipped.chain(others.map(|warning| warning.message.clone())).chain(empty).collect()
+pub fn decode<T: Decode>(object: &Object) -> Result<T> {
+    model::Object::decode(&object.value.to_string()).map(|decoded| decoded.body).map_err(|cause| anyhow!(cause))
 }

@@ -1,4 +1,4 @@
-//! What the API server asks of Endpoints and Services, as far as it bears on slices.
+//! What the API server asks of Endpoints, Services and EndpointSlices, as far as it bears on routes.
 
 use super::shape::{Record, Shape};
 use crate::{
@@ -13,6 +13,7 @@ use std::net::IpAddr;
 
 const ANY_TEXT: Shape = Shape::TextOrEmpty(|_| Ok(()));
 const DNS_LABEL: Shape = Shape::TextOrEmpty(|text| dns_label(text, 63));
+const PROTOCOL: Shape = Shape::TextOrEmpty(|text| one_of(text, &["TCP", "UDP", "SCTP"]));
 const LABELS: Shape = Shape::Pairs(qualified_name, label_value);
 
 pub const ENDPOINTS: Record = Record {
@@ -83,7 +84,7 @@ const PORT: Record = Record {
     fields: &[
         ("name", DNS_LABEL),
         ("port", Shape::PortNumber),
-        ("protocol", Shape::TextOrEmpty(protocol)),
+        ("protocol", PROTOCOL),
         ("appProtocol", Shape::Text(qualified_name)),
     ],
     ignored: &[],
@@ -101,7 +102,9 @@ const SERVICE_SPEC: Record = Record {
     fields: &[
         ("selector", LABELS),
         ("ports", Shape::List(&Shape::Record(&SERVICE_PORT))),
+        ("type", ANY_TEXT),
         ("clusterIP", ANY_TEXT),
+        ("ipFamilies", Shape::List(&Shape::Text(|text| one_of(text, &["IPv4", "IPv6"])))),
         ("trafficDistribution", ANY_TEXT),
     ],
     ignored: &[
@@ -112,7 +115,6 @@ const SERVICE_SPEC: Record = Record {
         "externalTrafficPolicy",
         "healthCheckNodePort",
         "internalTrafficPolicy",
-        "ipFamilies",
         "ipFamilyPolicy",
         "loadBalancerClass",
         "loadBalancerIP",
@@ -120,15 +122,37 @@ const SERVICE_SPEC: Record = Record {
         "publishNotReadyAddresses",
         "sessionAffinity",
         "sessionAffinityConfig",
-        "type",
     ],
     rule: |_| Ok(()),
 };
 
 const SERVICE_PORT: Record = Record {
-    fields: &[("name", DNS_LABEL)],
-    ignored: &["appProtocol", "nodePort", "port", "protocol", "targetPort"],
-    rule: |_| Ok(()),
+    fields: &[("name", DNS_LABEL), ("port", Shape::PortNumber), ("protocol", PROTOCOL), ("appProtocol", ANY_TEXT)],
+    ignored: &["nodePort", "targetPort"],
+    rule: |port| require(port, "port"),
+};
+
+pub const SLICE: Record = Record {
+    fields: &[
+        ("metadata", Shape::Record(&METADATA)),
+        ("addressType", Shape::Text(|text| one_of(text, &["IPv4", "IPv6", "FQDN"]))),
+        ("ports", Shape::List(&Shape::Record(&Record { rule: |_| Ok(()), ..PORT }))),
+        ("endpoints", Shape::List(&Shape::Record(&SLICE_ENDPOINT))),
+    ],
+    ignored: &["apiVersion", "kind"],
+    rule: |object| require(object, "metadata").and_then(|()| require(object, "addressType")),
+};
+
+const SLICE_ENDPOINT: Record = Record {
+    fields: &[
+        ("addresses", Shape::List(&Shape::Text(routable))),
+        ("hostname", DNS_LABEL),
+        ("nodeName", Shape::Text(dns_subdomain)),
+        ("targetRef", Shape::Record(&TARGET)),
+        ("zone", ANY_TEXT),
+    ],
+    ignored: &["conditions", "deprecatedTopology", "hints"],
+    rule: |endpoint| require(endpoint, "addresses"),
 };
 
 fn check(holds: bool, cause: &str) -> Result<(), String> {
@@ -160,8 +184,9 @@ fn ports_are_named(subset: &Value) -> Result<(), String> {
     check(named, "in a subset with several ports, each needs a name")
 }
 
-fn protocol(text: &str) -> Result<(), String> {
-    check(["TCP", "UDP", "SCTP"].contains(&text), "must be TCP, UDP or SCTP")
+fn one_of(text: &str, choices: &[&str]) -> Result<(), String> {
+    let (others, last) = choices.split_at(choices.len() - 1);
+    check(choices.contains(&text), &format!("must be {} or {}", others.join(", "), last.concat()))
 }
 
 /// Text that is no IP passes here, and is skipped by the rules of mirroring.
