@@ -1,10 +1,15 @@
 //! Requests, each with the words that name it in an error. kube builds the URLs.
 
+use super::{Encoding, wire};
 use crate::core::{
     engine::{Failure, FailureKind},
-    model::{Key, Version},
+    model::{Key, Manifest, Version},
 };
 use bytes::Bytes;
+use http::{
+    HeaderValue,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use kube::core::{
     Request,
     params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
@@ -20,6 +25,16 @@ pub struct Call {
 }
 
 impl Call {
+    /// JSON stays acceptable, for a proxy that speaks nothing else.
+    pub(super) fn accepting(mut self, encoding: Encoding) -> Self {
+        if let (Encoding::Protobuf, Ok(request)) = (encoding, &mut self.request) {
+            let json = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or(wire::JSON);
+            let both = HeaderValue::try_from(format!("{},{json}", json.replace(wire::JSON, wire::PROTOBUF)));
+            request.headers_mut().extend(both.ok().map(|both| (ACCEPT, both)));
+        }
+        self
+    }
+
     pub(super) fn into_parts(self) -> Result<(String, http::Request<Bytes>), Failure> {
         match self.request {
             Ok(request) => Ok((self.action, request.map(Bytes::from))),
@@ -64,6 +79,21 @@ impl Resource {
 
     pub fn update(self, key: &Key, object: &impl Serialize) -> Call {
         self.call("update", key.namespace(), |url| url.replace(key.name(), &self.post_parameters(), json(object)?))
+    }
+
+    /// Creates the slice, or replaces the one with this name if it `exists`.
+    pub(super) fn put_slice(self, key: &Key, exists: bool, manifest: Manifest<'_>, encoding: Encoding) -> Call {
+        self.call(if exists { "update" } else { "create" }, key.namespace(), |url| {
+            let (media_type, body) = match encoding {
+                Encoding::Json => (wire::JSON, json(&manifest)?),
+                Encoding::Protobuf => (wire::PROTOBUF, wire::seal(manifest)),
+            };
+            let parameters = self.post_parameters();
+            let mut request =
+                if exists { url.replace(key.name(), &parameters, body) } else { url.create(&parameters, body) }?;
+            request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+            Ok(request)
+        })
     }
 
     pub fn merge_patch(self, key: &Key, patch: &impl Serialize) -> Call {

@@ -1,16 +1,16 @@
 //! Sends requests to the API server, with deadlines, retries, metrics and an optional rate limit.
 
 use super::{
-    Call, Cluster,
+    Call, Cluster, Encoding,
     connection::{Connection, RenewalCause},
     failure,
     retry::{MAX_RETRIES, Retry},
-    wire::Reader,
+    wire::{self, Reader},
 };
 use crate::{
     core::{
         engine::Failure,
-        model::Version,
+        model::{Encoded, Version},
         queue::{Backoff, RateLimit},
     },
     telemetry::{lock, metrics::RestMetrics},
@@ -58,6 +58,7 @@ pub struct Client {
 
 struct Shared {
     host: String,
+    encoding: Encoding,
     connection: Connection,
     limit: Option<Mutex<RateLimit>>,
     metrics: RestMetrics,
@@ -75,6 +76,7 @@ impl Client {
     pub fn new(cluster: &Cluster, throttle: Option<Throttle>, metrics: RestMetrics) -> Result<Self> {
         let shared = Shared {
             host: cluster.host().into(),
+            encoding: cluster.encoding.unwrap_or(Encoding::Protobuf),
             connection: Connection::new(cluster)?,
             limit: throttle.map(|Throttle { interval, burst }| Mutex::new(RateLimit::new(interval, burst))),
             metrics,
@@ -102,6 +104,11 @@ impl Client {
         &self.shared.host
     }
 
+    /// For the resources that are watched. The others are always in JSON.
+    pub(super) fn encoding(&self) -> Encoding {
+        self.shared.encoding
+    }
+
     pub(super) fn record_version(&self, plural: &'static str, version: Version) {
         let mut versions = lock(&self.shared.newest_versions);
         let newest = versions.entry(plural).or_default();
@@ -124,14 +131,26 @@ impl Client {
 
     /// Waits for the rate limit, sends, and returns the whole body of a successful reply.
     pub async fn send(&self, call: Call) -> Result<Bytes, Failure> {
-        self.send_if(call, || Ok(())).await
+        Ok(self.exchange(call, || Ok(())).await?.into_body())
     }
 
-    /// Like `send`, but `permit` is asked right before each attempt.
-    pub async fn send_if(&self, call: Call, permit: impl Fn() -> Result<(), Failure>) -> Result<Bytes, Failure> {
+    /// Like `send`, for a reply that is decoded into a record. `permit` is asked right before each attempt.
+    pub(super) async fn send_if(
+        &self,
+        call: Call,
+        permit: impl Fn() -> Result<(), Failure>,
+    ) -> Result<Encoded, Failure> {
+        let action = call.action.clone();
+        let (head, body) = self.exchange(call.accepting(self.encoding()), permit).await?.into_parts();
+        wire::object(&head.headers, body).map_err(|error| failure::garbled(&action, error))
+    }
+
+    async fn exchange(&self, call: Call, permit: impl Fn() -> Result<(), Failure>) -> Result<Response<Bytes>, Failure> {
         let (action, request) = call.into_parts()?;
         let Opened { response, deadline } = self.open(&action, &request, permit).await?;
-        self.by_deadline(&action, request.method(), deadline, self.read_body(&action, response.into_body())).await?
+        let (head, body) = response.into_parts();
+        let body = self.by_deadline(&action, request.method(), deadline, self.read_body(&action, body)).await??;
+        Ok(Response::from_parts(head, body))
     }
 
     /// Returns when the head of a successful reply has come.
@@ -143,7 +162,7 @@ impl Client {
     /// For a reply that is parsed as it arrives, and that may be silent for `quiet` beyond the usual timeout.
     pub(super) async fn stream(&self, call: Call, quiet: Duration) -> Result<Reader, Failure> {
         let action = call.action.clone();
-        let response = self.send_for_head(call).await?;
+        let response = self.send_for_head(call.accepting(self.encoding())).await?;
         Ok(Reader::new(self.clone(), action, response, self.timeout + quiet))
     }
 
@@ -195,7 +214,7 @@ impl Client {
         let method = request.method();
         let mut request = request.clone().map(Body::from);
         request.headers_mut().insert(USER_AGENT, HeaderValue::from_static(AGENT));
-        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static(wire::JSON));
         let response = self.shared.connection.send(request).await.map_err(|error| {
             let retry = Retry::of_error(method, &*error);
             if retry != Retry::Unprocessed {
@@ -216,7 +235,7 @@ impl Client {
         if code == StatusCode::UNAUTHORIZED {
             self.shared.connection.renew(RenewalCause::Unauthorized, self.timeout).await;
         }
-        Err((failure::from_response(action, code, &head.headers, &body), Retry::of_response(code, &head.headers)))
+        Err((failure::from_response(action, code, &head.headers, body), Retry::of_response(code, &head.headers)))
     }
 
     /// A connection that lets a deadline pass is not used again.

@@ -1,23 +1,27 @@
 //! Puts what went wrong with a request into plain words, and into the kind that decides what happens next.
 
-use super::{connection::credentials::without_secrets, retry::retry_after};
+use super::{
+    connection::credentials::without_secrets,
+    retry::{MAX_RETRY_AFTER, retry_after},
+    wire,
+};
 use crate::core::engine::{Failure, FailureKind};
+use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use kube::{client::AuthError, core::Status};
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
 const MAX_QUOTE: usize = 700;
 
 /// `action` reads like `list services`.
-pub fn from_response(action: &str, code: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
-    let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+pub fn from_response(action: &str, code: StatusCode, headers: &HeaderMap, body: Bytes) -> Failure {
+    let mut status: Status = wire::object(headers, body).ok().and_then(wire::status).unwrap_or_default();
     status.code = code.as_u16();
     if status.message.is_empty() {
         status.message = code.to_string();
     }
-    let mut failure = from_status(action, &status);
-    failure.retry_after = retry_after(headers).unwrap_or_default();
-    failure
+    let failure = from_status(action, &status);
+    Failure { retry_after: retry_after(headers).unwrap_or(failure.retry_after), ..failure }
 }
 
 pub fn from_status(action: &str, status: &Status) -> Failure {
@@ -43,7 +47,9 @@ pub fn from_status(action: &str, status: &Status) -> Failure {
         FailureKind::Refused => "the API server refused to",
         _ => "cannot",
     };
-    Failure::new(kind, format!("{lead} {action}: {}", &said[..said.floor_char_boundary(MAX_QUOTE)]))
+    let message = format!("{lead} {action}: {}", &said[..said.floor_char_boundary(MAX_QUOTE)]);
+    let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+    Failure { retry_after: Duration::from_secs(seconds.into()).min(MAX_RETRY_AFTER), ..Failure::new(kind, message) }
 }
 
 pub fn unanswered(action: &str, host: &str, error: &(dyn Error + 'static)) -> Failure {

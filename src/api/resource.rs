@@ -50,7 +50,7 @@ pub fn accept_reply<T: Watched>(client: &Client, verb: &str, reply: &Encoded) ->
 }
 
 pub async fn get_existing<T: Watched>(client: &Client, key: &Key) -> Result<Object<T>, Failure> {
-    accept_reply(client, "get", &Encoded::Json(client.send(T::RESOURCE.get(key)).await?))
+    accept_reply(client, "get", &client.send_if(T::RESOURCE.get(key), || Ok(())).await?)
 }
 
 pub async fn get<T: Watched>(client: &Client, key: &Key) -> Result<Option<T>, Failure> {

@@ -5,7 +5,7 @@ use http::{HeaderMap, Method, StatusCode, header::RETRY_AFTER};
 use std::{error::Error, io, time::Duration};
 
 pub const MAX_RETRIES: u32 = 10;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
+pub const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const AFTER_BROKEN_READ: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -13,7 +13,6 @@ use crate::{
     },
     election::WriteFence,
 };
-use bytes::Bytes;
 use kube::core::params::Preconditions;
 use serde_json::json;
 
@@ -35,7 +34,7 @@ impl SliceApi {
                 let labels = json!({well_known::INSTANCE: instance, well_known::SKIP_MIRROR: "true"});
                 let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
                 let body = self.send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch)).await?;
-                accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &Encoded::Json(body)).map(|_| Reply::Done)
+                accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &body).map(|_| Reply::Done)
             }
             Request::Write(write) => self.write(key, write).await,
             Request::DryRun(write) => self.dry_run(key, write).await,
@@ -55,7 +54,7 @@ impl SliceApi {
         Ok(Reply::Slices(slices, version))
     }
 
-    async fn send_as_leader(&self, call: Call) -> Result<Bytes, Failure> {
+    async fn send_as_leader(&self, call: Call) -> Result<Encoded, Failure> {
         let action = call.action.clone();
         let lapsed =
             || Failure::new(FailureKind::NotLeader, format!("may not {action}: the Lease was not renewed in time"));
@@ -66,7 +65,7 @@ impl SliceApi {
         let body = self.send_as_leader(self.call(Slice::RESOURCE, key, write)).await?;
         match write {
             Write::Delete { .. } => Ok(Reply::Done),
-            _ => Ok(Reply::Slice(accept_reply(&self.client, "write", &Encoded::Json(body))?.body)),
+            _ => Ok(Reply::Slice(accept_reply(&self.client, "write", &body)?.body)),
         }
     }
 
@@ -75,15 +74,18 @@ impl SliceApi {
             return Ok(Reply::Done);
         }
         let body = self.send_as_leader(self.call(Resource { dry_run: true, ..Slice::RESOURCE }, key, write)).await?;
-        Ok(Reply::Slice(decode("write", &Encoded::Json(body))?.body))
+        Ok(Reply::Slice(decode("write", &body)?.body))
     }
 
     fn call(&self, slices: Resource, key: &Key, write: &Write) -> Call {
+        let encoding = self.client.encoding();
         match write {
             Write::Create { name, content } => {
-                slices.create(key.namespace(), &Manifest::new(key, name, &self.manager, content))
+                slices.put_slice(&key.sibling(name), false, Manifest::new(key, name, &self.manager, content), encoding)
             }
-            Write::Update { slice, content } => slices.update(&slice.key, &Manifest::replacing(slice, content)),
+            Write::Update { slice, content } => {
+                slices.put_slice(&slice.key, true, Manifest::replacing(slice, content), encoding)
+            }
             Write::Delete { slice } => slices.delete(&slice.key, preconditions(slice)),
         }
     }

@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, BodyStream, Either, Full, StreamBody};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -44,6 +45,7 @@ struct Shared {
     rule: Mutex<Rule>,
     end_watches: Notify,
     agent: Mutex<String>,
+    slice_media_types: Mutex<BTreeSet<String>>,
     requests: Mutex<Vec<(Instant, String)>>,
 }
 
@@ -65,6 +67,7 @@ impl HttpRelay {
             rule,
             end_watches: Notify::new(),
             agent: Mutex::default(),
+            slice_media_types: Mutex::default(),
             requests: Mutex::default(),
         });
         let for_connections = shared.clone();
@@ -92,6 +95,11 @@ impl HttpRelay {
     pub fn times_of(&self, is_meant: impl Fn(&str) -> bool) -> Vec<Instant> {
         let requests = self.shared.requests.lock().unwrap();
         requests.iter().filter(|(_, request)| is_meant(request)).map(|(at, _)| *at).collect()
+    }
+
+    /// Of the slices that were sent and received.
+    pub fn slice_media_types(&self) -> Vec<String> {
+        self.shared.slice_media_types.lock().unwrap().iter().cloned().collect()
     }
 
     pub fn user_agent(&self) -> String {
@@ -144,6 +152,12 @@ async fn relay(
     let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
     let ended = shared.clone();
     let (reply, body) = shared.upstream.open_with(head.method.as_str(), &path, headers, body).await?.into_parts();
+    if path.contains("/endpointslices") {
+        let sent = head.headers.get("content-type").filter(|_| ["POST", "PUT"].contains(&head.method.as_str()));
+        let types = sent.into_iter().chain(reply.headers.get("content-type"));
+        let types = types.filter_map(|value| Some(value.to_str().ok()?.split(';').next()?.to_string()));
+        shared.slice_media_types.lock().unwrap().extend(types);
+    }
     let body = match treatment {
         Treatment::LoseReply => return Err("the reply is lost".into()),
         Treatment::Garble(from, to) => {

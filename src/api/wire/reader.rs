@@ -1,5 +1,5 @@
 use crate::{
-    api::{Client, failure},
+    api::{Client, Encoding, failure},
     core::engine::Failure,
 };
 use bytes::{Buf, Bytes, BytesMut};
@@ -16,6 +16,7 @@ const MAX_BUFFER: usize = 128 << 20;
 
 /// The body of a reply, and the part of it that has arrived but is not parsed yet.
 pub struct Reader {
+    pub(super) encoding: Encoding,
     client: Client,
     action: String,
     body: Incoming,
@@ -25,7 +26,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(client: Client, action: String, response: Response<Incoming>, max_silence: Duration) -> Self {
-        Self { client, action, body: response.into_body(), buffer: BytesMut::new(), max_silence }
+        let encoding = super::encoding(response.headers());
+        Self { encoding, client, action, body: response.into_body(), buffer: BytesMut::new(), max_silence }
     }
 
     pub fn action(&self) -> &str {
@@ -67,6 +69,11 @@ impl Reader {
     /// Like `fill`, where the body may not end.
     pub(super) async fn require(&mut self, length: usize) -> Result<(), Failure> {
         if self.fill(length).await? { Ok(()) } else { Err(self.garbled("it is cut short")) }
+    }
+
+    pub(super) async fn read(&mut self, length: usize) -> Result<Bytes, Failure> {
+        self.require(length).await?;
+        Ok(self.take(length))
     }
 
     /// Reads to the end, as a body that is dropped before it resets its stream or closes its connection.

@@ -52,19 +52,19 @@ pub struct AddressFields<'a> {
 #[serde(default, rename_all = "camelCase")]
 pub struct TargetRef<'a> {
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    api_version: Cow<'a, str>,
+    pub(super) api_version: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    kind: Cow<'a, str>,
+    pub(super) kind: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    namespace: Cow<'a, str>,
+    pub(super) namespace: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    name: Cow<'a, str>,
+    pub(super) name: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    uid: Cow<'a, str>,
+    pub(super) uid: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    field_path: Cow<'a, str>,
+    pub(super) field_path: Cow<'a, str>,
     #[serde(borrow, skip_serializing_if = "str::is_empty")]
-    resource_version: Cow<'a, str>,
+    pub(super) resource_version: Cow<'a, str>,
 }
 
 /// `Pod/shop/db-0`.

@@ -1,14 +1,18 @@
-//! From the API's JSON to records. Only the fields that are needed are parsed.
+//! From the API's objects to records. Only the fields that are needed are parsed.
+
+mod protobuf;
 
 use super::{
     Address, AddressFields, BackendAnnotations, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Owner,
     Pairs, Placement, Port, Service, ServicePort, Slice, Subset, TrafficDistribution, Version, address::TargetRef,
-    well_known,
+    messages, well_known,
 };
+use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde::{Deserialize, de::IgnoredAny};
+use prost::Message;
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::Value;
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, error::Error};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object<T> {
@@ -33,10 +37,21 @@ impl<T: Decode> Object<T> {
             Ok(metadata.object(T::defective(&metadata, error.to_string().into())))
         })
     }
+
+    /// Like `decode`.
+    pub fn decode_protobuf(message: &Bytes) -> Result<Self, String> {
+        T::from_protobuf(message.clone()).or_else(|error| {
+            let metadata = Metadata::salvage_protobuf(message).ok_or_else(|| error.to_string())?;
+            Ok(metadata.object(T::defective(&metadata, error.to_string().into())))
+        })
+    }
 }
+
+pub type Decoded<T> = Result<Object<T>, Box<dyn Error>>;
 
 pub trait Decode: Sized {
     fn strictly(json: &str) -> serde_json::Result<Object<Self>>;
+    fn from_protobuf(message: Bytes) -> Decoded<Self>;
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self;
 }
 
@@ -72,6 +87,16 @@ impl<'a> Metadata<'a> {
             labels: labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect(),
             ..Self::default()
         })
+    }
+
+    fn salvage_protobuf(message: &Bytes) -> Option<Self> {
+        let whole = messages::PartialObjectMetadata::decode(message.clone()).map(|object| object.metadata);
+        let identity = || {
+            let messages::Identity { name, namespace, resource_version } =
+                messages::Head::decode(message.clone()).ok()?.metadata;
+            Some(messages::ObjectMeta { name, namespace, resource_version, ..Default::default() })
+        };
+        whole.ok().or_else(identity).filter(|metadata| !metadata.name.is_empty()).map(Into::into)
     }
 
     fn key(&self) -> Key {
@@ -137,7 +162,8 @@ struct WireService<'a> {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WireServiceSpec {
-    selector: Option<BTreeMap<Box<str>, IgnoredAny>>,
+    #[serde(default, rename = "selector", deserialize_with = "has_entries")]
+    has_selector: bool,
     #[serde(rename = "clusterIP")]
     cluster_ip: Option<Box<str>>,
     ports: Option<Box<[ServicePort]>>,
@@ -145,14 +171,19 @@ struct WireServiceSpec {
     traffic_distribution: Option<TrafficDistribution>,
 }
 
-impl Decode for Service {
-    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        let WireService { metadata, spec } = serde_json::from_str(json)?;
+fn has_entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    let map: Option<BTreeMap<Box<str>, IgnoredAny>> = Option::deserialize(deserializer)?;
+    Ok(map.is_some_and(|map| !map.is_empty()))
+}
+
+impl WireService<'_> {
+    fn into_record(self) -> Object<Service> {
+        let Self { metadata, spec } = self;
         let ports = spec.ports.unwrap_or_default();
-        Ok(metadata.object(Self {
+        metadata.object(Service {
             uid: metadata.uid.as_ref().into(),
             instance: metadata.labels.get(well_known::INSTANCE).map(Into::into),
-            has_selector: spec.selector.is_some_and(|selector| !selector.is_empty()),
+            has_selector: spec.has_selector,
             headless: spec.cluster_ip.as_deref() == Some("None"),
             proxy_name: metadata.labels.get(well_known::PROXY_NAME).map(Into::into),
             port_names: ports.iter().map(|port| port.name.clone()).collect(),
@@ -160,7 +191,17 @@ impl Decode for Service {
             families: spec.ip_families.unwrap_or_default(),
             traffic_distribution: spec.traffic_distribution.unwrap_or_default(),
             defect: None,
-        }))
+        })
+    }
+}
+
+impl Decode for Service {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        serde_json::from_str(json).map(WireService::into_record)
+    }
+
+    fn from_protobuf(message: Bytes) -> Decoded<Self> {
+        Ok(WireService::try_from(messages::Service::decode(message)?)?.into_record())
     }
 
     fn defective(_: &Metadata<'_>, defect: Box<str>) -> Self {
@@ -195,10 +236,10 @@ fn convert<A, B>(parsed: Option<Vec<A>>, to_record: impl FnMut(A) -> B) -> Box<[
     records.into()
 }
 
-impl Decode for Endpoints {
-    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        let WireEndpoints { metadata, subsets } = serde_json::from_str(json)?;
-        Ok(metadata.object(Self {
+impl WireEndpoints<'_> {
+    fn into_record(self) -> Object<Endpoints> {
+        let Self { metadata, subsets } = self;
+        metadata.object(Endpoints {
             uid: metadata.uid.as_ref().into(),
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels.clone(),
@@ -209,7 +250,17 @@ impl Decode for Endpoints {
                 ports: subset.ports.unwrap_or_default(),
             }),
             defect: None,
-        }))
+        })
+    }
+}
+
+impl Decode for Endpoints {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        serde_json::from_str(json).map(WireEndpoints::into_record)
+    }
+
+    fn from_protobuf(message: Bytes) -> Decoded<Self> {
+        Ok(WireEndpoints::from(messages::Endpoints::decode(message)?).into_record())
     }
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
@@ -265,9 +316,9 @@ impl WireEndpoint<'_> {
     }
 }
 
-impl Decode for Slice {
-    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        let WireSlice { mut metadata, address_type, ports, endpoints } = serde_json::from_str(json)?;
+impl WireSlice<'_> {
+    fn into_record(self) -> Object<Slice> {
+        let Self { mut metadata, address_type, ports, endpoints } = self;
         let mut ports = ports.unwrap_or_default();
         ports.sort();
         let references = metadata.owner_references.take().unwrap_or_default();
@@ -279,7 +330,17 @@ impl Decode for Slice {
             ports,
             endpoints: convert(endpoints, WireEndpoint::into_record),
         };
-        Ok(metadata.object(metadata.slice(content, None)))
+        metadata.object(metadata.slice(content, None))
+    }
+}
+
+impl Decode for Slice {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        serde_json::from_str(json).map(WireSlice::into_record)
+    }
+
+    fn from_protobuf(message: Bytes) -> Decoded<Self> {
+        Ok(WireSlice::try_from(messages::EndpointSlice::decode(message)?)?.into_record())
     }
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
@@ -305,6 +366,11 @@ impl Decode for Node {
         Ok(metadata.object(metadata.node()))
     }
 
+    fn from_protobuf(message: Bytes) -> Decoded<Self> {
+        let metadata = Metadata::from(messages::PartialObjectMetadata::decode(message)?.metadata);
+        Ok(metadata.object(metadata.node()))
+    }
+
     /// The labels are all that is needed of a Node, and they were salvaged.
     fn defective(metadata: &Metadata<'_>, _: Box<str>) -> Self {
         metadata.node()
@@ -321,6 +387,25 @@ mod tests {
         let object = Object::<Endpoints>::decode(json).unwrap();
         assert_eq!((object.key.as_str(), object.version), ("a/db", Version(7)));
         assert!(object.body.defect.unwrap().contains("expected a sequence"));
+    }
+
+    #[test]
+    fn a_misshapen_message_is_named_and_marked() {
+        let metadata = messages::ObjectMeta { name: "db".into(), namespace: "a".into(), ..Default::default() };
+        let slice = messages::EndpointSlice { metadata, address_type: "IPv9".into(), ..Default::default() };
+        let object = Object::<Slice>::decode_protobuf(&slice.encode_to_vec().into()).unwrap();
+        assert_eq!(object.key.as_str(), "a/db");
+        assert!(object.body.defect.unwrap().contains("IPv9"));
+        assert!(Object::<Slice>::decode_protobuf(&Bytes::from_static(b"\xff")).is_err());
+    }
+
+    #[test]
+    fn an_annotation_that_is_not_text_reads_as_it_would_in_json() {
+        let annotations = BTreeMap::from([("note".into(), b"a\xffb".into())]);
+        let metadata = messages::ObjectMeta { name: "db".into(), annotations, ..Default::default() };
+        let message = messages::Endpoints { metadata, subsets: Vec::new() }.encode_to_vec();
+        let object = Object::<Endpoints>::decode_protobuf(&message.into()).unwrap();
+        assert_eq!(object.body.annotations.get("note"), Some("a\u{fffd}b"));
     }
 
     #[test]

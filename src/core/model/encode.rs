@@ -1,5 +1,7 @@
 //! From records to the EndpointSlice that is sent to the API server or printed.
 
+mod protobuf;
+
 use super::{Conditions, Content, Endpoint, Family, Key, Pairs, Port, Slice, address::TargetRef, well_known};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Serialize;

@@ -1,7 +1,12 @@
-//! Reads the start of an object or a list, without going through the rest.
+//! Reads the start of an object, without going through the rest.
 
-use super::{Decode, Key, Object, Version, decode::Metadata};
+use super::{
+    Decode, Key, Object, Version,
+    decode::{Decoded, Metadata},
+    messages,
+};
 use bytes::Bytes;
+use prost::Message;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::fmt;
 
@@ -9,17 +14,23 @@ use std::fmt;
 #[derive(Clone, Debug)]
 pub enum Encoded {
     Json(Bytes),
+    /// The bare message, out of its envelope.
+    Protobuf(Bytes),
 }
 
 impl Encoded {
     pub fn decode<T: Decode>(&self) -> Result<Object<T>, String> {
-        let Self::Json(json) = self;
-        Object::decode(str::from_utf8(json).map_err(|error| error.to_string())?)
+        match self {
+            Self::Json(json) => Object::decode(str::from_utf8(json).map_err(|error| error.to_string())?),
+            Self::Protobuf(message) => Object::decode_protobuf(message),
+        }
     }
 
     pub fn version(&self) -> Option<Version> {
-        let Self::Json(json) = self;
-        let [version] = metadata_fields(str::from_utf8(json).ok()?, ["resourceVersion"])?;
+        let [version] = match self {
+            Self::Json(json) => metadata_fields(str::from_utf8(json).ok()?, ["resourceVersion"])?,
+            Self::Protobuf(message) => [messages::Head::decode(message.clone()).ok()?.metadata.resource_version],
+        };
         version.parse().ok()
     }
 }
@@ -73,7 +84,7 @@ impl<'de, const N: usize> Visitor<'de> for Head<'_, N> {
 /// An object that is decoded only if it is needed. Most Endpoints belong to Services with a selector.
 #[derive(Clone, Debug)]
 pub enum Deferred<T> {
-    Json(Box<str>),
+    Encoded(Encoded),
     Decoded(T),
 }
 
@@ -81,7 +92,8 @@ impl<T: Decode> Deferred<T> {
     pub fn decode(self) -> T {
         match self {
             Self::Decoded(body) => body,
-            Self::Json(json) => Object::decode(&json)
+            Self::Encoded(object) => object
+                .decode()
                 .map_or_else(|defect| T::defective(&Metadata::default(), defect.into()), |object| object.body),
         }
     }
@@ -91,9 +103,18 @@ impl<T: Decode> Decode for Deferred<T> {
     fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
         let head = metadata_fields(json, ["namespace", "name", "resourceVersion"]);
         match head.and_then(|[namespace, name, version]| Some((Key::new(&namespace, &name), version.parse().ok()?))) {
-            Some((key, version)) => Ok(Object { key, version, body: Self::Json(json.into()) }),
+            Some((key, version)) => {
+                Ok(Object { key, version, body: Self::Encoded(Encoded::Json(Bytes::copy_from_slice(json.as_bytes()))) })
+            }
             None => T::strictly(json).map(|object| object.map(Self::Decoded)),
         }
+    }
+
+    fn from_protobuf(message: Bytes) -> Decoded<Self> {
+        let messages::Identity { name, namespace, resource_version } =
+            messages::Head::decode(message.clone())?.metadata;
+        let (key, version) = (Key::new(&namespace, &name), resource_version.parse()?);
+        Ok(Object { key, version, body: Self::Encoded(Encoded::Protobuf(message)) })
     }
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {

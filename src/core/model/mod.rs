@@ -6,6 +6,7 @@ mod encode;
 mod head;
 mod inputs;
 mod key;
+mod messages;
 mod pairs;
 mod slice;
 pub mod well_known;

@@ -24,11 +24,11 @@ fn site_with_several_pages() -> Site {
     site
 }
 
-fn nothing_is_written_until_a_list_is_whole(fault: fn(&str) -> Treatment) {
+fn nothing_is_written_until_a_list_is_whole(flags: &[&str], fault: fn(&str) -> Treatment) {
     let site = site_with_several_pages();
     let (churn, relay) = (Churn::start(&site), HttpRelay::start(&site.plane));
     relay.rule(fault);
-    let controller = site.launch(&["--master", &relay.url]);
+    let controller = site.launch(&[flags, &["--master", &relay.url]].concat());
     eventually("three attempts", || controller.metrics().sum_so_far(RESTARTS) >= Some(3.0));
     assert_eq!((controller.http.text("/readyz").0, site.writes_by("ours")), (500, vec!["create".into()]));
     relay.rule(|_| Treatment::Pass);
@@ -38,16 +38,18 @@ fn nothing_is_written_until_a_list_is_whole(fault: fn(&str) -> Treatment) {
 
 #[test]
 fn a_paged_list_fails_halfway() {
-    nothing_is_written_until_a_list_is_whole(|request| {
+    nothing_is_written_until_a_list_is_whole(&[], |request| {
         if request.contains("continue=") { Treatment::status(500, "InternalError") } else { in_small_pages(request) }
     });
 }
 
 #[test]
 fn a_list_ends_halfway_as_if_it_were_whole() {
-    nothing_is_written_until_a_list_is_whole(|request| {
-        if is_list(request) && request.contains("/endpoints?") { Treatment::Truncate } else { Treatment::Pass }
-    });
+    for flags in [&[][..], &["--kube-api-content-type=application/json"]] {
+        nothing_is_written_until_a_list_is_whole(flags, |request| {
+            if is_list(request) && request.contains("/endpoints?") { Treatment::Truncate } else { Treatment::Pass }
+        });
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! After each fault the slices converge, with no duplicate and no wanted slice deleted. See `Churn`.
 
+mod encodings;
 mod lists;
 mod requests;
 mod watches;
