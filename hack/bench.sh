@@ -5,6 +5,8 @@
 source "$(dirname "${BASH_SOURCE[0]}")/lib/tools.sh"
 
 require cargo "install Rust with rustup"
+# The etcd of current clusters, which lets the API server answer lists from its cache.
+export ETCD_VERSION=${ETCD_VERSION:-3.5}
 use_tools etcd kube-apiserver kube-controller-manager
 cargo build --locked --release --manifest-path "$repository/Cargo.toml" --bins --example bench || exit
 built=${CARGO_TARGET_DIR:-$repository/target}/release

@@ -5,6 +5,7 @@ usage="usage: hack/test.sh [KUBERNETES_VERSION] [-- CARGO_TEST_ARGUMENT...]
 
 KUBERNETES_VERSION is 1.25, 1.29, 1.31, 1.34 or a full version. Without it, the programs
 in KUBEBUILDER_ASSETS or on PATH are used, and 1.34 is fetched for those that are missing.
+ETCD_VERSION in the environment does the same for etcd: 3.4, 3.5 or a full version.
 With arguments for cargo test, the shell tests are left out."
 
 case ${1:-} in
@@ -25,7 +26,9 @@ source "$lib/binary.sh"
 
 require cargo "install Rust with rustup"
 use_tools etcd etcdctl kube-apiserver kube-controller-manager kubectl prometheus promtool helm
-say "Testing against $(kube-apiserver --version)"
+etcd_release=$(etcd --version | sed -n 's/^etcd Version: //p')
+[[ $etcd_release == 3.4.* ]] || use_tools etcdutl
+say "Testing against $(kube-apiserver --version) and etcd $etcd_release"
 cd "$repository" || exit
 
 if (($# > 0)); then

@@ -14,7 +14,7 @@ download_release() {
       base=dl.k8s.io/release/v$version/bin/linux/$arch
       file=$name sums=$name.sha256
       ;;
-    etcd | etcdctl)
+    etcd | etcdctl | etcdutl)
       base=github.com/etcd-io/etcd/releases/download/v$version
       member=etcd-v$version-linux-$arch
       file=$member.tar.gz sums=SHA256SUMS

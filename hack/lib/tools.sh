@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # use_tools NAME... puts the named programs on PATH. Each comes from the first of:
 # KUBEBUILDER_ASSETS, PATH, the user's cache, conda-forge, its project's release downloads.
-# conda-forge has no promtool, so Debian's package stands in for it there.
+# conda-forge has no promtool and no etcd after 3.4, so Debian's packages stand in for those.
 #
 #   KUBERNETES_VERSION  insist on this version of the Kubernetes programs (1.31, or 1.31.4)
+#   ETCD_VERSION        insist on this version of etcd and its tools (3.4, 3.5, or 3.6.4)
 #   XDG_CACHE_HOME      the cache is endpointslice-mirror/ under it (default ~/.cache)
 #   DOWNLOAD_MIRROR     fetch https://HOST/PATH from $DOWNLOAD_MIRROR/HOST/PATH
 
@@ -52,10 +53,25 @@ kubernetes_version() {
   esac
 }
 
+# From 3.4.31 and 3.5.13 on, etcd lets the API server answer consistent lists from its cache.
+etcd_version() {
+  local asked=${ETCD_VERSION:-$1}
+  asked=${asked#v}
+  case $asked in
+    3.4) echo 3.4.16 ;;
+    3.5) echo 3.5.16 ;;
+    *)
+      [[ $asked =~ ^3\.[0-9]+\.[0-9]+$ ]] || die "unknown etcd version '$asked': give 3.4, 3.5 or a full one such as 3.6.4"
+      echo "$asked"
+      ;;
+  esac
+}
+
 tool_version() {
   case $1 in
     kubectl | kube-apiserver | kube-controller-manager | kube-proxy) kubernetes_version ;;
-    etcd | etcdctl) echo 3.4.16 ;;
+    etcd | etcdctl) etcd_version 3.4 ;;
+    etcdutl) etcd_version 3.5 ;;
     prometheus | promtool) echo 2.34.0 ;;
     helm) echo 4.2.0 ;;
     cargo-deny) echo 0.19.0 ;;
@@ -68,21 +84,25 @@ tool_version() {
 suitable_on_path() {
   local name=$1 version=$2 reported
   command -v "$name" >/dev/null || return 1
-  [[ -n ${KUBERNETES_VERSION:-} ]] || return 0
   case $name in
-    kubectl) reported=$(kubectl version --client --output=yaml 2>/dev/null) ;;
-    kube-*) reported=$("$name" --version 2>/dev/null) ;;
+    kube*) [[ -n ${KUBERNETES_VERSION:-} ]] || return 0 ;;
+    etcd*) [[ -n ${ETCD_VERSION:-} ]] || return 0 ;;
     *) return 0 ;;
   esac
-  [[ $reported =~ v${version//./\\.}([^0-9]|$) ]]
+  case $name in
+    kubectl) reported=$(kubectl version --client --output=yaml 2>/dev/null) ;;
+    etcdctl | etcdutl) reported=$("$name" version 2>/dev/null) ;;
+    *) reported=$("$name" --version 2>/dev/null) ;;
+  esac
+  [[ $reported =~ [v\ ]${version//./\\.}([^0-9]|$) ]]
 }
 
 install_from_package() {
-  if [[ $1 == promtool ]]; then
-    install_promtool_from_debian "$tools_cache/$1-$2"
-  else
-    install_from_conda "$@"
-  fi
+  case $1-$2 in
+    promtool-*) install_promtool_from_debian "$tools_cache/$1-$2" ;;
+    etcd*-3.5.16) install_etcd_from_debian "$@" ;;
+    *) install_from_conda "$@" ;;
+  esac
 }
 
 # Only unpacks, which needs no root and starts no service. Any version will do.
@@ -97,11 +117,31 @@ install_promtool_from_debian() (
   dpkg -x ./*.deb . && mkdir -p "$1" && mv -f usr/bin/promtool "$1/promtool"
 )
 
+# From Debian 13, through the mirror that this system uses, with package lists of its own.
+install_etcd_from_debian() (
+  local name=$1 version=$2 package=etcd-client mirror apt
+  [[ $name != etcd ]] || package=etcd-server
+  command -v apt-get >/dev/null || return 1
+  # shellcheck disable=SC2016 # apt expands this.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
+  [[ -n $mirror ]] || return 1
+  staging=$(mktemp -d "$tools_cache/debian.XXXXXX") || return 1
+  trap 'rm -rf "$staging"' EXIT
+  cd "$staging" && mkdir -p lists/partial || return 1
+  say "Unpacking $name $version from Debian's package into $tools_cache"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] $mirror trixie main" >sources.list
+  apt=(apt-get -qq -o "Dir::Etc::SourceList=$staging/sources.list" -o Dir::Etc::SourceParts=-
+    -o "Dir::State::Lists=$staging/lists" -o "Dir::Cache=$staging")
+  "${apt[@]}" update >&2 && "${apt[@]}" download "$package=$version-*" >&2 || return 1
+  dpkg -x ./*.deb . && "usr/bin/$name" --help &>/dev/null || return 1
+  mkdir -p "$tools_cache/$name-$version" && mv -f "usr/bin/$name" "$tools_cache/$name-$version/$name"
+)
+
 conda_package() {
   case $1 in
     kubectl) echo kubernetes-client ;;
     kube-*) echo kubernetes-server ;;
-    etcdctl) echo etcd ;;
+    etcdctl | etcdutl) echo etcd ;;
     helm) echo kubernetes-helm ;;
     *) echo "$1" ;;
   esac

@@ -20,7 +20,7 @@ pub struct Plane {
     pub api: Api,
     pub port: u16,
     pub server: Mutex<Option<Process>>,
-    etcd: Mutex<Option<Process>>,
+    pub etcd: Mutex<Option<Process>>,
     etcd_url: String,
     peer_url: String,
     audited: bool,
@@ -102,7 +102,7 @@ impl Plane {
     }
 
     pub fn save_snapshot(&self) {
-        self.etcdctl(&["--endpoints", &self.etcd_url, "snapshot", "save", &self.scratch.path("snapshot")]);
+        output_of("etcdctl", &["--endpoints", &self.etcd_url, "snapshot", "save", &self.scratch.path("snapshot")]);
     }
 
     /// The way Kubernetes prescribes: with the API server stopped.
@@ -110,20 +110,12 @@ impl Plane {
         self.stop_server();
         self.stop_etcd();
         std::fs::remove_dir_all(self.scratch.path("etcd")).unwrap();
-        self.etcdctl(&[
-            "snapshot",
-            "restore",
-            &self.scratch.path("snapshot"),
-            "--data-dir",
-            &self.scratch.path("etcd"),
-        ]);
+        output_of(
+            if etcd_version().starts_with("3.4.") { "etcdctl" } else { "etcdutl" },
+            &["snapshot", "restore", &self.scratch.path("snapshot"), "--data-dir", &self.scratch.path("etcd")],
+        );
         self.start_etcd();
         self.start_server();
-    }
-
-    fn etcdctl(&self, arguments: &[&str]) {
-        let output = Command::new(program("etcdctl")).args(arguments).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
     }
 
     pub fn kubeconfig(&self, user: &str) -> String {
@@ -147,6 +139,16 @@ impl Plane {
         let base = [&kubeconfig, "--controllers=endpointslicemirroring", "--leader-elect=false", "--secure-port=0"];
         Process::spawn(&program("kube-controller-manager"), base.iter().chain(flags))
     }
+}
+
+fn output_of(name: &str, arguments: &[&str]) -> String {
+    let output = Command::new(program(name)).args(arguments).env("ETCD_UNSUPPORTED_ARCH", "arm64").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn etcd_version() -> String {
+    output_of("etcd", &["--version"]).lines().find_map(|line| line.strip_prefix("etcd Version: ")).unwrap().into()
 }
 
 pub const UNTHROTTLED: [&str; 3] =

@@ -5,6 +5,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/lib/checks.sh"
 
 use_tools kubectl
+unset ETCD_VERSION
 
 machine=$(uname -m)
 arch=${machine/x86_64/amd64}
@@ -56,6 +57,8 @@ done
 etcd_release=github.com/etcd-io/etcd/releases/download/v$(tool_version etcd)
 folder=etcd-v$(tool_version etcd)-linux-$arch
 publish_archive "$etcd_release" "$folder.tar.gz" SHA256SUMS "$folder" etcd etcdctl
+folder=etcd-v3.6.4-linux-$arch
+publish_archive github.com/etcd-io/etcd/releases/download/v3.6.4 "$folder.tar.gz" SHA256SUMS "$folder" etcd etcdutl
 version=$(tool_version prometheus)
 folder=prometheus-$version.linux-$arch
 publish_archive "github.com/prometheus/prometheus/releases/download/v$version" "$folder.tar.gz" sha256sums.txt \
@@ -92,6 +95,14 @@ check "another version on PATH is passed over" \
 check "another version in KUBEBUILDER_ASSETS is passed over" \
   prints "downloaded kube-apiserver v1.34.3" run_tool good kube-apiserver "$assets" KUBERNETES_VERSION=1.34
 check "an unknown version is refused" fails_with "give 1.25, 1.29" run_tool good kube-apiserver KUBERNETES_VERSION=latest
+
+program "$scratch/path/etcd" "etcd Version: 3.5.16"
+check "an asked etcd is taken from PATH if it matches" \
+  prints "etcd Version: 3.5.16" run_tool good etcd "$on_path" ETCD_VERSION=3.5
+for name in etcd etcdutl; do
+  check "another $name is downloaded" prints "downloaded $name" run_tool good "$name" "$on_path" ETCD_VERSION=3.6.4
+done
+check "an unknown etcd is refused" fails_with "give 3.4, 3.5" run_tool good etcd ETCD_VERSION=new
 
 program "$scratch/conda/micromamba" "no such package"
 check "a conda that delivers nothing falls back to the download" \
