@@ -27,7 +27,7 @@ source "$lib/binary.sh"
 require cargo "install Rust with rustup"
 use_tools etcd etcdctl kube-apiserver kube-controller-manager kubectl prometheus promtool helm
 etcd_release=$(etcd --version | sed -n 's/^etcd Version: //p')
-[[ $etcd_release == 3.4.* ]] || use_tools etcdutl
+[[ $etcd_release == 3.[45].* ]] || ETCD_VERSION=$etcd_release use_tools etcdutl
 say "Testing against $(kube-apiserver --version) and etcd $etcd_release"
 cd "$repository" || exit
 

@@ -55,7 +55,7 @@ kubernetes_version() {
 
 # From 3.4.31 and 3.5.13 on, etcd lets the API server answer consistent lists from its cache.
 etcd_version() {
-  local asked=${ETCD_VERSION:-$1}
+  local asked=${ETCD_VERSION:-3.4}
   asked=${asked#v}
   case $asked in
     3.4) echo 3.4.16 ;;
@@ -70,8 +70,7 @@ etcd_version() {
 tool_version() {
   case $1 in
     kubectl | kube-apiserver | kube-controller-manager | kube-proxy) kubernetes_version ;;
-    etcd | etcdctl) etcd_version 3.4 ;;
-    etcdutl) etcd_version 3.5 ;;
+    etcd | etcdctl | etcdutl) etcd_version ;;
     prometheus | promtool) echo 2.34.0 ;;
     helm) echo 4.2.0 ;;
     cargo-deny) echo 0.19.0 ;;
@@ -100,7 +99,7 @@ suitable_on_path() {
 install_from_package() {
   case $1-$2 in
     promtool-*) install_promtool_from_debian "$tools_cache/$1-$2" ;;
-    etcd*-3.5.16) install_etcd_from_debian "$@" ;;
+    etcd-3.5.16 | etcdctl-3.5.16) install_etcd_from_debian "$@" ;;
     *) install_from_conda "$@" ;;
   esac
 }

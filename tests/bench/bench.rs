@@ -8,6 +8,7 @@ mod report;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod sightings;
+mod traffic;
 mod world;
 
 use clap::Parser;
@@ -37,17 +38,23 @@ struct Arguments {
     /// Seconds of creating and deleting Services while memory is watched; 0 leaves that out
     #[arg(long, default_value_t = 600)]
     soak: u64,
+    /// Leaves out takeovers, faults and a second start from nothing, which are measured of ours alone
+    #[arg(long)]
+    no_extras: bool,
     /// Where the JSON goes [default: stdout, after the tables]
     #[arg(long)]
     json: Option<String>,
     /// The program to measure
     #[arg(long)]
     binary: std::path::PathBuf,
+    /// More flags for it
+    #[arg(last = true)]
+    flags: Vec<String>,
 }
 
 fn main() {
     let arguments = Arguments::parse();
-    let mut world = World::new(arguments.binary.clone(), arguments.bystanders);
+    let mut world = World::new(arguments.binary.clone(), arguments.flags.clone(), arguments.bystanders);
     let mut report = Report::new(&world);
     let mut sizes = arguments.services.clone();
     sizes.sort();
@@ -60,11 +67,17 @@ fn main() {
                     progress(&format!("{size} Services, run {run} of {runs}: {}", contender.name()));
                     report.add(world.services, contender, race::run(&world, contender, arguments.updates as usize));
                 }
+                if run == 1 && matches!(contender, Contender::BuiltIn | Contender::Ours) {
+                    report.add(world.services, contender, traffic::bytes_received(&world, contender));
+                }
             }
         }
         if runs > 0 && arguments.contenders.contains(&Contender::Ours) {
             progress(&format!("{size} Services: ours alone"));
-            report.add(world.services, Contender::Ours, extras::run(&world, index == 0));
+            report.add(world.services, Contender::Ours, traffic::relist(&world));
+            if !arguments.no_extras {
+                report.add(world.services, Contender::Ours, extras::run(&world, index == 0));
+            }
         }
     }
     if arguments.soak > 0 {

@@ -4,6 +4,7 @@ use crate::{
     rig::{Process, UNTHROTTLED, free_port},
     world::World,
 };
+use serde_json::json;
 use std::{fs, thread::sleep, time::Duration};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -22,26 +23,36 @@ impl Contender {
     }
 
     pub fn start(self, world: &World) -> Option<Process> {
+        self.start_at(world, &world.plane.api.url)
+    }
+
+    /// `server` is the URL of the API server, or of a relay before it.
+    pub fn start_at(self, world: &World, server: &str) -> Option<Process> {
+        let user = if self == Self::Ours { "ours" } else { "built-in" };
+        let kubeconfig = world.plane.kubeconfig_for(json!({"server": server}), json!({"token": user}));
+        let flag = format!("--kubeconfig={kubeconfig}");
         match self {
             Self::Floor => None,
-            Self::BuiltIn => Some(world.plane.built_in(&UNTHROTTLED)),
-            Self::BuiltInDefaults => Some(world.plane.built_in(&[])),
-            Self::Ours => Some(start_ours(world, &world.plane.kubeconfig("ours"))),
+            Self::BuiltIn => Some(world.plane.built_in(&[&UNTHROTTLED[..], &[&flag]].concat())),
+            Self::BuiltInDefaults => Some(world.plane.built_in(&[&flag])),
+            Self::Ours => Some(start_ours(world, &flag)),
         }
     }
 }
 
 /// On its defaults, with leader election and HTTPS, but on a free loopback port.
-pub fn start_ours(world: &World, kubeconfig: &str) -> Process {
+fn start_ours(world: &World, kubeconfig_flag: &str) -> Process {
     let port = free_port().to_string();
-    Process::spawn(&world.binary, ["--kubeconfig", kubeconfig, "--bind-address=127.0.0.1", "--secure-port", &port])
+    let flags = [kubeconfig_flag, "--bind-address=127.0.0.1", "--secure-port", &port];
+    Process::spawn(&world.binary, flags.into_iter().chain(world.flags.iter().map(String::as_str)))
 }
 
+/// The scheduler's count for each thread, as the ticks in `stat` are too coarse for a tenth of a second.
 pub fn cpu_seconds(process_id: u32) -> f64 {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let stat = fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
-    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+    let threads = fs::read_dir(format!("/proc/{process_id}/task")).unwrap();
+    let statistics = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    let nanoseconds = statistics.map(|line| line.split(' ').next().unwrap().parse::<f64>().unwrap());
+    nanoseconds.reduce(|sum, thread| sum + thread).expect("the kernel keeps no schedstat") / 1e9
 }
 
 /// `field` is `VmHWM` for the peak of resident memory, and `VmRSS` for the present.

@@ -1,7 +1,7 @@
 //! What is measured of ours alone.
 
 use crate::{
-    contender::{Contender, await_idle, mebibytes, start_ours},
+    contender::{Contender, await_idle, mebibytes},
     progress,
     race::update,
     report::{Figures, quantile},
@@ -9,7 +9,6 @@ use crate::{
     sightings::Sent,
     world::{Subject, World},
 };
-use serde_json::json;
 use std::time::{Duration, Instant};
 
 /// The faults take half a minute, whatever the size.
@@ -18,8 +17,7 @@ pub fn run(world: &World, with_faults: bool) -> Figures {
     let mut leader = live_change_during_start(world, &mut figures);
 
     let relay = TcpRelay::start(world.plane.port, false);
-    let through_relay = json!({"server": format!("https://127.0.0.1:{}", relay.port)});
-    let mut standby = start_ours(world, &world.plane.kubeconfig_for(through_relay, json!({"token": "ours"})));
+    let mut standby = Contender::Ours.start_at(world, &format!("https://127.0.0.1:{}", relay.port)).unwrap();
     standby.await_log("caches are synced");
     await_idle(world.server_id());
     let signalled = Instant::now();
@@ -32,7 +30,6 @@ pub fn run(world: &World, with_faults: bool) -> Figures {
     );
     leader.wait();
 
-    relist(&standby, &relay, world, &mut figures);
     one_address_among_many(world, &mut figures);
     if with_faults {
         let mut time_to_mirror = |measure: &str, at: Instant| {
@@ -68,16 +65,6 @@ fn live_change_during_start(world: &World, figures: &mut Figures) -> Process {
     );
     world.sightings.await_slices(world.services);
     process
-}
-
-fn relist(process: &Process, relay: &TcpRelay, world: &World, figures: &mut Figures) {
-    await_idle(world.server_id());
-    figures.note("relist: peak memory before MiB", mebibytes(process, "VmHWM"));
-    relay.afflict(Fate::Cut);
-    for resource in ["services", "endpoints", "endpointslices"] {
-        process.await_log(&format!("requests work again resource={resource:?}"));
-    }
-    figures.note("relist: peak memory after MiB", mebibytes(process, "VmHWM"));
 }
 
 fn one_address_among_many(world: &World, figures: &mut Figures) {

@@ -2,7 +2,7 @@
 
 use crate::{
     contender::{Contender, await_idle, cpu_seconds, mebibytes},
-    report::{Figures, quantile},
+    report::{FROM_NOTHING, Figures, quantile},
     rig::{Process, RUNTIME},
     sightings::Sent,
     world::{Subject, World},
@@ -22,7 +22,6 @@ struct Race<'a> {
 pub fn run(world: &World, contender: Contender, updates: usize) -> Figures {
     let mut race = Race { world, contender, process: None, figures: Figures::default() };
     world.delete_mirrored_slices();
-    await_idle(world.server_id());
     race.phase("from nothing", Race::mirror_everything);
     if matches!(contender, Contender::BuiltIn | Contender::Ours) {
         race.stop();
@@ -31,7 +30,7 @@ pub fn run(world: &World, contender: Contender, updates: usize) -> Figures {
     if contender != Contender::BuiltInDefaults {
         race.phase("updates", |race| race.paced_updates("updates", updates, 1));
         race.phase("bursts", |race| race.paced_updates("bursts", updates / 2, 3));
-        race.phase("bystander updates", |race| race.bystander_updates(updates * 3));
+        race.phase("bystander updates", |race| bystander_updates(race.world, updates * 3));
     }
     race.stop();
     race.figures
@@ -46,14 +45,20 @@ pub async fn update(world: &World, subject: Subject) -> Sent {
 
 impl Race<'_> {
     fn phase(&mut self, name: &str, work: impl FnOnce(&mut Self)) {
+        self.world.settle();
         let cpu = |race: &Self| race.process.as_ref().map(|process| cpu_seconds(process.id()));
-        let (own_before, server_before) = (cpu(self).unwrap_or(0.0), cpu_seconds(self.world.server_id()));
+        let plane_cpu = |world: &World| (cpu_seconds(world.server_id()), cpu_seconds(world.etcd_id()));
+        let (own_before, (server_before, etcd_before)) = (cpu(self).unwrap_or(0.0), plane_cpu(self.world));
         work(self);
         self.process.iter().for_each(|process| await_idle(process.id()));
         if let Some(own) = cpu(self) {
             self.figures.note(&format!("{name}: CPU s"), own - own_before);
         }
-        self.figures.note(&format!("{name}: API server's CPU s"), cpu_seconds(self.world.server_id()) - server_before);
+        let (server, etcd) = plane_cpu(self.world);
+        let (server, etcd) = (server - server_before, etcd - etcd_before);
+        self.figures.note(&format!("{name}: API server's CPU s"), server);
+        self.figures.note(&format!("{name}: etcd's CPU s"), etcd);
+        self.figures.note(&format!("{name}: API server's and etcd's CPU s"), server + etcd);
     }
 
     fn stop(&mut self) {
@@ -71,8 +76,10 @@ impl Race<'_> {
                 world.write("POST", "endpointslices", subject, subject.slice(0)).await;
             });
         }
-        self.figures
-            .note("from nothing: time s", (world.sightings.await_slices(world.services) - started).as_secs_f64());
+        self.figures.note(FROM_NOTHING, (world.sightings.await_slices(world.services) - started).as_secs_f64());
+        if let Some(process) = &self.process {
+            self.figures.note("from nothing: peak memory MiB", mebibytes(process, "VmHWM"));
+        }
     }
 
     /// One changed Service shows that the caches are full. The work is over when the process then falls idle.
@@ -109,14 +116,13 @@ impl Race<'_> {
         self.figures.note(&format!("{name}: median latency ms"), quantile(&latencies, 0.5));
         self.figures.note(&format!("{name}: p99 latency ms"), quantile(&latencies, 0.99));
     }
+}
 
-    /// As when a Pod comes and goes, both the Endpoints and the slice change.
-    fn bystander_updates(&mut self, count: usize) {
-        let world = self.world;
-        world.in_parallel(0..count.min(world.bystanders), async |index| {
-            let subject = Subject::bystander(index);
-            let mark = update(world, subject).await.mark;
-            world.write("PUT", "endpointslices", subject, subject.slice(mark)).await;
-        });
-    }
+/// As when a Pod comes and goes, both the Endpoints and the slice change.
+pub fn bystander_updates(world: &World, count: usize) {
+    world.in_parallel(0..count.min(world.bystanders), async |index| {
+        let subject = Subject::bystander(index);
+        let mark = update(world, subject).await.mark;
+        world.write("PUT", "endpointslices", subject, subject.slice(mark)).await;
+    });
 }

@@ -1,15 +1,17 @@
 //! Medians and ratios, as tables and as JSON.
 
-use crate::{contender::Contender, world::World};
+use crate::{contender::Contender, rig::etcd_version, world::World};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
+
+pub const FROM_NOTHING: &str = "from nothing: time s";
 
 #[derive(Default)]
 pub struct Figures(Vec<(String, f64)>);
 
 impl Figures {
     pub fn note(&mut self, measure: &str, value: f64) {
-        eprintln!("            {measure}: {value:.2}");
+        eprintln!("            {measure}: {value:.3}");
         self.0.push((measure.into(), value));
     }
 }
@@ -32,6 +34,12 @@ impl Row {
     fn ratio(&self) -> Option<f64> {
         Some(self.median(Contender::BuiltIn)? / self.median(Contender::Ours).filter(|ours| *ours > 0.0)?)
     }
+
+    /// Within each run.
+    fn ratios(&self, numerator: Contender, denominator: Contender) -> Vec<f64> {
+        let runs = |contender: Contender| self.0.get(&contender).into_iter().flatten();
+        runs(numerator).zip(runs(denominator)).map(|(above, below)| above / below).collect()
+    }
 }
 
 pub struct Report {
@@ -45,6 +53,8 @@ impl Report {
         let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         let setting = json!({
             "kubernetes": world.plane.api.call("GET", "/version", &Value::Null)["gitVersion"],
+            "etcd": etcd_version(),
+            "flags": world.flags,
             "processor": model.map(|(_, name)| name),
             "cores": std::thread::available_parallelism().unwrap(),
             "bystanders": world.bystanders,
@@ -75,6 +85,15 @@ impl Report {
                     values.map(|value| value.map(|value| format!("{value:.2}")).unwrap_or_default()).collect(),
                 );
             }
+            text += "\nbuilt-in / ours, run by run\n";
+            let to_built_in =
+                rows.iter().map(|(measure, row)| (measure.clone(), row.ratios(Contender::BuiltIn, Contender::Ours)));
+            let to_floor = rows
+                .get(FROM_NOTHING)
+                .map(|row| (format!("{FROM_NOTHING}, as ours / floor"), row.ratios(Contender::Ours, Contender::Floor)));
+            for (measure, ratios) in to_built_in.chain(to_floor).filter(|(_, ratios)| !ratios.is_empty()) {
+                text += &line(&measure, ratios.iter().map(|ratio| format!("{ratio:.2}")).collect());
+            }
         }
         text
     }
@@ -82,7 +101,13 @@ impl Report {
     pub fn json(&self) -> Value {
         let describe = |row: &Row| -> Value {
             let cells = row.0.iter().map(|(who, runs)| (who.name(), json!({"median": row.median(*who), "runs": runs})));
-            cells.chain(row.ratio().map(|ratio| ("ratio".into(), ratio.into()))).collect()
+            let ratios = row.ratio().into_iter().flat_map(|ratio| {
+                [
+                    ("ratio".into(), ratio.into()),
+                    ("ratios".into(), row.ratios(Contender::BuiltIn, Contender::Ours).into()),
+                ]
+            });
+            cells.chain(ratios).collect()
         };
         let sizes = self.sizes.iter().map(|(size, rows)| {
             let measures: Map<String, Value> =

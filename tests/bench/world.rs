@@ -1,6 +1,7 @@
 //! The cluster under measurement, and the objects in it.
 
 use crate::{
+    contender::await_idle,
     progress,
     rig::{MANAGED_BY, MANAGER, Plane, RUNTIME, SERVICE_NAME, collection, eventually},
     sightings::Sightings,
@@ -22,6 +23,8 @@ pub const MARK_BASE: Ipv4Addr = Ipv4Addr::new(172, 16, 0, 0);
 pub struct World {
     pub plane: Plane,
     pub binary: PathBuf,
+    /// For ours.
+    pub flags: Vec<String>,
     pub services: usize,
     pub bystanders: usize,
     pub sightings: Sightings,
@@ -105,9 +108,10 @@ impl Subject {
 }
 
 impl World {
-    pub fn new(binary: PathBuf, bystanders: usize) -> Self {
+    pub fn new(binary: PathBuf, flags: Vec<String>, bystanders: usize) -> Self {
         progress(&format!("starting a control plane with {bystanders} bystanders"));
-        let plane = Plane::boot(false, &[]);
+        // A compaction would count against whoever happens to be running.
+        let plane = Plane::boot(false, &["--etcd-compaction-interval=0"]);
         for index in 0..NAMESPACES {
             plane.api.call(
                 "POST",
@@ -116,7 +120,7 @@ impl World {
             );
         }
         let sightings = Sightings::watch(plane.api.clone());
-        let world = Self { plane, binary, services: 0, bystanders, sightings, marks: AtomicU32::new(1) };
+        let world = Self { plane, binary, flags, services: 0, bystanders, sightings, marks: AtomicU32::new(1) };
         world.in_parallel(0..bystanders, async |index| {
             let subject = Subject::bystander(index);
             world.create(subject).await;
@@ -167,6 +171,17 @@ impl World {
             });
             self.sightings.slices() == 0
         });
+    }
+
+    /// One collection of the API server's garbage costs more than a restart of a controller, so each phase
+    /// begins right after one.
+    pub fn settle(&self) {
+        assert_eq!(self.plane.api.text("/debug/pprof/heap?gc=1").0, 200);
+        await_idle(self.server_id());
+    }
+
+    pub fn etcd_id(&self) -> u32 {
+        self.plane.etcd.lock().unwrap().as_ref().unwrap().id()
     }
 
     pub fn server_id(&self) -> u32 {

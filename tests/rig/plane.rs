@@ -110,8 +110,9 @@ impl Plane {
         self.stop_server();
         self.stop_etcd();
         std::fs::remove_dir_all(self.scratch.path("etcd")).unwrap();
+        // From 3.6 on, only etcdutl restores.
         output_of(
-            if etcd_version().starts_with("3.4.") { "etcdctl" } else { "etcdutl" },
+            if matches!(etcd_version().get(..4), Some("3.4." | "3.5.")) { "etcdctl" } else { "etcdutl" },
             &["snapshot", "restore", &self.scratch.path("snapshot"), "--data-dir", &self.scratch.path("etcd")],
         );
         self.start_etcd();
