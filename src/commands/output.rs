@@ -8,19 +8,50 @@ use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 pub enum Format {
     Text,
     Json,
+    Yaml,
+}
+
+impl Format {
+    /// Prints a result, and then its notes unless the reader has gone away.
+    pub fn print<'a>(
+        self,
+        value: &impl Serialize,
+        page: impl FnOnce() -> Page,
+        notes: impl IntoIterator<Item = &'a String>,
+    ) -> Result<()> {
+        let text = match self {
+            Self::Text => page().text,
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+            Self::Yaml => super::manifests::yaml_document(&serde_json::to_value(value)?)?,
+        };
+        if deliver(&text)? {
+            notes.into_iter().for_each(|line| note(&format!("note: {}", printable(line))));
+        }
+        Ok(())
+    }
 }
 
 /// A reader that has gone away, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
+    deliver(text).map(drop)
+}
+
+/// Returns whether there still is a reader.
+fn deliver(text: &str) -> Result<bool> {
     let mut stdout = stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to stdout"),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true).context("cannot write to stdout"),
     }
 }
 
-pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+/// Control characters are escaped, as the text may come from anyone who can write an object.
+fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() { printable.extend(letter.escape_default()) } else { printable.push(letter) }
+    }
+    printable
 }
 
 pub fn note(line: &str) {
@@ -57,12 +88,23 @@ impl Page {
         Self { text: String::new(), coloured: stdout().is_terminal() && !unwanted }
     }
 
-    /// Control characters are escaped, as the text may come from anyone who can write an object.
     pub fn line(&mut self, depth: usize, style: Style, text: &str) {
         let (on, off) = if self.coloured { (format!("\x1b[{}m", style as u8), "\x1b[0m") } else { Default::default() };
-        let escape =
-            |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() };
-        self.text += &format!("{}{on}{}{off}\n", "  ".repeat(depth), text.chars().map(escape).collect::<String>());
+        self.text += &format!("{}{on}{}{off}\n", "  ".repeat(depth), printable(text));
+    }
+
+    /// Without rows, there is no header either.
+    pub fn table<const N: usize>(&mut self, header: [&str; N], rows: &[(Style, [String; N])]) {
+        const WIDEST: usize = 130;
+        let header = (Style::Bold, header.map(String::from));
+        let all = || rows.first().map(|_| &header).into_iter().chain(rows);
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            all().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0).min(WIDEST)
+        });
+        for (style, cells) in all() {
+            let line: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+            self.line(0, *style, line.trim_end());
+        }
     }
 
     pub fn heading(&mut self, text: &str) {

@@ -1,12 +1,19 @@
 //! Describes writes and slices, for people and for scripts.
 
-use super::output::{Page, Style, count};
+use super::{
+    judge::{Mirroring, Objects},
+    output::{Page, Style, count},
+    reasons::Reasons,
+};
 use crate::core::{
     mirror::Write,
     model::{AddressId, Content, Endpoint, Family, Owner, Pairs, Port, Slice},
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// Text shows this many of a kind. JSON has all.
+const SHOWN: usize = 8;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,9 +28,10 @@ pub struct SliceChange {
 #[derive(Serialize)]
 pub struct FieldChange {
     pub field: Field,
-    name: String,
+    pub name: String,
     pub before: Option<String>,
     pub after: Option<String>,
+    reason: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -37,7 +45,15 @@ pub enum Field {
 }
 
 impl SliceChange {
-    pub fn of(write: &Write) -> Self {
+    pub fn all(mirroring: &Mirroring<'_>, objects: &Objects) -> Vec<Self> {
+        if mirroring.writes.is_empty() {
+            return Vec::new();
+        }
+        let reasons = Reasons::new(mirroring, objects);
+        mirroring.writes.iter().map(|write| Self::of(write, &reasons)).collect()
+    }
+
+    fn of(write: &Write, reasons: &Reasons<'_>) -> Self {
         let nothing = Content::default();
         let (before, after) = (write.before().unwrap_or(&nothing), write.after().unwrap_or(&nothing));
         let mut changes = compare(Field::Port, ports(before), ports(after));
@@ -46,31 +62,58 @@ impl SliceChange {
         changes.extend(compare(Field::Annotation, pairs(&before.annotations), pairs(&after.annotations)));
         if matches!(write, Write::Update { .. }) && before.owner != after.owner {
             let (before, after) = (owner(&before.owner), owner(&after.owner));
-            changes.push(FieldChange { field: Field::Owner, name: "reference".into(), before, after });
+            changes.push(FieldChange::new(Field::Owner, "reference".into(), before, after));
+        }
+        for change in &mut changes {
+            change.reason = reasons.of(change, write.after().is_none());
         }
         let address_type = write.after().unwrap_or(before).family;
         Self { operation: write.verb(), slice: write.slice_name().into(), address_type, changes }
     }
 
-    pub fn show(&self, page: &mut Page) {
-        page.line(1, Style::Plain, &format!("{} {} ({})", self.operation, self.slice, self.address_type.as_str()));
-        for FieldChange { field, name, before, after } in &self.changes {
-            let subject = match field {
-                Field::Port => format!("port {name}"),
-                Field::Address => name.clone(),
-                Field::Label => format!("label {name}"),
-                Field::Annotation => format!("annotation {name}"),
-                Field::Owner => "owner".into(),
-            };
-            let (style, line) = match (before, after) {
-                (Some(before), Some(after)) => {
-                    (Style::Yellow, format!("~ {subject}  {} -> {}", cut(before), cut(after)))
-                }
-                (Some(before), None) => (Style::Red, format!("- {subject}  {}", cut(before))),
-                (None, after) => (Style::Green, format!("+ {subject}  {}", cut(after.as_deref().unwrap_or_default()))),
-            };
-            page.line(2, style, line.trim_end());
+    pub fn show_all(writes: &[Self], page: &mut Page) {
+        writes.iter().take(SHOWN).for_each(|write| write.show(page));
+        if writes.len() > SHOWN {
+            page.line(1, Style::Plain, &format!("and {}", count(writes.len() - SHOWN, "more write")));
         }
+    }
+
+    fn show(&self, page: &mut Page) {
+        page.line(1, Style::Plain, &format!("{} {} ({})", self.operation, self.slice, self.address_type.as_str()));
+        let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
+        for change in &self.changes {
+            let times = seen.entry(&change.reason).or_default();
+            *times += 1;
+            if *times <= SHOWN {
+                change.show(page);
+            }
+        }
+        for (reason, times) in seen.into_iter().filter(|(_, times)| *times > SHOWN) {
+            page.line(2, Style::Plain, &format!("and {} more  ({reason})", times - SHOWN));
+        }
+    }
+}
+
+impl FieldChange {
+    fn new(field: Field, name: String, before: Option<String>, after: Option<String>) -> Self {
+        Self { field, name, before, after, reason: String::new() }
+    }
+
+    fn show(&self, page: &mut Page) {
+        let Self { field, name, before, after, reason } = self;
+        let subject = match field {
+            Field::Port => format!("port {name}"),
+            Field::Address => name.clone(),
+            Field::Label => format!("label {name}"),
+            Field::Annotation => format!("annotation {name}"),
+            Field::Owner => "owner".into(),
+        };
+        let (style, line) = match (before, after) {
+            (Some(before), Some(after)) => (Style::Yellow, format!("~ {subject}  {} -> {}", cut(before), cut(after))),
+            (Some(before), None) => (Style::Red, format!("- {subject}  {}", cut(before))),
+            (None, after) => (Style::Green, format!("+ {subject}  {}", cut(after.as_deref().unwrap_or_default()))),
+        };
+        page.line(2, style, &format!("{}  ({reason})", line.trim_end()));
     }
 }
 
@@ -85,11 +128,9 @@ fn compare(
     mut after: BTreeMap<String, String>,
 ) -> Vec<FieldChange> {
     let names: BTreeSet<String> = before.keys().chain(after.keys()).cloned().collect();
-    let changes = names.into_iter().map(|name| FieldChange {
-        field,
-        before: before.remove(&name),
-        after: after.remove(&name),
-        name,
+    let changes = names.into_iter().map(|name| {
+        let (before, after) = (before.remove(&name), after.remove(&name));
+        FieldChange::new(field, name, before, after)
     });
     changes.filter(|change| change.before != change.after).collect()
 }
@@ -97,11 +138,8 @@ fn compare(
 fn compare_addresses(before: &Content, after: &Content) -> Vec<FieldChange> {
     let mut wanted: BTreeMap<AddressId<'_>, &Endpoint> =
         after.endpoints.iter().map(|new| (new.address.id(), new)).collect();
-    let change = |either: &Endpoint, old: Option<&Endpoint>, new: Option<&Endpoint>| FieldChange {
-        field: Field::Address,
-        name: either.address.ip_text().into(),
-        before: old.map(details),
-        after: new.map(details),
+    let change = |either: &Endpoint, old: Option<&Endpoint>, new: Option<&Endpoint>| {
+        FieldChange::new(Field::Address, either.address.ip_text().into(), old.map(details), new.map(details))
     };
     let mut changes: Vec<FieldChange> = Vec::new();
     for old in &before.endpoints {
@@ -182,7 +220,6 @@ impl Backends {
 }
 
 fn some_of(items: &[String]) -> String {
-    const SHOWN: usize = 8;
     match items.split_at_checked(SHOWN) {
         Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(" "), rest.len()),
         _ => items.join(" "),

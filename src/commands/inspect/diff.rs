@@ -1,30 +1,23 @@
 //! `diff`: what the controller would write now.
 
 use super::{
+    TargetArguments,
     changes::{Field, SliceChange, foreign_slice_remark},
-    output::{self, Format, Page, Progress, Style, count},
-    snapshot::{Snapshot, list_into},
+    connect,
+    installed::ControllerReport,
+    judge::{Mirroring, Objects},
+    output::{Format, Page, Style, count},
+    survey::{Purpose, Survey},
 };
-use crate::{
-    api::{Client, Scope, list_all},
-    config::options::Options,
-    core::{
-        cache::Cache,
-        mirror::{Facts, Rules, Verdict},
-        model::{Deferred, Endpoints, Key, Node, Service, Slice, well_known},
-    },
-    run::Scopes,
-};
+use crate::{config::options::Options, core::mirror::Verdict};
 use anyhow::Result;
 use serde::Serialize;
-use std::{collections::HashMap, process::ExitCode, sync::Arc};
-
-/// The lists are not of one moment, so a change in between looks like a difference. Up to this
-/// many differing Services are read again. More than that is no accident.
-const MAX_REREADS: usize = 100;
+use std::{collections::BTreeSet, process::ExitCode};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    targets: TargetArguments,
     /// The format of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -34,6 +27,7 @@ pub struct Arguments {
 struct Report {
     services: Vec<ServiceReport>,
     summary: Summary,
+    controllers: Vec<ControllerReport>,
 }
 
 #[derive(Serialize)]
@@ -59,72 +53,48 @@ struct Summary {
     addresses_removed: usize,
 }
 
-pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
-    let rules = Arc::new(options.rules()?);
-    let client = options.client(&options.cluster_config().await?)?;
-    let scopes = Scopes::new(&rules, options.cluster.namespace.as_deref());
-    let mut cache = Cache::new(rules.clone());
-    list_into::<Service>(&mut cache, &client, &scopes.services).await?;
-    list_into::<Deferred<Endpoints>>(&mut cache, &client, &scopes.endpoints).await?;
-    list_into::<Slice>(&mut cache, &client, &scopes.slices).await?;
-    if let Some(scope) = &scopes.nodes {
-        list_into::<Node>(&mut cache, &client, scope).await?;
-    }
-    let remarks = foreign_remarks(&cache, &client, scopes.slices.namespace, &rules).await?;
+pub async fn run(mut arguments: Arguments, options: &Options) -> Result<ExitCode> {
+    // Like the controller, it takes the whole cluster unless it is confined.
+    arguments.targets.all_namespaces |= arguments.targets.names.is_empty() && options.cluster.namespace.is_none();
+    let (client, targets) = connect(&arguments.targets, options).await?;
+    let survey = Survey::read(&client, &targets, options, Purpose::Mirroring).await?;
+    survey.require(&targets.names, |objects| objects.service.is_some() || objects.has_mirrored_slices())?;
 
-    let examine =
-        |facts: Facts<'_>| ServiceReport::new(&facts, remarks.get(facts.key).map_or(&[], Vec::as_slice), &rules);
-    let mut services: Vec<ServiceReport> = cache.keys().iter().map(|key| examine(cache.facts(key))).collect();
-    let differing: Vec<&mut ServiceReport> = services.iter_mut().filter(|service| !service.writes.is_empty()).collect();
-    if differing.len() <= MAX_REREADS {
-        for service in differing.into_iter().filter(|service| !service.name.is_empty()) {
-            let snapshot =
-                Snapshot::read(&client, &Key::new(&service.namespace, &service.name), &rules.manager()).await?;
-            *service = examine(snapshot.facts(cache.lookups()));
-        }
-    }
-
+    let mut services: Vec<ServiceReport> = survey.services().map(|it| ServiceReport::new(it, &survey)).collect();
     let summary = Summary::of(&services);
     services.retain(|service| !service.writes.is_empty() || !service.notes.is_empty());
-    let report = Report { services, summary };
-    match arguments.output {
-        Format::Text => report.page().print()?,
-        Format::Json => output::print_json(&report)?,
-    }
+    let mut namespaces: BTreeSet<&str> = survey.chosen.iter().map(|key| key.namespace()).collect();
+    namespaces.extend(targets.namespaces().into_iter().map(Option::unwrap_or_default));
+    let used = namespaces.into_iter().flat_map(|namespace| survey.installed.asked_about(namespace));
+    let report = Report { services, summary, controllers: survey.installed.reports(used) };
+    let notes = report.controllers.iter().map(|controller| &controller.description).chain(&survey.notes);
+    arguments.output.print(&report, || report.page(), notes)?;
     Ok(ExitCode::from(u8::from(report.summary.differing_services > 0)))
 }
 
-async fn foreign_remarks(
-    cache: &Cache,
-    client: &Client,
-    namespace: Option<String>,
-    rules: &Rules,
-) -> Result<HashMap<Key, Vec<String>>> {
-    let labels = Some(format!("{},{}!={}", well_known::SERVICE_NAME, well_known::MANAGED_BY, rules.manager()));
-    let mut remarks: HashMap<Key, Vec<String>> = HashMap::new();
-    let mut progress = Progress::new("other managers' endpointslices");
-    list_all::<Slice>(client, &Scope { namespace, labels }, |slice| {
-        progress.advance();
-        if cache.concerns_us(&slice.body.service) {
-            remarks.entry(slice.body.service.clone()).or_default().extend(foreign_slice_remark(&slice.body));
-        }
-    })
-    .await?;
-    Ok(remarks)
-}
-
 impl ServiceReport {
-    fn new(facts: &Facts<'_>, foreign_remarks: &[String], rules: &Rules) -> Self {
-        let verdict = facts.verdict(rules);
-        let writes: Vec<SliceChange> = facts.plan(&verdict, &[], rules).iter().map(SliceChange::of).collect();
-        let notes: Vec<String> = match &verdict {
-            Verdict::Mirrored(_) => foreign_remarks.into(),
-            Verdict::Frozen(warning) => vec![warning.message.clone()],
-            Verdict::Excluded(_) if writes.is_empty() => Vec::new(),
-            Verdict::Excluded(exclusion) => vec![format!("Not mirrored: {exclusion}")],
-        };
-        let mirrored = matches!(verdict, Verdict::Mirrored(_));
-        Self { namespace: facts.key.namespace().into(), name: facts.key.name().into(), writes, notes, mirrored }
+    fn new(objects: &Objects, survey: &Survey) -> Self {
+        let (namespace, name) = (objects.key.namespace().into(), objects.key.name().into());
+        let mut report = Self { namespace, name, writes: Vec::new(), notes: Vec::new(), mirrored: false };
+        for controller in survey.installed.asked_about(objects.key.namespace()) {
+            report.add(&controller.mirroring(objects, &survey.snapshot.nodes), objects);
+        }
+        report
+    }
+
+    fn add(&mut self, mirroring: &Mirroring<'_>, objects: &Objects) {
+        self.writes.extend(SliceChange::all(mirroring, objects));
+        match &mirroring.verdict {
+            Verdict::Mirrored(_) => {
+                self.mirrored |= !mirroring.slices.is_empty();
+                let manager = mirroring.controller.rules.manager();
+                let foreign = objects.slices.iter().filter(|slice| *slice.manager != *manager);
+                self.notes.extend(foreign.filter_map(|slice| foreign_slice_remark(slice)));
+            }
+            Verdict::Frozen(warning) => self.notes.push(warning.message.clone()),
+            Verdict::Excluded(_) if mirroring.writes.is_empty() => {}
+            Verdict::Excluded(exclusion) => self.notes.push(format!("Not mirrored: {exclusion}")),
+        }
     }
 }
 
@@ -151,7 +121,7 @@ impl Report {
         for service in &self.services {
             page.heading(&format!("{}/{}", service.namespace, service.name));
             service.notes.iter().for_each(|note| page.line(1, Style::Yellow, &format!("note: {note}")));
-            service.writes.iter().for_each(|write| write.show(&mut page));
+            SliceChange::show_all(&service.writes, &mut page);
         }
         let Summary {
             mirrored_services,
@@ -166,7 +136,7 @@ impl Report {
         page.heading(&match differing_services {
             0 => format!("Nothing to write. {mirrored} mirrored."),
             _ => format!(
-                "{} would change, of {mirrored} mirrored. Slices: {creates} to create, {updates} to update, \
+                "{} would change, with {mirrored} mirrored now. Slices: {creates} to create, {updates} to update, \
                  {deletes} to delete. Addresses: {addresses_added} to add, {addresses_removed} to remove.",
                 count(differing_services, "Service")
             ),

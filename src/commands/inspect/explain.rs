@@ -1,36 +1,43 @@
-//! `explain`: whether one Service is mirrored, and what stands between it and its traffic.
+//! `explain`: whether a Service is mirrored, and what stands between it and its traffic.
 
 use super::{
-    changes::{Backends, SliceChange, foreign_slice_remark},
-    output::{self, Format, Page, Style, count},
-    snapshot::{Snapshot, list_into},
+    TargetArguments,
+    changes::{Backends, SliceChange},
+    connect,
+    installed::ControllerReport,
+    judge::{Finding, Mirroring, Objects, Severity, warning_remedy},
+    output::{Format, Page, Style, count},
+    survey::{Purpose, Survey},
 };
 use crate::{
-    api::Scope,
-    config::{options::Options, syntax},
+    config::options::Options,
     core::{
-        cache::Cache,
-        mirror::{Desired, Exclusion, Facts, Reason, Rules, SkipReason, Verdict},
-        model::{
-            Family, Key, Node, Slice,
-            well_known::{INSTANCE, LEADER, SKIP_MIRROR},
-        },
+        mirror::{Exclusion, SkipReason, Verdict},
+        model::Slice,
     },
 };
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use std::{collections::BTreeSet, process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
-const SELECTOR_MANAGER: &str = "endpointslice-controller.k8s.io";
+/// `pendingWrites` and `skipped` give these in full, so `traps` leaves them out.
+const LISTED_ELSEWHERE: [&str; 3] = ["StaleSlices", "InvalidIPAddress", "AddressNotAllowed"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The Service. Without NAMESPACE/, it is in --namespace or the context's
-    #[arg(value_name = "NAMESPACE/NAME")]
-    service: String,
+    #[command(flatten)]
+    targets: TargetArguments,
     /// The format of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
+}
+
+/// One name gives one report, as with `kubectl get`.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Reports<'a> {
+    One(&'a Report),
+    Several { items: &'a [Report] },
 }
 
 #[derive(Serialize)]
@@ -40,16 +47,19 @@ struct Report {
     name: String,
     mirrored: bool,
     /// Why it is not mirrored.
-    cause: Option<Finding>,
+    cause: Option<Cause>,
     groups: Vec<GroupReport>,
     slices: Vec<SliceReport>,
     pending_writes: Vec<SliceChange>,
     skipped: Vec<SkippedReport>,
-    traps: Vec<Finding>,
+    traps: Vec<Cause>,
+    /// What `check` gives.
+    findings: Vec<Finding>,
+    controllers: Vec<ControllerReport>,
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Cause {
     reason: String,
     message: String,
     remedy: String,
@@ -80,101 +90,113 @@ struct SkippedReport {
 }
 
 pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
-    let rules = Arc::new(options.rules()?);
-    let config = options.cluster_config().await?;
-    let key = target(&arguments.service, options.cluster.namespace.as_deref(), config.default_namespace())?;
-    let client = options.client(&config)?;
-    let mut cache = Cache::new(rules.clone());
-    if rules.node_zones {
-        list_into::<Node>(&mut cache, &client, &Scope::default()).await?;
-    }
-    let snapshot = Snapshot::read(&client, &key, &rules.manager()).await?;
-    let report = Report::new(&snapshot.facts(cache.lookups()), &snapshot.foreign, &rules);
-    match arguments.output {
-        Format::Text => report.page().print()?,
-        Format::Json => output::print_json(&report)?,
-    }
+    let TargetArguments { names, all_namespaces, selector } = &arguments.targets;
+    ensure!(!names.is_empty() || *all_namespaces || selector.is_some(), "name a Service, or give -l or -A");
+    let (client, targets) = connect(&arguments.targets, options).await?;
+    let survey = Survey::read(&client, &targets, options, Purpose::Traffic).await?;
+    let services = survey.services().filter(|objects| !objects.key.name().is_empty());
+    let reports: Vec<Report> = services.map(|objects| Report::new(objects, &survey)).collect::<Result<_>>()?;
+    let result = match reports.as_slice() {
+        [only] if targets.names.len() == 1 => Reports::One(only),
+        items => Reports::Several { items },
+    };
+    let page = || {
+        let mut page = Page::new();
+        reports.iter().for_each(|report| report.show(&mut page));
+        if reports.is_empty() {
+            page.heading("No Service without a selector matches.");
+        }
+        page
+    };
+    arguments.output.print(&result, page, &survey.notes)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn target(given: &str, flag: Option<&str>, default: &str) -> Result<Key> {
-    let (namespace, name) = given.split_once('/').unwrap_or((flag.unwrap_or(default), given));
-    ensure!(flag.is_none_or(|flag| flag == namespace), "{given:?} is not in the namespace that --namespace names");
-    for (part, text) in [("namespace", namespace), ("name", name)] {
-        syntax::dns_label(text, 63).map_err(|problem| anyhow!("the Service's {part} {text:?} {problem}"))?;
-    }
-    Ok(Key::new(namespace, name))
-}
-
 impl Report {
-    fn new(facts: &Facts<'_>, foreign: &[Slice], rules: &Rules) -> Self {
-        let verdict = facts.verdict(rules);
-        let describe = |slice: &Slice, ours: bool| SliceReport {
+    fn new(objects: &Objects, survey: &Survey) -> Result<Self> {
+        let controllers = survey.installed.asked_about(objects.key.namespace()).into_iter();
+        // The one that claims the Service, and of two the named one.
+        let mirroring = (controllers.map(|controller| controller.mirroring(objects, &survey.snapshot.nodes)))
+            .max_by_key(|it| match it.exclusion() {
+                None => (2, it.controller.rules.instance.is_some()),
+                Some(Exclusion::OtherInstance) => (0, it.controller.rules.instance.is_none()),
+                Some(_) => (1, it.controller.rules.instance.is_none()),
+            })
+            .context("no controller covers the namespace")?;
+        let manager = mirroring.controller.rules.manager();
+        let describe = |slice: &Slice| SliceReport {
             name: slice.key.name().into(),
             managed_by: slice.manager.to_string(),
-            ours,
+            ours: *slice.manager == *manager,
             terminating: slice.terminating,
             backends: Backends::new(slice.content.family, &slice.content.ports, &slice.content.endpoints),
         };
-        let cause = cause(facts, &verdict, rules);
-        let mut report = Self {
-            namespace: facts.key.namespace().into(),
-            name: facts.key.name().into(),
-            mirrored: cause.is_none(),
-            cause,
-            groups: Vec::new(),
-            slices: facts.slices.iter().map(|slice| describe(slice, true)).collect(),
-            pending_writes: facts.plan(&verdict, &[], rules).iter().map(SliceChange::of).collect(),
-            skipped: Vec::new(),
-            traps: Vec::new(),
+        let findings = survey.findings(objects);
+        let cause = cause(&mirroring, objects, &findings);
+        let is_trap = |finding: &&Finding| {
+            !LISTED_ELSEWHERE.contains(&finding.reason.as_str())
+                && cause.as_ref().is_none_or(|cause| cause.reason != finding.reason)
         };
-        report.slices.extend(foreign.iter().map(|slice| describe(slice, false)));
-        if let Verdict::Mirrored(desired) = &verdict {
+        let mut report = Self {
+            namespace: objects.key.namespace().into(),
+            name: objects.key.name().into(),
+            mirrored: cause.is_none(),
+            groups: Vec::new(),
+            slices: objects.slices.iter().map(|slice| describe(slice)).collect(),
+            pending_writes: SliceChange::all(&mirroring, objects),
+            skipped: Vec::new(),
+            traps: findings.iter().filter(is_trap).map(trap).collect(),
+            cause,
+            findings,
+            controllers: survey.installed.reports([mirroring.controller]),
+        };
+        report.slices.sort_by_key(|slice| !slice.ours);
+        if let Verdict::Mirrored(desired) = &mirroring.verdict {
             report.groups.extend(desired.groups.iter().map(|group| GroupReport {
-                slices: group.slices_needed(rules),
+                slices: group.slices_needed(&mirroring.controller.rules),
                 backends: Backends::new(group.family, &group.ports, &group.endpoints),
             }));
             let skipped = desired.skipped.iter();
             report.skipped.extend(
-                skipped.map(|skipped| SkippedReport { address: skipped.address.into(), reason: skipped.reason }),
+                skipped.map(|skipped| SkippedReport { address: skipped.address.to_string(), reason: skipped.reason }),
             );
-            report.traps = traps(facts, desired);
         }
-        // A Service with a selector is meant to have other managers' slices.
-        if !facts.service.is_some_and(|service| service.has_selector) {
-            let is_leftover =
-                |slice: &&Slice| matches!(verdict, Verdict::Mirrored(_)) || &*slice.manager == SELECTOR_MANAGER;
-            report.traps.extend(foreign.iter().filter(is_leftover).filter_map(foreign_trap));
-        }
-        report
+        Ok(report)
     }
 
-    fn page(&self) -> Page {
-        let mut page = Page::new();
+    fn show(&self, page: &mut Page) {
         let subject = format!("{}/{}", self.namespace, self.name);
         match &self.cause {
             None => page.heading(&format!("{subject} is mirrored.")),
-            Some(cause) => {
+            Some(Cause { reason, message, remedy }) => {
                 page.heading(&format!("{subject} is not mirrored."));
-                cause.show(&mut page);
+                page.line(1, Style::Yellow, &format!("{reason}: {message}"));
+                page.line(2, Style::Plain, remedy);
             }
         }
-        section(&mut page, "Should have", &self.groups, |page, group| {
+        section(page, "Should have", &self.groups, |page, group| {
             group.backends.show(page, &count(group.slices, "slice"))
         });
-        section(&mut page, "Has", &self.slices, |page, slice| {
+        section(page, "Has", &self.slices, |page, slice| {
             let foreign = if slice.ours { String::new() } else { format!(" (managed by {:?})", slice.managed_by) };
             let terminating = if slice.terminating { " (terminating)" } else { "" };
             slice.backends.show(page, &format!("{}{foreign}{terminating}", slice.name));
         });
-        section(&mut page, "Differences, which a running controller writes", &self.pending_writes, |page, write| {
-            write.show(page)
-        });
-        section(&mut page, "Skipped", &self.skipped, |page, skipped| {
+        if !self.pending_writes.is_empty() {
+            page.heading("Differences, which a running controller writes");
+            SliceChange::show_all(&self.pending_writes, page);
+        }
+        section(page, "Skipped", &self.skipped, |page, skipped| {
             page.line(1, Style::Red, &format!("{}: {}", skipped.address, skipped.reason.explanation()));
         });
-        section(&mut page, "Traps", &self.traps, |page, trap| trap.show(page));
-        page
+        let is_cause = |finding: &Finding| self.cause.as_ref().is_some_and(|cause| cause.reason == finding.reason);
+        let findings: Vec<&Finding> = self.findings.iter().filter(|finding| !is_cause(finding)).collect();
+        section(page, "Traps", &findings, |page, Finding { severity, reason, message, remedy }| {
+            let style = if *severity == Severity::Error { Style::Red } else { Style::Yellow };
+            page.line(1, style, &format!("{reason}: {message}"));
+            page.line(2, Style::Plain, remedy);
+        });
+        section(page, "Controller", &self.controllers, |page, it| page.line(1, Style::Plain, &it.description));
     }
 }
 
@@ -185,105 +207,42 @@ fn section<T>(page: &mut Page, heading: &str, items: &[T], show: impl Fn(&mut Pa
     }
 }
 
-impl Finding {
-    fn new(reason: impl Into<String>, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into(), remedy: remedy.into() }
-    }
-
-    fn show(&self, page: &mut Page) {
-        page.line(1, Style::Yellow, &format!("{}: {}", self.reason, self.message));
-        page.line(2, Style::Plain, &self.remedy);
-    }
+/// In `traps`, any second source of traffic is a `ForeignSlice`.
+fn trap(finding: &Finding) -> Cause {
+    let reason = if finding.reason == "LeftoverEndpoints" { "ForeignSlice" } else { &finding.reason };
+    Cause { reason: reason.into(), message: finding.message.clone(), remedy: finding.remedy.clone() }
 }
 
-fn cause(facts: &Facts<'_>, verdict: &Verdict<'_>, rules: &Rules) -> Option<Finding> {
-    match verdict {
-        Verdict::Excluded(exclusion) => Some(Finding::new(
-            format!("{exclusion:?}"),
-            exclusion.to_string(),
-            exclusion_remedy(*exclusion, facts, rules),
-        )),
-        Verdict::Frozen(warning) => Some(Finding::new(warning.reason.name(), &warning.message, remedy(warning.reason))),
+/// Not to be mirrored is no fault in itself, so only a finding brings advice to change something.
+fn cause(mirroring: &Mirroring<'_>, objects: &Objects, findings: &[Finding]) -> Option<Cause> {
+    let (reason, message): (String, String) = match &mirroring.verdict {
+        Verdict::Excluded(exclusion) => (format!("{exclusion:?}"), exclusion.to_string()),
+        Verdict::Frozen(warning) => (warning.reason.name(), warning.message.clone()),
         Verdict::Mirrored(desired) if desired.groups.is_empty() => {
-            let remedy = "List the backends' IPs under subsets[].addresses, within any --allow-cidr and --deny-cidr.";
-            Some(Finding::new("NoAddresses", "the Endpoints have no address that can be mirrored", remedy))
+            ("NoAddresses".into(), "there is no address that can be mirrored".into())
         }
-        Verdict::Mirrored(_) => None,
-    }
-}
-
-fn exclusion_remedy(exclusion: Exclusion, facts: &Facts<'_>, rules: &Rules) -> String {
-    let (namespace, name) = (facts.key.namespace(), facts.key.name());
-    let kubectl = |verb: &str, edit: String| format!("kubectl -n {namespace} {verb} endpoints {name} {edit}");
-    let addressee = facts.endpoints.and_then(|endpoints| endpoints.labels.get(INSTANCE));
-    match (exclusion, addressee) {
-        (Exclusion::NoService, _) => format!("Create a Service named {name} in {namespace}, without a selector."),
-        (Exclusion::HasSelector, _) => {
-            "To give it addresses of your own, remove spec.selector from the Service.".into()
+        Verdict::Mirrored(_) => return None,
+    };
+    let (key, instance) = (&objects.key, mirroring.controller.rules.instance.as_deref());
+    let other: Option<&str> = objects.instances().find(|name| Some(*name) != instance);
+    let remedy: String = match (&mirroring.verdict, findings.iter().find(|finding| finding.reason == reason)) {
+        (_, Some(finding)) => finding.remedy.clone(),
+        (Verdict::Frozen(warning), _) => warning_remedy(warning.reason).into(),
+        (Verdict::Excluded(Exclusion::NoService), _) => {
+            format!("Create a Service named {} in {}, without a selector.", key.name(), key.namespace())
         }
-        (Exclusion::NoEndpoints, _) => format!("Create an Endpoints object named {name} in {namespace}."),
-        (Exclusion::SkipMirrorLabel, _) => format!("To mirror it: {}", kubectl("label", format!("{SKIP_MIRROR}-"))),
-        (Exclusion::SkipMirrorAnnotation, _) => {
-            format!("To mirror it: {}", kubectl("annotate", format!("{SKIP_MIRROR}-")))
+        (Verdict::Excluded(Exclusion::HasSelector), _) => {
+            "Nothing to do. For addresses of your own, create a second Service, without a selector.".into()
         }
-        (Exclusion::LeaderAnnotation, _) => {
-            format!("If nothing elects with it: {}", kubectl("annotate", format!("{LEADER}-")))
-        }
-        (Exclusion::OtherInstance, Some(other)) => {
+        (Verdict::Excluded(Exclusion::OtherInstance), _) if let Some(other) = other => {
             format!("It belongs to the instance {other:?}. Ask again with --instance={other}")
         }
-        (Exclusion::OtherInstance, None) => {
-            let instance = rules.instance.as_deref().unwrap_or_default();
-            format!(
-                "To give it to this instance: {}",
-                kubectl("label", format!("{INSTANCE}={instance} {SKIP_MIRROR}=true"))
-            )
+        (Verdict::Excluded(Exclusion::OtherInstance), _) if let Some(instance) = instance => {
+            format!("To give it to this instance: endpointslice-mirror adopt --instance={instance} {key}")
         }
-    }
-}
-
-fn remedy(reason: Reason) -> &'static str {
-    match reason {
-        Reason::PortNameMismatch => "Give the ports the same names in the Service and in the Endpoints.",
-        Reason::ConflictingHostnames => "Give each hostname an IP, or a targetRef.uid, of its own.",
-        Reason::TooManyAddressesToMirror => "Use fewer different sets of ports, or raise --max-slices-per-service.",
-        Reason::AnnotationsTooLarge => "Shorten them, or name them in --exclude-annotations.",
-        Reason::SkipMirrorMissing => "Until then, proxies see each address twice.",
-        _ => "Look at the object with kubectl get -o yaml.",
-    }
-}
-
-fn traps(facts: &Facts<'_>, desired: &Desired<'_>) -> Vec<Finding> {
-    let warnings = desired.warnings_besides_skips();
-    let mut traps: Vec<Finding> =
-        warnings.map(|warning| Finding::new(warning.reason.name(), &warning.message, remedy(warning.reason))).collect();
-    let served: &[Family] = facts.service.map_or(&[], |service| &service.families);
-    let families: BTreeSet<Family> = desired.groups.iter().map(|group| group.family).collect();
-    for family in
-        families.iter().filter(|family| !served.is_empty() && !served.contains(family)).map(|family| family.as_str())
-    {
-        let message = format!(
-            "The Endpoints have {family} addresses, but the Service is not {family}, so proxies pass them over"
-        );
-        traps.push(Finding::new(
-            "IPFamilyMismatch",
-            message,
-            format!("Add {family} to the Service's spec.ipFamilies."),
-        ));
-    }
-    let mut endpoints = desired.groups.iter().flat_map(|group| &group.endpoints).peekable();
-    if endpoints.peek().is_some() && !endpoints.any(|endpoint| endpoint.is_ready()) {
-        let remedy = "Move those that should get traffic from notReadyAddresses to addresses.";
-        traps.push(Finding::new("NoReadyAddress", "No address is ready", remedy));
-    }
-    traps
-}
-
-fn foreign_trap(slice: &Slice) -> Option<Finding> {
-    let lead = match &*slice.manager {
-        SELECTOR_MANAGER => "It is left from when the Service had a selector, and nothing updates it",
-        _ => "If it is not meant to",
+        _ if !findings.is_empty() => "See the traps.".into(),
+        _ if objects.spec.is_external_name() => "Nothing to do: an ExternalName needs no addresses.".into(),
+        _ => "Nothing to do: the Service does not depend on mirroring.".into(),
     };
-    let remedy = format!("{lead}: kubectl -n {} delete endpointslice {}", slice.key.namespace(), slice.key.name());
-    Some(Finding::new("ForeignSlice", foreign_slice_remark(slice)?, remedy))
+    Some(Cause { reason, message, remedy })
 }

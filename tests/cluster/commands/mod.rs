@@ -1,9 +1,37 @@
-//! `explain`, `diff` and `render` against a cluster.
+//! The subcommands that read a cluster.
+
+mod cases;
+mod check;
+mod habits;
+mod installed;
+mod inventory;
 
 use crate::rig::*;
 
 fn explain(site: &Site, service: &str, flags: &[&str]) -> Value {
     site.command(&[&["explain", service, "-o", "json"], flags].concat()).json()
+}
+
+/// Each finding of `check -o json` as `name severity reason`.
+#[track_caller]
+fn found(run: &Run) -> Vec<String> {
+    let line = |finding: &Value| ["name", "severity", "reason"].map(|field| text(&finding[field])).join(" ");
+    let lines = Vec::from_iter(items(&run.json()["findings"]).iter().map(line));
+    assert_eq!(run.code, i32::from(!lines.is_empty()), "{}", run.stderr);
+    lines
+}
+
+#[track_caller]
+fn assert_has(page: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(page.contains(part), "no {part:?} in {page}");
+    }
+}
+
+impl Site {
+    fn check(&self, arguments: &[&str]) -> Run {
+        self.command(&[&["check", "-o", "json"], arguments].concat())
+    }
 }
 
 #[test]

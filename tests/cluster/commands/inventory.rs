@@ -1,0 +1,42 @@
+//! `inventory`.
+
+use super::assert_has;
+use crate::rig::*;
+
+#[test]
+fn inventory_says_who_writes_each_object_and_what_to_do() {
+    let (site, scratch) = (Site::shared(), Scratch::new());
+    let write = |name: &str, manager: &str, labels: Value| {
+        let object = json!({"metadata": {"name": name, "labels": labels}, "subsets": [subset("192.0.2.1", "pg:5432")]});
+        site.plane.api.call(
+            "POST",
+            &format!("{}?fieldManager={manager}", collection("endpoints", &site.namespace)),
+            &object,
+        );
+    };
+    for service in ["chart", "patroni", "typed"] {
+        site.service(service, json!({"clusterIP": "None"}));
+    }
+    site.service("pods", json!({"clusterIP": "None", "selector": {"app": "db"}}));
+    write("pods", "kube-controller-manager", json!({}));
+    write("chart", "helm", json!({"app.kubernetes.io/managed-by": "Helm"}));
+    write("patroni", "Patroni", json!({}));
+    write("unused", "kubectl-create", json!({}));
+    let typed = "{apiVersion: v1, kind: Endpoints, metadata: {name: typed}, subsets: [{addresses: [{ip: 192.0.2.1}]}]}";
+    site.kubectl(&["apply", "-f", &scratch.write("typed.yaml", format!("---\n{typed}"))]);
+    let mut fields = site.get("endpoints", "typed")["metadata"]["managedFields"].take();
+    // The server passes over a change of nothing but the time.
+    fields[0]["manager"] = json!("kubectl-edit");
+    fields[0]["time"] = json!("2999-01-02T03:04:05Z");
+    site.patch_metadata("endpoints", "typed", json!({"managedFields": fields}));
+
+    let report = site.command(&["inventory", "-o", "json"]).json();
+    let rows = items(&report["endpoints"]);
+    let line = |row: &Value| ["name", "writer", "action"].map(|field| text(&row[field])).join(" ");
+    let expected = ["chart Helm convert", "patroni Patroni leave", "typed kubectl convert", "unused kubectl leave"];
+    assert_eq!(Vec::from_iter(rows.iter().map(line)), expected);
+    assert_eq!(rows[2]["lastChanged"], "2999-01-02T03:04:05Z");
+    let table = site.command(&["inventory"]);
+    assert_has(&table.stdout, &["LAST CHANGED", "leave it to Patroni", "no Service has its name", "2 to convert"]);
+    assert_eq!(table.code, 0);
+}
