@@ -15,10 +15,7 @@ done
 require cargo "install Rust with rustup"
 use_tools etcd kube-apiserver kubectl
 
-# A store of its own, and settings that work inside another container.
-export BUILDAH_ISOLATION=chroot CONTAINERS_STORAGE_CONF=$scratch/storage.conf
-printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$scratch/store" "$scratch/run" \
-  >"$CONTAINERS_STORAGE_CONF"
+use_own_image_store
 
 make_builder_image() {
   local container root sysroot

@@ -88,3 +88,10 @@ free_port() {
     fi
   done
 }
+
+# Keeps buildah's images in the scratch directory, with settings that work inside another container.
+use_own_image_store() {
+  export BUILDAH_ISOLATION=chroot CONTAINERS_STORAGE_CONF=$scratch/storage.conf
+  printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$scratch/store" "$scratch/run" \
+    >"$CONTAINERS_STORAGE_CONF"
+}
