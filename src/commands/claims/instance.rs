@@ -1,0 +1,127 @@
+//! What its Lease says about the instance's controller.
+
+use super::output;
+use crate::{
+    api::{Client, Resource},
+    commands::inspect::{Leases, Targets},
+    config::options::Options,
+    core::{engine::FailureKind, mirror::Rules, model::Key},
+};
+use anyhow::{Result, ensure};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::core::params::Preconditions;
+use std::time::{Duration, Instant};
+use tokio::{sync::Mutex, time::sleep};
+
+const LEASES: Resource = Resource::new("coordination.k8s.io", "leases");
+const REREAD_AFTER: Duration = Duration::from_secs(2);
+/// A standby that still runs takes a free Lease well within this time.
+const VACANCY: Duration = Duration::from_secs(3);
+
+pub struct Instance<'a> {
+    pub name: String,
+    /// From the command line, for when the Lease has none.
+    rules: Rules,
+    client: Client,
+    options: &'a Options,
+    namespaces: Vec<String>,
+    leases: Mutex<Option<(Instant, Leases)>>,
+}
+
+pub struct Controller {
+    pub liveness: Liveness,
+    pub rules: Rules,
+    /// Whether `rules` are the controller's own.
+    pub has_published: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Liveness {
+    Leading,
+    Stopped,
+    /// There is no Lease to read, as with `--leader-elect=false`.
+    Unknown,
+}
+
+impl<'a> Instance<'a> {
+    pub fn new(name: String, rules: Rules, client: Client, options: &'a Options, targets: &Targets) -> Self {
+        let namespaces: Vec<String> = targets.namespaces().into_iter().flatten().map(Into::into).collect();
+        Self { name, rules, client, options, namespaces, leases: Mutex::default() }
+    }
+
+    /// The managed-by label of its slices.
+    pub fn manager(&self) -> String {
+        self.rules.manager()
+    }
+
+    pub async fn controller(&self, namespace: &str) -> Result<Controller> {
+        let mut cached = self.leases.lock().await;
+        let (_, leases) = match &mut *cached {
+            Some(fresh) if fresh.0.elapsed() < REREAD_AFTER => fresh,
+            stale => {
+                let namespaces: Vec<&str> = self.namespaces.iter().map(String::as_str).collect();
+                let leases = Leases::find(&self.client, self.options, &namespaces).await?;
+                stale.insert((Instant::now(), leases))
+            }
+        };
+        let lease = leases.of(Some(&self.name), Some(namespace));
+        let published: Option<Rules> = lease.and_then(|lease| lease.options.as_ref().ok()?.to_rules().ok());
+        Ok(Controller {
+            liveness: match lease {
+                Some(lease) if lease.leader.is_some() => Liveness::Leading,
+                Some(_) => Liveness::Stopped,
+                None => Liveness::Unknown,
+            },
+            has_published: published.is_some(),
+            rules: published.unwrap_or_else(|| self.rules.clone()),
+        })
+    }
+
+    /// The Lease of the controller that serves exactly this scope.
+    pub async fn find_lease(&self, namespace: Option<&str>) -> Result<Option<Key>> {
+        let leases = Leases::find(&self.client, self.options, namespace.as_slice()).await?;
+        let Some(lease) = leases.of(Some(&self.name), namespace) else { return Ok(None) };
+        ensure!(
+            namespace.is_none() || lease.confined_to.is_some() || Some(lease.key.namespace()) == namespace,
+            "the instance {} serves more than this namespace, so --delete-lease needs -A",
+            self.name
+        );
+        Ok(Some(lease.key.clone()))
+    }
+
+    /// Waits until nobody renews the Lease, by this machine's own clock. Returns its last revision.
+    pub async fn await_stop(&self, key: &Key, deadline: Instant) -> Result<Option<Preconditions>> {
+        output::note(&format!("Waiting until nobody renews the Lease {key}."));
+        let (mut seen, mut since): (Option<String>, Instant) = (None, Instant::now());
+        loop {
+            let Lease { metadata, spec } = match self.client.call(LEASES.get(key)).await {
+                Err(failure) if failure.kind == FailureKind::NotFound => return Ok(None),
+                reply => reply?,
+            };
+            if metadata.resource_version != seen {
+                (seen, since) = (metadata.resource_version, Instant::now());
+            }
+            let seconds: u32 = spec.and_then(|spec| spec.lease_duration_seconds).unwrap_or(0).unsigned_abs();
+            if since.elapsed() > Duration::from_secs(seconds.into()).max(VACANCY) {
+                return Ok(Some(Preconditions { uid: metadata.uid, resource_version: seen }));
+            }
+            ensure!(
+                Instant::now() < deadline,
+                "the instance {} may still run, as its Lease {key} has not run out. Stop it before --delete-lease",
+                self.name
+            );
+            sleep(Duration::from_millis(500)).await;
+        }
+    }
+
+    pub async fn delete_lease(&self, key: &Key, revision: Preconditions) -> Result<()> {
+        self.client.send(LEASES.delete(key, revision)).await?;
+        Ok(())
+    }
+}
+
+impl Controller {
+    pub fn claims_namespace(&self, namespace: &str) -> bool {
+        self.liveness != Liveness::Stopped && self.rules.claim_namespaces.iter().any(|glob| glob.matches(namespace))
+    }
+}
