@@ -1,8 +1,13 @@
+nameOverride: ""
+fullnameOverride: ""
+
 image:
   # No image is published: build one with hack/image.sh and name it here.
   repository: endpointslice-mirror
   # Empty means the chart's appVersion.
   tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -12,7 +17,12 @@ imagePullSecrets: []
 #     topology: true
 #     zone-cidr: {192.0.2.0/24: zone-a}
 #     exclude-annotations: [renewTime]
-config: {}
+config:
+  # New pods stay unready if their address policy would empty more Services than this. 100 never stops them.
+  max-emptied-percent: 25
+# Further flags and variables. Unlike `config`, they do not shape RBAC, the NetworkPolicy or the uninstall hook.
+extraArgs: []
+extraEnv: []
 
 replicas: 2
 # HTTPS, for probes and metrics.
@@ -27,14 +37,44 @@ tolerations: []
 affinity: {}
 podAnnotations: {}
 podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  # OpenShift chooses these two itself: set them to null there.
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
 # For files that `config` names, such as tls-cert-file.
 extraVolumes: []
 extraVolumeMounts: []
 
+serviceAccount:
+  create: true
+  # Empty means the release's name or, if none is created, `default`.
+  name: ""
+  annotations: {}
 rbac:
+  create: true
+  # Grants OpenShift's endpointslices/restricted. Turn it off if you may not grant that right.
+  restrictedAddresses: true
   # False leaves out the cluster-wide roles for guarding /metrics. With config.namespace and
   # without config.topology, the release then has no cluster-scoped object.
   metrics: true
+
+# For a named instance: keeps its labels on Endpoints that a program replaces. Needs MutatingAdmissionPolicy.
+admissionPolicy:
+  enabled: false
+# For a named instance: `helm uninstall` gives its Services back to the built-in.
+releaseOnUninstall:
+  enabled: true
+  # Go on even if the built-in cannot take over every route.
+  force: false
+  timeout: 4m
+  # Empty makes an account for the time of the uninstall. Without rbac.create, the hook runs only if this is set.
+  serviceAccountName: ""
 
 # These two need the Prometheus Operator's resource definitions.
 serviceMonitor:
@@ -43,6 +83,8 @@ serviceMonitor:
   interval: 30s
   # Empty skips verification, as the default certificate is self-signed at each start.
   tlsConfig: {}
+  # The name and key of a Secret with the scraper's token. Empty makes an account that may only read /metrics.
+  credentials: {}
 prometheusRule:
   enabled: false
   labels: {}
@@ -52,6 +94,7 @@ networkPolicy:
   # Peers that may reach `port`. Empty means anyone.
   from: []
   # Egress rules. The API server's address differs by cluster, so the default names only ports.
+  # Rules for the lookups and probes that `config` turns on are added.
   egress:
     - ports:
         - {port: 443, protocol: TCP}

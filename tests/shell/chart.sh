@@ -12,9 +12,10 @@ render() {
   helm template endpointslice-mirror "$chart" --namespace=kube-system "$@"
 }
 
-# Kustomize puts both in one order and one style.
+# Kustomize puts both in one order and one style. The base has no config, and none of Helm's labels.
 matches_base() {
-  mkdir -p "$scratch/chart" && render "$@" >"$scratch/chart/all.yaml" &&
+  mkdir -p "$scratch/chart" && render --set config.max-emptied-percent=null "$@" |
+    grep -Ev '^ *(helm.sh/chart|app.kubernetes.io/(version|managed-by)):' >"$scratch/chart/all.yaml" &&
     echo 'resources: [all.yaml]' >"$scratch/chart/kustomization.yaml" &&
     kubectl kustomize "$scratch/chart" >"$scratch/chart.yaml" &&
     kubectl kustomize "$repository/deploy/base" | diff -u - "$scratch/chart.yaml"
@@ -41,7 +42,7 @@ flags_not_in_schema() {
     grep -qx topology <<<"$flags" || return 1
   for flag in $flags; do
     case $flag in
-      config | context | help | kubeconfig | leader-elect | secure-port | version) ;;
+      as | as-group | config | context | help | kubeconfig | leader-elect | secure-port | version) ;;
       *) grep -q "^        \"$flag\":" "$chart/values.schema.json" || echo "$flag" ;;
     esac
   done
@@ -58,12 +59,47 @@ versions_agree() {
 rule_is_valid_and_selects_release() {
   helm template east "$chart" --namespace=team --set prometheusRule.enabled=true \
     --show-only=templates/prometheusrule.yaml | sed '1,/^spec:/d' >"$scratch/rules.yaml" &&
-    prints_line 'SUCCESS: 4 rules' promtool check rules "$scratch/rules.yaml" &&
+    prints_line "SUCCESS: $(grep -c -- '- alert:' "$repository/deploy/monitoring/alerts.yaml") rules" \
+      promtool check rules "$scratch/rules.yaml" &&
     prints '{job="east-endpointslice-mirror", namespace="team"}' selectors "$scratch/rules.yaml"
 }
 
 selectors() {
   grep -o '{job=[^}]*}' "$1" | sort -u
+}
+
+# renders PATTERN HELM_ARGUMENT...
+renders() {
+  prints_line "$1" render "${@:2}"
+}
+
+# The chart's check is written apart from the binary's, so both judge the same ranges.
+ranges_are_judged_alike() {
+  local range by_chart by_binary
+  for range in 10.0.0.0/8 10.1.2.3 10.1.2.3/8 0.0.0.0/0 ' 10.0.0.0/8 ' 010.0.0.0/8 010.0.0.1 10.0.0.0/33 10.0.0/8 \
+    10.0.0.256/32 10.0.0.0/ 10.0.0.0/8/8 10.0.0.0/x example.com ::/0 ::1 FD00::/8 fd00::/129 1:2:3:4:5:6:7:8/128 \
+    1:2:3:4:5:6:7/64 1::2::3/64 fd000::/8 fg00::/8 ::ffff:10.0.0.0/104 ::ffff:10.0.0.0/8 64:ff9b::192.0.2.0/120; do
+    render --set-json "config.deny-cidr=[\"$range\"]" >/dev/null 2>&1 && by_chart=valid || by_chart=invalid
+    "$ENDPOINTSLICE_MIRROR_BIN" version --deny-cidr="$range" >/dev/null 2>&1 && by_binary=valid || by_binary=invalid
+    [[ $by_chart == "$by_binary" ]] || echo "$range is $by_chart for the chart, and $by_binary for the binary"
+  done
+}
+
+# as_subchart ENABLED prints the kinds of a parent that has the chart under an alias.
+as_subchart() {
+  local parent=$scratch/parent
+  mkdir -p "$parent/charts" && cp -r "$chart" "$parent/charts" && cat >"$parent/Chart.yaml" <<YAML &&
+apiVersion: v2
+name: parent
+version: 1.0.0
+dependencies: [{name: endpointslice-mirror, alias: mirror, version: "*", condition: mirror.enabled}]
+YAML
+    chart=$parent kinds --set "mirror.enabled=$1,global.team=network"
+}
+
+egress() {
+  render --set networkPolicy.enabled=true --set-json 'networkPolicy.egress=[]' "$@" \
+    --show-only=templates/networkpolicy.yaml | sed '1,/egress:/d' | tr -d ' \n'
 }
 
 check "the chart lints" helm lint --strict "$chart"
@@ -81,5 +117,38 @@ check "one namespace needs nothing cluster-wide" \
   prints "ConfigMap Deployment PodDisruptionBudget Role RoleBinding Service ServiceAccount" \
   kinds --set config.namespace=team,rbac.metrics=false
 check "a change of config replaces the pods" config_change_replaces_pods
+check "it guards rollouts by default" renders 'max-emptied-percent: 25'
+check "it judges ranges as the binary does" prints "" ranges_are_judged_alike
+for key in 'allow-cidr[0]=10.0.0/8' 'zone-cidr[0]=10.0.0/8=a' 'zone-cidr.10/8=a' 'namespace-policies.a.deny-cidr[0]=10.0.0/8'; do
+  check "a bad range in $key is named" fails_with '/8" must be a range' render --set "config.$key"
+done
+check "claims need an instance" fails_with "needs config.instance" render --set config.keep-claims=true
+check "probes need an allow list" fails_with "needs an allow list" render --set config.probes=true
+mirroring_role=(--show-only=templates/rbac-mirroring.yaml --set config.instance=east)
+check "Endpoints cannot be patched by default" prints 0 count_lines patch "${mirroring_role[@]}"
+check "they can with keep-claims" prints 1 count_lines patch "${mirroring_role[@]}" --set config.keep-claims=true
+
+check "nameOverride names the objects" renders '^  name: "endpointslice-mirror-other"' --set nameOverride=other
+check "fullnameOverride does too" renders '^  name: "other"' --set fullnameOverride=other
+check "accounts and rights can be left to the user" prints "ConfigMap Deployment PodDisruptionBudget Service" \
+  kinds --set rbac.create=false,serviceAccount.create=false,config.instance=east
+check "the user's account is run as, and bound three times" \
+  prints 4 count_lines '[nN]ame: "mine"' --set serviceAccount.create=false,serviceAccount.name=mine
+digest=sha256:$(printf '%064d' 1)
+check "the image can be pinned" renders "image: .*@$digest" --set "image.digest=$digest"
+check "OpenShift can choose the user" prints 0 count_lines runAsUser --set podSecurityContext.runAsUser=null
+check "it works as a subchart" prints_line Deployment as_subchart true
+check "and can be turned off there" prints "" as_subchart false
+check "the ServiceMonitor reads no token file" prints 0 count_lines bearerTokenFile --set serviceMonitor.enabled=true
+
+allowed=(--set 'config.allow-cidr={192.0.2.0/24},config.namespace-policies.a.allow-cidr={fd00::1}')
+check "an allow list alone opens no egress" prints "" egress "${allowed[@]}"
+check "probes may reach every allow list" \
+  prints '-ports:[{protocol:TCP}]to:-ipBlock:{cidr:"192.0.2.0/24"}-ipBlock:{cidr:"fd00::1/128"}' \
+  egress "${allowed[@]}" --set config.probes=true
+check "declared addresses may use DNS" prints '-ports:[{port:53,protocol:UDP},{port:53,protocol:TCP}]' \
+  egress "${allowed[@]}" --set config.declared-addresses=true
+check "or just their own server" prints_line 'port:5353,protocol:TCP.*cidr:"192.0.2.53/32"' \
+  egress "${allowed[@]}" --set config.declared-addresses=true,config.dns-server=192.0.2.53:5353
 check "the PrometheusRule is valid and selects its own release" rule_is_valid_and_selects_release
 finish

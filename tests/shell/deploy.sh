@@ -7,11 +7,14 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib/checks.sh"
 # shellcheck source=tests/shell/lib/objects.sh
 source "$repository/tests/shell/lib/objects.sh"
 
-use_tools etcd kube-apiserver kubectl helm
+require git "install it with your package manager"
+use_tools etcd kube-apiserver kube-controller-manager kubectl helm
 use_binary
 deploy=$repository/deploy
 fixtures=$repository/tests/shell/lib
 account=system:serviceaccount:kube-system:endpointslice-mirror
+# The commit of the first release.
+released=2c9a64f
 declare -A url
 
 # start_pod NAME KUBECONFIG ARGUMENT...
@@ -88,6 +91,31 @@ team_slice() {
     --selector=endpointslice.kubernetes.io/managed-by=007.endpointslice-mirror
 }
 
+# priority_level PATH prints the level at which the server handles the static pod's request.
+priority_level() {
+  local uid
+  # A refusal names the level too.
+  uid=$({ kubectl get --raw="$1" --as=endpointslice-mirror -v=8 2>&1 || true; } |
+    sed -n 's/.*X-Kubernetes-Pf-Prioritylevel-Uid: \([0-9a-f-]*\).*/\1/p') &&
+    kubectl get prioritylevelconfigurations --output=jsonpath="{.items[?(@.metadata.uid=='$uid')].metadata.name}"
+}
+
+verify_cutover() {
+  "$repository/hack/verify-cutover.sh" default 192.0.2.1 "$1"
+}
+
+# The Secret is filled by a controller that does not run here, so the token is asked for directly.
+chart_scraper_token() {
+  local secret account
+  secret=$(kubectl get servicemonitor "$name" --namespace=team --output=jsonpath='{..authorization.credentials.name}') &&
+    account=$(kubectl get secret "$secret" --namespace=team --output=jsonpath='{..kubernetes\.io/service-account\.name}') &&
+    kubectl create token "$account" --namespace=team
+}
+
+old_selector() {
+  kubectl get deployment old-endpointslice-mirror --namespace=kube-system --output=jsonpath='{.metadata.uid} {.spec.selector}'
+}
+
 start_cluster --enable-admission-plugins=OwnerReferencesPermissionEnforcement
 kubectl create serviceaccount default --namespace=kube-system >/dev/null
 kubectl create serviceaccount scraper >/dev/null
@@ -99,7 +127,13 @@ scraper_token=$(kubectl create token scraper)
 echo "# deploy/static-pod"
 check "the pod is valid" static_pod
 check "its port is probed, and is no other component's" static_pod_port_is_its_own
-check "its roles are valid" kubectl apply --validate=strict --kustomize="$deploy/static-pod"
+static_rights=$deploy/static-pod
+kubectl get --raw=/apis/flowcontrol.apiserver.k8s.io/v1 >/dev/null 2>&1 || static_rights+=-before-1.29
+lease=/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/endpointslice-mirror
+check "a user's requests have no priority at first" prints global-default priority_level "$lease"
+check "its roles and FlowSchemas are valid" kubectl apply --validate=strict --kustomize="$static_rights"
+check "its Lease gets the leader-election level" within 30 prints leader-election priority_level "$lease"
+check "its other requests get workload-high" within 30 prints workload-high priority_level /api/v1/services
 # Impersonation stands in for the user's client certificate.
 sed 's/user: {token/user: {as: endpointslice-mirror, token/' "$KUBECONFIG" >"$scratch/static.kubeconfig"
 read -ra arguments <<<"$(static_pod --output=jsonpath='{.spec.containers[0].args[*]}')"
@@ -108,7 +142,7 @@ check "it mirrors as its user" mirrors_example static
 check "its probes pass" probes_pass static "$(static_pod --output=jsonpath='{..httpGet.path}')"
 check "nothing it asked for was forbidden" was_never_forbidden static
 stop static || true
-kubectl delete --kustomize="$deploy/static-pod" >/dev/null
+kubectl delete --kustomize="$static_rights" >/dev/null
 
 echo "# deploy/base"
 kubectl label namespace kube-system pod-security.kubernetes.io/{enforce,warn}=restricted >/dev/null
@@ -116,7 +150,7 @@ check "the manifests are valid, with no warning" \
   kubectl apply --validate=strict --warnings-as-errors --kustomize="$deploy/base"
 check "the pod passes restricted Pod Security" admits_pod kube-system endpointslice-mirror
 check "which is enforced: a host-network pod does not" fails_with "violates PodSecurity" static_pod
-for right in 'get secrets' 'list nodes' 'update endpoints' 'update services' 'patch endpointslices' \
+for right in 'get secrets' 'list nodes' 'update endpoints' 'patch endpoints' 'get configmaps' 'update services' 'patch endpointslices' \
   'list leases' 'update leases/kube-controller-manager' 'delete leases/endpointslice-mirror'; do
   check "its account may not $right" may_not "$account" "${right% *}" "${right#* }"
 done
@@ -145,7 +179,32 @@ check "the standby takes over" within 30 leads second
 kubectl delete endpoints database --namespace=base >/dev/null 2>&1
 check "and deletes the slices of deleted Endpoints" within 30 mirrors base database
 check "nothing it asked for was forbidden" was_never_forbidden second
+
+echo "# hack/verify-cutover.sh"
+check "it passes when only ours mirrors" verify_cutover 5
+start built-in kube-controller-manager --kubeconfig="$KUBECONFIG" --controllers=endpointslicemirroring \
+  --leader-elect=false --secure-port=0
+check "it notices the built-in beside ours" within 60 fails_with "The built-in is still on" verify_cutover 3
 stop second || true
+check "and the built-in alone" within 30 fails_with "The built-in is still on" verify_cutover 3
+stop built-in || true
+check "and that nobody mirrors" fails_with "Nobody mirrored" verify_cutover 1
+check "it leaves no Service or Endpoints behind" \
+  prints service/kubernetes kubectl get services,endpoints --output=name
+
+echo "# deploy/helm, upgraded from the first release"
+git -C "$repository" archive "$released" deploy/helm | tar -xC "$scratch"
+old=(--namespace=kube-system --set "config.instance=old,config.deny-cidr={10.0.0.0/8},serviceMonitor.enabled=true")
+check "the released chart installs" helm install old "$scratch/deploy/helm" "${old[@]}"
+selector=$(old_selector)
+check "--reuse-values, which would drop the roles, is refused" \
+  fails_with --reset-then-reuse-values helm upgrade old "$deploy/helm" --namespace=kube-system --reuse-values
+check "it upgrades" helm upgrade old "$deploy/helm" --namespace=kube-system --reset-then-reuse-values
+check "the Deployment and its selector stay" prints "$selector" old_selector
+check "the values stay, beside the new default" prints_line '10.0.0.0/8.*instance: old.*max-emptied-percent: 25' \
+  kubectl get configmap old-endpointslice-mirror --namespace=kube-system --output=jsonpath='{.data}'
+check "it gains no right to patch" may_not system:serviceaccount:kube-system:old-endpointslice-mirror patch endpoints
+check "it rolls back" helm rollback old 1 --namespace=kube-system
 
 echo "# deploy/helm, as a named instance in one namespace"
 kubectl create namespace team >/dev/null
@@ -169,6 +228,9 @@ check "it mirrors what its address policy allows" within 30 mirrors team databas
 check "its zones and conditions apply" prints 'zone-a true' team_slice '{..zone} {..serving}'
 check "labels stay text" prints 'no 010 1e3' team_slice '{..labels.flag} {..labels.octal} {..labels.float}'
 check "annotations stay text" prints 'a: b, c=d # {{ e }} é' team_slice '{..annotations.note}'
+check "the ServiceMonitor's account may scrape" prints 200 http_status "${url[chart]}/metrics" "$(chart_scraper_token)"
+check "extra arguments and variables reach the pod" \
+  prints '--exclude-labels=private GREETING' echo "${arguments[-1]}" "$(deployment_field team "$name" 'containers[0].env[0].name')"
 check "it holds a Lease of its own" prints_line . lease_holder team endpointslice-mirror-007
 check "nothing it asked for was forbidden" was_never_forbidden chart
 finish static first second chart

@@ -13,6 +13,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [get, list, watch, create, update, delete]
+  # OpenShift asks for this of whoever writes addresses of the cluster's own ranges.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
+    verbs: [create]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

@@ -1,6 +1,20 @@
+{{- define "mirror.appName" -}}
+{{- .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" -}}
+{{- end }}
+
 {{- define "mirror.name" -}}
-{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
-{{- $name | trunc 63 | trimSuffix "-" -}}
+{{- $app := include "mirror.appName" . -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $app) (contains $app .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "mirror.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (ternary (include "mirror.name" .) "default" .Values.serviceAccount.create) -}}
+{{- end }}
+
+{{- define "mirror.image" -}}
+{{- $image := .Values.image -}}
+{{- $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end -}}
 {{- end }}
 
 {{/* Roles can be outside the release's namespace, where another release may have the same name. */}}
@@ -8,9 +22,38 @@
 {{- include "mirror.name" . }}{{ if ne .Release.Namespace "kube-system" }}:{{ .Release.Namespace }}{{ end -}}
 {{- end }}
 
-{{- define "mirror.labels" -}}
-app.kubernetes.io/name: {{ .Chart.Name | quote }}
+{{/* A Deployment's selector cannot change, so nothing may be added here. */}}
+{{- define "mirror.selector" -}}
+app.kubernetes.io/name: {{ include "mirror.appName" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "mirror.labels" -}}
+{{ include "mirror.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" | quote }}
+{{- end }}
+
+{{/* What the controller's pods and the uninstall hook's have in common. */}}
+{{- define "mirror.podFields" -}}
+{{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{- with get $.Values $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+securityContext: {{ .Values.podSecurityContext | default dict | toJson }}
+{{- end }}
+
+{{- define "mirror.containerFields" -}}
+image: {{ include "mirror.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- with .Values.extraEnv }}
+env: {{ toJson . }}
+{{- end }}
+resources: {{ .Values.resources | default dict | toJson }}
+securityContext: {{ .Values.securityContext | default dict | toJson }}
+terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
 {{- define "mirror.metadata" -}}
@@ -30,14 +73,14 @@ labels:
 {{- coalesce (get .Values.config "leader-elect-resource-namespace") .Values.config.namespace .Release.Namespace -}}
 {{- end }}
 
-{{/* The head of a Role, or of a ClusterRole when there is no namespace. Takes root, suffix and namespace. */}}
+{{/* The head of a Role, or of a ClusterRole when there is no namespace. Takes root, suffix, namespace and annotations. */}}
 {{- define "mirror.role" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ if not .namespace }}Cluster{{ end }}Role
 {{ include "mirror.roleMetadata" . }}
 {{- end }}
 
-{{/* Binds that role to the ServiceAccount. */}}
+{{/* Binds that role to account, which defaults to the controller's. */}}
 {{- define "mirror.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ if not .namespace }}Cluster{{ end }}RoleBinding
@@ -48,7 +91,7 @@ roleRef:
   name: {{ print (include "mirror.roleName" .root) .suffix | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "mirror.name" .root | quote }}
+    name: {{ .account | default (include "mirror.serviceAccount" .root) | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}
 
@@ -60,4 +103,12 @@ metadata:
   {{- end }}
   labels:
     {{- include "mirror.labels" .root | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{- define "mirror.releasesOnUninstall" -}}
+{{- $hook := .Values.releaseOnUninstall -}}
+{{- if and .Values.config.instance $hook.enabled (or .Values.rbac.create $hook.serviceAccountName) }}yes{{ end -}}
 {{- end }}

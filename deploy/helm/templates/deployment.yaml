@@ -6,7 +6,7 @@ spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "mirror.labels" . | nindent 6 }}
+      {{- include "mirror.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
@@ -22,11 +22,10 @@ spec:
         {{- end }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "mirror.name" . | quote }}
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
+      serviceAccountName: {{ include "mirror.serviceAccount" . | quote }}
+      {{- include "mirror.podFields" . | trim | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
       {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -34,22 +33,18 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "mirror.labels" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+              {{- include "mirror.selector" . | nindent 14 }}
       containers:
         - name: controller
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "mirror.containerFields" . | nindent 10 }}
           args:
             - --leader-elect=true
             - --secure-port={{ .Values.port }}
             {{- if .Values.config }}
             - --config=/etc/endpointslice-mirror/config.yaml
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ toJson . }}
             {{- end }}
           ports:
             - name: https
@@ -61,14 +56,6 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          terminationMessagePolicy: FallbackToLogsOnError
           {{- if or .Values.config .Values.extraVolumeMounts }}
           volumeMounts:
             {{- if .Values.config }}

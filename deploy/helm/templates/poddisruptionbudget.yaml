@@ -6,4 +6,4 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels:
-      {{- include "mirror.labels" . | nindent 6 }}
+      {{- include "mirror.selector" . | nindent 6 }}

@@ -1,3 +1,4 @@
+{{- if .Values.rbac.create }}
 {{- $role := dict "root" . "suffix" "-lease" "namespace" (include "mirror.leaseNamespace" .) }}
 {{ include "mirror.role" $role }}
 rules:
@@ -11,3 +12,4 @@ rules:
     verbs: [get, list, watch, update]
 ---
 {{ include "mirror.binding" $role }}
+{{- end }}

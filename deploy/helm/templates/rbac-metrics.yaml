@@ -1,4 +1,4 @@
-{{- if .Values.rbac.metrics }}
+{{- if and .Values.rbac.create .Values.rbac.metrics }}
 {{- $role := dict "root" . "suffix" "-reviews" }}
 {{ include "mirror.role" $role }}
 rules:
@@ -8,6 +8,11 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  # The authorities of scrapers' client certificates.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
+    verbs: [get]
 ---
 {{ include "mirror.binding" $role }}
 ---

@@ -1,4 +1,4 @@
-{{- if .Values.config.topology }}
+{{- if and .Values.rbac.create .Values.config.topology }}
 {{- $role := dict "root" . "suffix" "-nodes" }}
 {{ include "mirror.role" $role }}
 rules:

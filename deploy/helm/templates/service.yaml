@@ -6,7 +6,7 @@ spec:
   clusterIP: None
   publishNotReadyAddresses: true
   selector:
-    {{- include "mirror.labels" . | nindent 4 }}
+    {{- include "mirror.selector" . | nindent 4 }}
   ports:
     - name: https
       port: {{ .Values.port }}

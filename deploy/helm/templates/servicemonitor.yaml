@@ -1,4 +1,5 @@
 {{- if .Values.serviceMonitor.enabled }}
+{{- $scraper := printf "%s-scraper" (include "mirror.name" .) }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -9,12 +10,39 @@ metadata:
 spec:
   selector:
     matchLabels:
-      {{- include "mirror.labels" . | nindent 6 }}
+      {{- include "mirror.selector" . | nindent 6 }}
   endpoints:
     - port: https
       scheme: https
       interval: {{ .Values.serviceMonitor.interval | quote }}
-      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      authorization:
+        credentials: {{ .Values.serviceMonitor.credentials | default (dict "name" $scraper "key" "token") | toJson }}
       tlsConfig:
         {{- .Values.serviceMonitor.tlsConfig | default (dict "insecureSkipVerify" true) | toYaml | nindent 8 }}
+{{- if not .Values.serviceMonitor.credentials }}
+---
+# Prometheus scrapes as this account, which may do nothing else.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $scraper | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "mirror.labels" . | nindent 4 }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: {{ $scraper | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "mirror.labels" . | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $scraper | quote }}
+{{- if and .Values.rbac.create .Values.rbac.metrics }}
+---
+{{ include "mirror.binding" (dict "root" . "suffix" "-metrics-reader" "account" $scraper) }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -2,6 +2,7 @@
 config:
   instance: "007"
   namespace: team
+  keep-claims: true
   topology: true
   zone-cidr: {192.0.2.0/24: zone-a}
   full-conditions: true
@@ -18,6 +19,9 @@ config:
   kube-api-qps: 1000000
   v: 2
 image: {repository: example/mirror, tag: "1.10"}
+extraArgs: [--exclude-labels=private]
+extraEnv: [{name: GREETING, value: "1"}]
+serviceAccount: {annotations: {owner: "1"}}
 imagePullSecrets: [{name: pull}]
 podLabels: {enabled: "true"}
 podAnnotations: {port: "10257"}

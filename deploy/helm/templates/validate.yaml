@@ -1,0 +1,31 @@
+{{- /* Renders nothing. It refuses values with which the pods would only fail later. */ -}}
+{{- if not (hasKey .Values "releaseOnUninstall") }}
+{{- fail "--reuse-values leaves out this chart's new defaults: use --reset-then-reuse-values" }}
+{{- end }}
+{{- $config := .Values.config }}
+
+{{- range $key := list "allow-cidr" "deny-cidr" }}
+{{- include "mirror.checkRanges" (dict "key" (print "config." $key) "ranges" (get $config $key | default list)) }}
+{{- range $namespace, $policy := get $config "namespace-policies" | default dict }}
+{{- $path := printf "config.namespace-policies.%s.%s" $namespace $key }}
+{{- include "mirror.checkRanges" (dict "key" $path "ranges" (get $policy $key | default list)) }}
+{{- end }}
+{{- end }}
+{{- $zones := get $config "zone-cidr" | default list }}
+{{- range (kindIs "map" $zones | ternary $zones dict | keys) | default $zones }}
+{{- include "mirror.checkRanges" (dict "key" "config.zone-cidr" "ranges" (slice (splitList "=" .) 0 1)) }}
+{{- end }}
+
+{{- range $key := list "claim-namespaces" "keep-claims" }}
+{{- if and (get $config $key) (not $config.instance) }}
+{{- fail (printf "config.%s needs config.instance" $key) }}
+{{- end }}
+{{- end }}
+{{- if and .Values.admissionPolicy.enabled (not $config.instance) }}
+{{- fail "admissionPolicy.enabled needs config.instance" }}
+{{- end }}
+{{- range $key := list "declared-addresses" "probes" }}
+{{- if and (get $config $key) (eq (include "mirror.allowedRanges" $) "[]") }}
+{{- fail (printf "config.%s needs an allow list: config.allow-cidr, or one under config.namespace-policies" $key) }}
+{{- end }}
+{{- end }}
