@@ -2,6 +2,7 @@
 
 use super::{
     TargetArguments, connect,
+    judge::Objects,
     output::{Format, Page, Style, count},
     reads::list_json,
     survey::list_services,
@@ -10,7 +11,10 @@ use crate::{
     api::Resource,
     commands::manifests::{Writer, WriterKind, writer_of},
     config::options::Options,
-    core::model::Key,
+    core::model::{
+        Key,
+        well_known::{INSTANCE, SKIP_MIRROR},
+    },
 };
 use anyhow::{Result, ensure};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ObjectMeta, jiff::Timestamp};
@@ -63,18 +67,19 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
     let mut report = Report { endpoints: Vec::new() };
     let mut unseen: Vec<&Key> = targets.names.iter().collect();
     for namespace in targets.namespaces() {
-        let mut is_selectorless: HashMap<Key, bool> = HashMap::new();
-        list_services(&client, namespace, None, |it| _ = is_selectorless.insert(it.key.clone(), it.is_selectorless()))
-            .await?;
+        let mut services: HashMap<Key, Objects> = HashMap::new();
+        list_services(&client, namespace, None, |objects| _ = services.insert(objects.key.clone(), objects)).await?;
         let parameters = ListParams { label_selector: targets.selector.clone(), ..ListParams::default() };
         list_json(&client, ENDPOINTS, namespace, parameters, |json| {
             let Ok(Head { metadata }) = serde_json::from_str(json) else { return };
             let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
             let key = Key::new(namespace, name);
             unseen.retain(|named| **named != key);
-            let service: Option<bool> = is_selectorless.get(&key).copied();
-            if service != Some(false) && (targets.names.is_empty() || targets.names.contains(&key)) {
-                report.endpoints.push(Row::new(&key, &metadata, service.is_some()));
+            let service = services.get(&key);
+            if service.is_none_or(Objects::is_selectorless)
+                && (targets.names.is_empty() || targets.names.contains(&key))
+            {
+                report.endpoints.push(Row::new(&key, &metadata, service));
             }
         })
         .await?;
@@ -85,11 +90,16 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
 }
 
 impl Row {
-    fn new(key: &Key, metadata: &ObjectMeta, has_service: bool) -> Self {
+    fn new(key: &Key, metadata: &ObjectMeta, service: Option<&Objects>) -> Self {
+        let label = |name: &str| metadata.labels.as_ref()?.get(name);
+        let is_claimed = label(INSTANCE).is_some() || service.is_some_and(|it| it.instances().next().is_some());
+        let is_skipped = label(SKIP_MIRROR).is_some_and(|value| value == "true") && !is_claimed;
         let Writer { kind, name: writer, evidence } = writer_of(metadata);
         let (action, advice): (Action, String) = match kind {
             WriterKind::Program => (Action::Leave, format!("leave it to {writer}")),
-            _ if !has_service => (Action::Leave, "leave it, or delete it: no Service has its name".into()),
+            _ if service.is_none() => (Action::Leave, "leave it, or delete it: no Service has its name".into()),
+            // Converting it would send traffic to addresses that get none now.
+            _ if is_skipped => (Action::Leave, "leave it: skip-mirror keeps it out of the slices".into()),
             WriterKind::DeployTool => (Action::Convert, format!("convert it in what {writer} deploys")),
             WriterKind::Person => (Action::Convert, "convert its manifest with migrate".into()),
             WriterKind::Unknown => (Action::Convert, "convert it, unless a program writes it".into()),

@@ -179,6 +179,11 @@ fn slices() -> Vec<Case> {
     vec![
         plain("headless-label", &[with(backends(A), labels(json!({HEADLESS: ""})))])
             .finds("error SliceNotProxied", &[HEADLESS]),
+        Case {
+            objects: named("hidden", &[with(service(json!({})), labels(json!({HEADLESS: ""}))), backends(A)]),
+            ..plain("hidden", &[])
+        }
+        .finds("error ServiceNotProxied", &[HEADLESS]),
         plain("proxy-label", &[slice(A, json!({})), second(B, labels(json!({PROXY_NAME: "other"})))])
             .finds("warning SliceNotProxied", &["proxy-label-2"]),
         plain("fqdn", &[slice("db.example.com", json!({"addressType": "FQDN"}))])

@@ -167,6 +167,8 @@ fn check_finds_slices_that_lag_behind_and_protects_their_routes() {
     );
     assert!(field(2, "remedy").starts_with("First put into a slice of your own whichever of 192.0.2.3:80"));
     assert_eq!(explain(&site, "behind", &[])["findings"][0]["reason"], "StaleSlices");
+    site.set("unmirrored", &[subset("192.0.2.1", "http:80"), subset("192.0.2.1", "http:81")]);
+    assert_has(&site.check(&["unmirrored"]).stdout, &["two ports of one name"]);
 
     let mut watch = RouteWatch::start(&site);
     let working = watch.routes();

@@ -14,7 +14,7 @@ fn inventory_says_who_writes_each_object_and_what_to_do() {
             &object,
         );
     };
-    for service in ["chart", "patroni", "typed"] {
+    for service in ["chart", "patroni", "typed", "vacated"] {
         site.service(service, json!({"clusterIP": "None"}));
     }
     site.service("pods", json!({"clusterIP": "None", "selector": {"app": "db"}}));
@@ -22,6 +22,7 @@ fn inventory_says_who_writes_each_object_and_what_to_do() {
     write("chart", "helm", json!({"app.kubernetes.io/managed-by": "Helm"}));
     write("patroni", "Patroni", json!({}));
     write("unused", "kubectl-create", json!({}));
+    write("vacated", "kubectl-create", json!({SKIP_MIRROR: "true"}));
     let typed = "{apiVersion: v1, kind: Endpoints, metadata: {name: typed}, subsets: [{addresses: [{ip: 192.0.2.1}]}]}";
     site.kubectl(&["apply", "-f", &scratch.write("typed.yaml", format!("---\n{typed}"))]);
     let mut fields = site.get("endpoints", "typed")["metadata"]["managedFields"].take();
@@ -33,7 +34,13 @@ fn inventory_says_who_writes_each_object_and_what_to_do() {
     let report = site.command(&["inventory", "-o", "json"]).json();
     let rows = items(&report["endpoints"]);
     let line = |row: &Value| ["name", "writer", "action"].map(|field| text(&row[field])).join(" ");
-    let expected = ["chart Helm convert", "patroni Patroni leave", "typed kubectl convert", "unused kubectl leave"];
+    let expected = [
+        "chart Helm convert",
+        "patroni Patroni leave",
+        "typed kubectl convert",
+        "unused kubectl leave",
+        "vacated kubectl leave",
+    ];
     assert_eq!(Vec::from_iter(rows.iter().map(line)), expected);
     assert_eq!(rows[2]["lastChanged"], "2999-01-02T03:04:05Z");
     let table = site.command(&["inventory"]);

@@ -126,6 +126,7 @@ fn diff_shows_what_the_built_in_lost() {
     );
     let summary = whole_cluster(&["-o", "json"]).json()["summary"].take();
     assert_eq!([&summary["differingServices"], &summary["addressesAdded"], &summary["addressesRemoved"]], [2, 202, 1]);
+    assert_has(&site.check(&["truncated"]).stdout, &["StaleSlices", "mirrors only 1000 addresses"]);
     assert_eq!(site.writes_by("ours"), NONE);
 }
 

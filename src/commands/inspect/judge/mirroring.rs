@@ -6,8 +6,7 @@ use super::{
     routes::{Origin, Routes, Source, usable_routes},
 };
 use crate::core::mirror::{Exclusion, Reason, Verdict, Warning};
-
-const BUILT_IN_LIMIT: usize = 1000;
+use std::{collections::HashSet, net::IpAddr};
 
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
@@ -89,15 +88,8 @@ fn stale_slices(case: &Case<'_>, mirroring: &Mirroring<'_>) -> Option<Finding> {
 
     let is_served = intended.iter().all(|route| present.contains(route) || elsewhere.contains(route));
     let severity = if is_served { Severity::Warning } else { Severity::Error };
-    let mut remedy = revival(mirroring.controller);
-    if mirroring.controller.is_assumed && mirroring.controller.lease.is_some() {
-        remedy += " Its options are not known, so if it has an address policy, check again with the same flags.";
-    } else if mirroring.controller.is_assumed && mirroring.controller.rules.instance.is_none() && is_large(case) {
-        remedy = format!(
-            "The built-in mirrors only {BUILT_IN_LIMIT} addresses of a subset. Have this controller mirror the Service, \
-             or move the addresses to slices of your own."
-        );
-    }
+    let mut remedy =
+        limit_of_built_in(case, mirroring.controller, &intended).unwrap_or_else(|| revival(mirroring.controller));
     if mirroring.exclusion().is_some() && mirroring.controller.leader.is_none() {
         remedy = "Delete those slices, or start their controller, which does.".into();
     }
@@ -118,9 +110,20 @@ fn stale_slices(case: &Case<'_>, mirroring: &Mirroring<'_>) -> Option<Finding> {
     Some(severity.finding("StaleSlices", message, remedy))
 }
 
-fn is_large(case: &Case<'_>) -> bool {
-    let mut subsets = case.objects.endpoints.iter().flat_map(|endpoints| &endpoints.subsets);
-    subsets.any(|subset| subset.addresses().count() > BUILT_IN_LIMIT)
+/// The remedy where the built-in may well run, and still cannot give these routes.
+fn limit_of_built_in(case: &Case<'_>, controller: &Controller, intended: &Routes<'_>) -> Option<String> {
+    const MOST_ADDRESSES: usize = 1000;
+    let may_be_built_in = controller.lease.is_none() && controller.rules.instance.is_none();
+    let endpoints = case.objects.endpoints.as_ref().filter(|_| may_be_built_in)?;
+    let mut seen: HashSet<(IpAddr, &str)> = HashSet::new();
+    let limit = if intended.iter().any(|route| route.port.is_some_and(|(name, _)| !seen.insert((route.ip, name)))) {
+        "stops following Endpoints in which an address has two ports of one name".into()
+    } else if endpoints.subsets.iter().any(|subset| subset.addresses().count() > MOST_ADDRESSES) {
+        format!("mirrors only {MOST_ADDRESSES} addresses of a subset")
+    } else {
+        return None;
+    };
+    Some(format!("The built-in {limit}. Have this controller mirror them, or convert them with `render --standalone`."))
 }
 
 /// Whether a controller whose options are unknown has a good reason for slices that the defaults would delete.
@@ -137,6 +140,9 @@ fn may_be_right(case: &Case<'_>, mirroring: &Mirroring<'_>) -> bool {
 fn revival(controller: &Controller) -> String {
     let title = controller.title();
     match (&controller.lease, &controller.leader) {
+        (_, Some(leader)) if controller.is_assumed => {
+            format!("The options of the leader {leader} are not known. Check again with its flags, or read its log.")
+        }
         (_, Some(leader)) => format!("See the Service's Events, and the log of the leader {leader}."),
         (Some(_), None) => format!("Start {title}."),
         (None, None) if controller.rules.instance.is_some() => {

@@ -18,7 +18,7 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-/// kube-proxy does not watch what has one of these labels, whatever the value.
+/// kube-proxy 1.34 watches no Service or slice with one of these labels, whatever the value.
 pub const HIDING_LABELS: [&str; 2] = [HEADLESS, PROXY_NAME];
 
 /// Where to change what a slice holds.

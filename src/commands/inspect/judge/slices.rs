@@ -5,7 +5,7 @@ use super::{
     finding::listing,
     routes::{HIDING_LABELS, Origin, Source},
 };
-use crate::core::model::Family;
+use crate::core::model::{Family, well_known::PROXY_NAME};
 
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::from_iter(hidden_service(case));
@@ -19,10 +19,14 @@ pub fn judge(case: &Case<'_>) -> Vec<Finding> {
 }
 
 fn hidden_service(case: &Case<'_>) -> Option<Finding> {
-    let label = HIDING_LABELS.into_iter().find(|label| case.spec.labels.get(label).is_some())?;
-    let message = format!("The Service has the label {label}, with which kube-proxy may leave it to another proxy");
-    let remedy = "Only if no other proxy serves it, remove the label.";
-    (!case.spec.is_headless()).then(|| Severity::Warning.finding("ServiceNotProxied", message, remedy))
+    let has = |label: &&str| case.spec.labels.get(label).is_some() && !case.spec.is_headless();
+    let label = HIDING_LABELS.into_iter().find(has)?;
+    let message = format!("kube-proxy passes over the Service, because of its label {label}");
+    let (severity, remedy) = match label {
+        PROXY_NAME => (Severity::Warning, "Only if no other proxy serves it, remove the label.".into()),
+        _ => (Severity::Error, case.with_kubectl("Remove it", &format!("label service {} {label}-", case.key.name()))),
+    };
+    Some(severity.finding("ServiceNotProxied", message, remedy))
 }
 
 fn hidden(case: &Case<'_>, source: &Source<'_>) -> Option<Finding> {
@@ -43,7 +47,8 @@ fn wrong_family(case: &Case<'_>, source: &Source<'_>) -> Option<Finding> {
     let severity = source.has_wrong_family(case.spec).then(|| case.severity_of_loss())?;
     if family == Family::Fqdn {
         let message = format!("The addressType of {origin} is FQDN, and only IPv4 and IPv6 slices are used");
-        let remedy = "Add a slice with the backends' IPs, or declare their names in endpointslice-mirror/addresses.";
+        let remedy = "Add a slice with the backends' IPs, or declare their names in endpointslice-mirror/addresses. \
+                      Then delete this one, unless a gateway reads it.";
         return Some(severity.finding("FQDNSlice", message, remedy));
     }
     let (family, served) = (family.as_str(), listing(case.spec.families().into_iter().map(Family::as_str))?);
