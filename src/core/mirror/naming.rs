@@ -1,8 +1,10 @@
 //! Slice names. They are derived rather than generated, so that a repeated create (from a retry,
 //! a restart or a former leader) meets AlreadyExists instead of making a duplicate.
 
+use super::{Desired, Rules};
 use crate::core::model::Family;
 use ring::digest::{SHA256, digest};
+use std::collections::{HashMap, HashSet};
 
 const PREFIX_LIMIT: usize = 58;
 const SUFFIX_LENGTH: usize = 5;
@@ -10,11 +12,38 @@ const SUFFIX_LENGTH: usize = 5;
 const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 /// Releases that overlap in a rolling update must agree on this function. Do not change it.
-pub fn slice_name(service: &str, manager: &str, endpoints_uid: &str, family: Family, slot: usize) -> String {
+fn slice_name(service: &str, manager: &str, endpoints_uid: &str, family: Family, slot: usize) -> String {
     let hash = digest(&SHA256, format!("{manager}/{endpoints_uid}/{}/{slot}", family.as_str()).as_bytes());
     let prefix = service.chars().chain(['-']).take(PREFIX_LIMIT);
     let letters = hash.as_ref().iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
     prefix.chain(letters.take(SUFFIX_LENGTH)).collect()
+}
+
+/// Hands out the name of the lowest free slot.
+pub struct Names<'a> {
+    desired: &'a Desired<'a>,
+    rules: &'a Rules,
+    used: HashSet<&'a str>,
+    next_slot: HashMap<Family, usize>,
+    handed_out: HashSet<String>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(desired: &'a Desired<'a>, rules: &'a Rules, used: impl Iterator<Item = &'a str>) -> Self {
+        Self { desired, rules, used: used.collect(), next_slot: HashMap::new(), handed_out: HashSet::new() }
+    }
+
+    pub fn next(&mut self, family: Family) -> String {
+        let (Desired { key, source, .. }, manager) = (self.desired, self.rules.manager());
+        let slot = self.next_slot.entry(family).or_default();
+        loop {
+            let name = slice_name(key.name(), &manager, &source.uid, family, *slot);
+            *slot += 1;
+            if !self.used.contains(name.as_str()) && self.handed_out.insert(name.clone()) {
+                return name;
+            }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -69,22 +69,40 @@ impl<'a> Packer<'a> {
         }
         slices.into_iter().for_each(|slice| self.adopt(slice));
 
+        let mut dropped: Vec<Bin<'a>> = self.shed_surplus();
+        // For the fewest writes, slices that are written anyway come first, and then those with the most room.
+        self.bins.sort_by_key(|bin| (!bin.changed, bin.changed && bin.members.is_empty(), bin.members.len()));
         let mut unplaced = self.unplaced();
-        let fits_one_slice = self.ids.len() <= self.capacity;
-        for (rank, bin) in self.bins.iter_mut().enumerate() {
-            let superfluous = fits_one_slice && rank > 0 && bin.members.is_empty();
-            if bin.changed && !superfluous {
-                top_up(bin, &mut unplaced, &mut self.placed, self.capacity);
-            }
-        }
-        // What would not fill a new slice goes into one that has room for all of it.
-        let remainder = unplaced.len() % self.capacity;
-        let roomy = self.bins.iter_mut().find(|bin| bin.members.len() + remainder <= self.capacity);
-        if let Some(bin) = roomy.filter(|_| remainder > 0) {
-            top_up(bin, &mut unplaced, &mut self.placed, bin.members.len() + remainder);
-        }
+        self.bins.iter_mut().for_each(|bin| top_up(bin, &mut unplaced, &mut self.placed, self.capacity));
         self.slices_lacking = unplaced.len().div_ceil(self.capacity);
-        self.bins.extract_if(.., |bin| bin.members.is_empty()).filter_map(|bin| bin.slice).collect()
+        dropped.extend(self.bins.extract_if(.., |bin| bin.members.is_empty()));
+        dropped.into_iter().filter_map(|bin| bin.slice).collect()
+    }
+
+    /// Gives up the slices that the group can do without. The sparsest are merged into the others only
+    /// when there are far too many, and only along with a change, so that a takeover rewrites nothing.
+    fn shed_surplus(&mut self) -> Vec<Bin<'a>> {
+        let minimum = self.ids.len().div_ceil(self.capacity);
+        let in_use = self.bins.iter().filter(|bin| !bin.members.is_empty()).count();
+        let has_unplaced = self.placed.contains(&false);
+        let has_change = has_unplaced || self.bins.iter().any(|bin| bin.changed);
+        // An address that replaces the only one of a slice takes its place, in one write. A duplicate is not kept for that.
+        let reusable =
+            self.bins.iter().filter(|bin| has_unplaced && bin.members.is_empty() && !self.overlaps(bin)).count();
+        let limit = 2 * minimum + 2;
+        let kept = if has_change && in_use > limit { minimum } else { (in_use + reusable).min(limit).max(in_use) };
+        let mut bins = std::mem::take(&mut self.bins);
+        bins.sort_by_cached_key(|bin| (Reverse(bin.members.len()), self.overlaps(bin)));
+        self.bins = bins;
+        let surplus = self.bins.split_off(kept.min(self.bins.len()));
+        surplus.iter().flat_map(|bin| &bin.members).for_each(|&index| self.placed[index] = false);
+        surplus
+    }
+
+    /// Whether the bin's slice has any of the group's addresses.
+    fn overlaps(&self, bin: &Bin<'_>) -> bool {
+        let mut endpoints = bin.slice.into_iter().flat_map(|slice| &slice.intended().endpoints);
+        endpoints.any(|endpoint| self.ids.binary_search(&endpoint.address.id()).is_ok())
     }
 
     fn recycle(&mut self, spare: &mut Vec<&'a Slice>, related_only: bool) {

@@ -1,8 +1,8 @@
 //! The entry to the rules: from what is known of one Service to what should happen to it.
 
 use super::{
-    Desired, Exclusion, Input, Lookups, Reason, Rules, Warning, Write, desired::TooManySlices, eligibility::eligible,
-    plan::plan,
+    Desired, Exclusion, Group, Input, Lookups, Reason, Rules, Warning, Write, desired::TooManySlices,
+    eligibility::eligible, plan::plan,
 };
 use crate::core::model::{Endpoints, Key, Service, Slice};
 use std::sync::Arc;
@@ -60,6 +60,10 @@ impl<'a> Facts<'a> {
 }
 
 impl Verdict<'_> {
+    pub fn groups(&self) -> &[Group] {
+        if let Self::Mirrored(desired) = self { &desired.groups } else { &[] }
+    }
+
     pub fn warnings(&self) -> &[Warning] {
         match self {
             Self::Mirrored(desired) => &desired.warnings,

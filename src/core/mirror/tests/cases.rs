@@ -81,3 +81,51 @@ fn an_object_that_would_multiply_into_huge_slices_is_left_alone() {
     assert_eq!(Bench::default().plan(&annotated), []);
     assert_eq!(Bench::default().plan(&endpoints([one_each, vec![subset(1000..21_000, 1..=900)]].concat())), []);
 }
+
+#[test]
+fn an_update_that_gains_a_port_goes_before_the_one_that_loses_it() {
+    let mut bench = bench(1000);
+    bench.sync(&endpoints(vec![subset([1], [80, 90]), subset([2], [91])]));
+    let writes = bench.plan(&endpoints(vec![subset([1], [80]), subset([1, 2], [90, 91])]));
+    assert_eq!(
+        Vec::from_iter(writes.iter().map(|write| (write.verb(), write.after().unwrap().ports.len()))),
+        [("update", 2), ("update", 1)]
+    );
+}
+
+#[test]
+fn slices_that_swap_addresses_get_a_spare_one() {
+    let mut bench = bench(1000);
+    bench.sync(&endpoints(vec![subset([1, 3], [80]), subset([2, 4], [90])]));
+    let swapped = endpoints(vec![subset([2, 3], [80]), subset([1, 4], [90])]);
+    assert_eq!(bench.sync(&swapped), ["create", "update", "delete"]);
+    assert_eq!(bench.plan(&swapped), []);
+}
+
+#[test]
+fn growing_and_shrinking_does_not_fragment() {
+    let (mut bench, mut rng) = (bench(100), fastrand::Rng::with_seed(1));
+    let mut hosts: Vec<u32> = Vec::new();
+    for round in 0..4 {
+        hosts.extend((round * 1000..).take(1000 - hosts.len()));
+        bench.sync(&endpoints(vec![subset(hosts.clone(), [80])]));
+        assert_eq!(bench.slices.len(), 10);
+        rng.shuffle(&mut hosts);
+        hosts.truncate(100);
+        bench.sync(&endpoints(vec![subset(hosts.clone(), [80])]));
+        assert_eq!(bench.slices.len(), 1);
+    }
+}
+
+#[test]
+fn sparse_slices_are_merged_by_a_change_and_not_by_a_takeover() {
+    let mut bench = bench(1);
+    bench.sync(&endpoints(vec![subset(0..6, [80])]));
+    bench.rules.max_endpoints_per_slice = 100;
+    assert_eq!(bench.plan(&endpoints(vec![subset(0..6, [80])])), []);
+    assert_eq!(bench.clone().sync(&endpoints(vec![subset(0..4, [80])])), ["delete"; 2], "four are within the limit");
+    assert_eq!(
+        bench.sync(&endpoints(vec![subset(0..7, [80])])),
+        ["update", "delete", "delete", "delete", "delete", "delete"]
+    );
+}

@@ -22,7 +22,15 @@ struct Bench {
 }
 
 impl Bench {
+    fn routes(&self) -> std::collections::BTreeSet<oracle::Route> {
+        oracle::with_ips(oracle::routes(self.slices.iter().map(|slice| &**slice)))
+    }
+
     fn plan(&self, json: &Value) -> Vec<Write> {
+        self.plan_with_coverage(json).0
+    }
+
+    fn plan_with_coverage(&self, json: &Value) -> (Vec<Write>, Coverage) {
         let (key, service, endpoints) =
             (Key::new("ns", "db"), Service::default(), decode_endpoints(json.clone(), "uid"));
         let facts = Facts {
@@ -32,7 +40,10 @@ impl Bench {
             slices: &self.slices,
             lookups: &(),
         };
-        facts.plan(&facts.verdict(&self.rules), &[], &self.rules)
+        let verdict = facts.verdict(&self.rules);
+        let writes = facts.plan(&verdict, &[], &self.rules);
+        let coverage = Coverage::new(verdict.groups(), self.slices.iter().map(|slice| &**slice), &writes);
+        (writes, coverage)
     }
 
     fn apply(&mut self, write: &Write) {

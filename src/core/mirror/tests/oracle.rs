@@ -1,7 +1,10 @@
 //! What slices have to say, worked out in the slow and obvious way.
 
 use crate::core::model::{Endpoints, Port, Slice};
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 /// An address by its id, a port, and whether the address is ready there.
 pub type Route = (IpAddr, Vec<u8>, Port, bool);
@@ -31,4 +34,9 @@ pub fn routes<'a>(slices: impl IntoIterator<Item = &'a Slice>) -> Vec<Route> {
     }
     routes.sort();
     routes
+}
+
+/// Adds each route as proxies see it, which is without the address's target.
+pub fn with_ips(routes: Vec<Route>) -> BTreeSet<Route> {
+    routes.into_iter().flat_map(|route| [(route.0, b"any".into(), route.2.clone(), route.3), route]).collect()
 }

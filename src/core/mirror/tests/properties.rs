@@ -6,7 +6,7 @@ use fastrand::Rng;
 use std::collections::{BTreeSet, HashSet};
 
 fn for_all(check: impl Fn(&mut Rng, Bench, Value) + std::panic::RefUnwindSafe) {
-    for seed in 0..500 {
+    for seed in 0..800 {
         let outcome = std::panic::catch_unwind(|| {
             let rng = &mut Rng::with_seed(seed);
             let mut bench = Bench::default();
@@ -86,13 +86,58 @@ fn the_order_of_the_input_does_not_matter() {
 }
 
 #[test]
-fn no_slice_is_deleted_while_another_of_its_family_is_created() {
-    for_all(|_, bench, input| {
+fn no_prefix_of_a_plan_drops_a_route() {
+    for_all(|_, mut bench, input| {
+        let kept = &bench.routes() & &with_ips(wanted_routes(&decode_endpoints(input.clone(), "uid")));
+        for write in bench.plan(&input) {
+            bench.apply(&write);
+            assert_eq!(&kept - &bench.routes(), BTreeSet::new(), "after {write:?}");
+        }
+    });
+}
+
+#[test]
+fn no_route_is_dropped_whichever_writes_fail() {
+    for_all(|rng, mut bench, input| {
+        let kept = &bench.routes() & &with_ips(wanted_routes(&decode_endpoints(input.clone(), "uid")));
+        let (writes, mut coverage) = bench.plan_with_coverage(&input);
+        for write in writes {
+            match rng.u8(..6) {
+                _ if !coverage.allows(&write) => {}
+                0 => {}
+                unknown @ (1 | 2) => {
+                    coverage.release(&write);
+                    (unknown == 1).then(|| bench.apply(&write));
+                }
+                _ => {
+                    coverage.apply(&write);
+                    bench.apply(&write);
+                }
+            }
+            assert_eq!(&kept - &bench.routes(), BTreeSet::new(), "after {write:?}");
+        }
+        bench.sync(&input);
+        assert_eq!(bench.plan(&input), []);
+    });
+}
+
+#[test]
+fn a_slice_is_replaced_only_if_updating_it_would_drop_a_route() {
+    for_all(|_, mut bench, input| {
         let writes = bench.plan(&input);
         let families = |verb: &str| -> HashSet<Family> {
             let matching = writes.iter().filter(|write| write.verb() == verb);
             matching.map(|write| write.after().or(write.before()).unwrap().family).collect()
         };
-        assert!(families("create").is_disjoint(&families("delete")));
+        if families("create").is_disjoint(&families("delete")) {
+            return;
+        }
+        // Then some create must take over what one of the old slices held.
+        let addresses =
+            |content: &Content| -> HashSet<_> { content.endpoints.iter().map(|one| one.address.ip()).collect() };
+        let old: HashSet<_> =
+            std::mem::take(&mut bench.slices).iter().flat_map(|slice| addresses(&slice.content)).collect();
+        let mut created = writes.iter().filter(|write| write.verb() == "create").filter_map(Write::after);
+        assert!(created.any(|content| !addresses(content).is_disjoint(&old)), "{writes:?}");
     });
 }
