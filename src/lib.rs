@@ -4,6 +4,7 @@
 
 mod admin;
 mod api;
+mod backends;
 mod commands;
 mod config;
 mod core;

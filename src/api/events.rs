@@ -1,9 +1,9 @@
-//! Warning Events on Endpoints objects. They are deduplicated, rate-limited, and dropped rather than waited for.
+//! Warning Events on Endpoints and their Services. They are deduplicated, rate-limited, and dropped rather than waited for.
 
 use super::{Client, Resource};
 use crate::{
     core::{
-        engine::FailureKind,
+        engine::{FailureKind, Subjects},
         mirror::{Reason, Warning},
         model::Key,
         queue::RateLimit,
@@ -36,7 +36,7 @@ const REWORD_BURST: u32 = 3;
 
 pub struct PendingEvent {
     key: Key,
-    endpoints_uid: Box<str>,
+    subjects: Subjects,
     warning: Warning,
 }
 
@@ -47,7 +47,7 @@ pub struct EventSink {
 }
 
 struct Recent {
-    said: (Option<Box<str>>, String),
+    said: (Subjects, String),
     at: Instant,
     limit: RateLimit,
 }
@@ -59,22 +59,17 @@ impl EventSink {
     }
 
     /// Returns whether the Warning is news.
-    pub fn publish(&mut self, key: &Key, endpoints_uid: Option<Box<str>>, warning: &Warning, now: Instant) -> bool {
+    pub fn publish(&mut self, key: &Key, subjects: Subjects, warning: &Warning, now: Instant) -> bool {
         let recent = self.recent.entry((key.clone(), warning.reason)).or_insert_with(|| Recent {
             said: Default::default(),
             at: now,
             limit: RateLimit::new(REWORD_INTERVAL, REWORD_BURST),
         });
-        let said = (endpoints_uid.clone(), warning.message.clone());
+        let said = (subjects.clone(), warning.message.clone());
         if recent.said == said && now < recent.at + REPEAT_AFTER || !recent.limit.admit(now) {
             return false;
         }
-        let event = endpoints_uid.map(|endpoints_uid| PendingEvent {
-            key: key.clone(),
-            endpoints_uid,
-            warning: warning.clone(),
-        });
-        if event.is_some_and(|event| self.sender.try_send(event).is_err()) {
+        if self.sender.try_send(PendingEvent { key: key.clone(), subjects, warning: warning.clone() }).is_err() {
             self.dropped.inc();
         } else {
             (recent.said, recent.at) = (said, now);
@@ -92,13 +87,14 @@ pub async fn send_events(client: Client, mut pending: mpsc::Receiver<PendingEven
     let outage = Outage::new(EVENTS.plural);
     while let Some(event) = pending.recv().await {
         tokio::time::sleep(limit.reserve(Instant::now())).await;
-        let key = event.key.clone();
-        match client.send(EVENTS.create(key.namespace(), &event.into_object())).await {
-            Ok(_) => outage.end(),
-            Err(failure) if failure.kind == FailureKind::NamespaceTerminating => {}
-            Err(failure) => {
-                dropped.inc();
-                outage.report(&failure.message);
+        for object in event.objects() {
+            match client.send(EVENTS.create(event.key.namespace(), &object)).await {
+                Ok(_) => outage.end(),
+                Err(failure) if failure.kind == FailureKind::NamespaceTerminating => {}
+                Err(failure) => {
+                    dropped.inc();
+                    outage.report(&failure.message);
+                }
             }
         }
     }
@@ -106,7 +102,13 @@ pub async fn send_events(client: Client, mut pending: mpsc::Receiver<PendingEven
 }
 
 impl PendingEvent {
-    fn into_object(self) -> Event {
+    /// The built-in's Events are about the Endpoints, but people look at the Service.
+    fn objects(&self) -> impl Iterator<Item = Event> {
+        let subjects = [("Endpoints", &self.subjects.endpoints), ("Service", &self.subjects.service)];
+        subjects.into_iter().filter_map(|(kind, uid)| Some(self.about(kind, uid.as_deref()?)))
+    }
+
+    fn about(&self, kind: &str, uid: &str) -> Event {
         let now = Timestamp::now();
         Event {
             metadata: ObjectMeta {
@@ -115,15 +117,15 @@ impl PendingEvent {
             },
             involved_object: ObjectReference {
                 api_version: Some("v1".into()),
-                kind: Some("Endpoints".into()),
+                kind: Some(kind.into()),
                 namespace: Some(self.key.namespace().into()),
                 name: Some(self.key.name().into()),
-                uid: Some(self.endpoints_uid.into()),
+                uid: Some(uid.into()),
                 ..ObjectReference::default()
             },
             type_: Some("Warning".into()),
             reason: Some(self.warning.reason.name()),
-            message: Some(self.warning.message),
+            message: Some(self.warning.message.clone()),
             source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
             reporting_component: Some(COMPONENT.into()),
             count: Some(1),
@@ -140,7 +142,7 @@ mod tests {
 
     fn publish(sink: &mut EventSink, name: &str, message: &str, now: Instant) -> bool {
         let warning = Warning { reason: Reason::SliceRefused, message: message.into() };
-        sink.publish(&Key::new("ns", name), Some("uid".into()), &warning, now)
+        sink.publish(&Key::new("ns", name), Subjects::default(), &warning, now)
     }
 
     #[test]

@@ -22,15 +22,17 @@ use lease::{Candidate, released};
 use lease_watch::watch_lease;
 use std::{
     convert::Infallible,
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
     time::{Duration, Instant},
 };
 use tokio::{
     sync::{Notify, watch},
-    time::{sleep_until, timeout},
+    time::{sleep, sleep_until, timeout},
 };
 
 const LEASES: Resource = Resource::new("coordination.k8s.io", "leases");
+/// A leader that has lost a watch offers the Lease this often.
+const OFFER_INTERVAL: Duration = Duration::from_secs(120);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A standby looks at the Lease at least this often, which also feeds its health check.
 const MAX_PAUSE: Duration = Duration::from_secs(20);
@@ -39,9 +41,11 @@ const MAX_PAUSE: Duration = Duration::from_secs(20);
 pub enum LeaderState {
     Undecided,
     Standby,
-    /// `until` is the renew deadline, counted from when the last good renewal was sent.
     Leading {
+        /// The renew deadline, counted from when the last good renewal was sent.
         until: Option<Instant>,
+        /// Another replica may have led since this one listed the slices.
+        follows_another: bool,
     },
 }
 
@@ -50,7 +54,7 @@ pub struct WriteFence(pub watch::Receiver<LeaderState>);
 
 impl WriteFence {
     pub fn is_open(&self) -> bool {
-        matches!(*self.0.borrow(), LeaderState::Leading { until } if until.is_none_or(|until| Instant::now() < until))
+        matches!(*self.0.borrow(), LeaderState::Leading { until, .. } if until.is_none_or(|until| Instant::now() < until))
     }
 }
 
@@ -63,6 +67,12 @@ pub struct Elector {
     candidate: Candidate,
     /// The Lease as our last write left it, which saves a read before each renewal.
     held: Option<Lease>,
+    /// The Lease as it was, free or absent, before the first lists or after our own release.
+    /// If it is still so when we take it, nobody has led in between.
+    vacant: Option<Option<Lease>>,
+    follows_another: bool,
+    /// We offered the Lease to the others. If none wants it, leading with a lost watch beats having no leader.
+    is_incumbent: bool,
     leader_state: watch::Sender<LeaderState>,
     telemetry: Arc<Telemetry>,
     outage: Outage,
@@ -87,6 +97,9 @@ impl Elector {
             published_options,
             candidate: Candidate::new(identity, timing),
             held: None,
+            vacant: None,
+            follows_another: true,
+            is_incumbent: false,
             leader_state,
             telemetry,
             outage: Outage::new(LEASES.plural),
@@ -101,31 +114,48 @@ impl Elector {
         };
         self.leader_state.send_replace(LeaderState::Standby);
         if result.is_ok() {
-            match timeout(RELEASE_TIMEOUT, self.release()).await {
-                Ok(Ok(())) => {}
-                Ok(Err(failure)) => tracing::warn!(cause = failure.message, "cannot release the Lease"),
-                Err(_) => tracing::warn!("cannot release the Lease: the API server does not answer"),
-            }
+            self.release().await;
         }
         result
     }
 
     async fn campaign(&mut self) -> Result<Infallible> {
-        let changed = Notify::new();
-        let mut renewed = tokio::select! {
-            never = watch_lease(self.client.clone(), self.key.clone(), self.timing.retry_period, &changed) => match never {},
-            sent = self.acquire(&changed) => sent,
-        };
-        tracing::info!(lease = self.key.as_str(), identity = self.candidate.identity, "leading");
+        let mut next_offer = Instant::now();
+        loop {
+            let changed = Notify::new();
+            let taken = tokio::select! {
+                never = watch_lease(self.client.clone(), self.key.clone(), self.timing.retry_period, &changed) => match never {},
+                sent = self.acquire(&changed) => sent,
+            };
+            tracing::info!(lease = self.key.as_str(), identity = self.candidate.identity, "leading");
+            self.lead(taken, next_offer).await?;
+
+            tracing::warn!(
+                lease = self.key.as_str(),
+                "a watch keeps failing, so the Lease is offered to another replica"
+            );
+            self.leader_state.send_replace(LeaderState::Standby);
+            self.release().await;
+            sleep(self.pause() * 2).await;
+            (self.is_incumbent, next_offer) = (true, Instant::now() + OFFER_INTERVAL);
+        }
+    }
+
+    /// Returns `Ok` when it is time to offer the Lease, and an error when that is lost.
+    async fn lead(&mut self, mut renewed: Instant, next_offer: Instant) -> Result<()> {
+        let follows_another = self.follows_another;
         loop {
             let deadline = renewed + self.timing.renew_deadline;
-            self.leader_state.send_replace(LeaderState::Leading { until: Some(deadline) });
+            self.leader_state.send_replace(LeaderState::Leading { until: Some(deadline), follows_another });
             tokio::select! {
                 biased;
                 () = sleep_until(deadline.into()) => {
                     bail!("lost the Lease {}: it was not renewed within {:?}", self.key, self.timing.renew_deadline)
                 }
                 result = self.renew(renewed) => renewed = result?,
+            }
+            if renewed >= next_offer && self.telemetry.health.has_lost_a_watch(renewed) {
+                return Ok(());
             }
         }
     }
@@ -148,7 +178,11 @@ impl Elector {
                     tracing::info!(lease = self.key.as_str(), holder, "standing by");
                 }
             }
-            let _ = tokio::time::timeout_at(wake.into(), changed.notified()).await;
+            tokio::select! {
+                () = sleep_until(wake.into()) => {}
+                () = changed.notified() => {}
+                () = self.telemetry.health.started.notified() => {}
+            }
         }
     }
 
@@ -193,27 +227,46 @@ impl Elector {
         let record = current.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
         let sent = Instant::now();
         self.candidate.observe(record.as_ref(), sent);
-        // A standby that cannot list must not take the Lease from under one that can.
-        let is_cold = *self.leader_state.borrow() == LeaderState::Standby
-            && !self.telemetry.health.synced.load(Ordering::Relaxed);
-        if is_cold || self.candidate.rival().is_some_and(|(_, expiry)| sent < expiry) {
+        let state = *self.leader_state.borrow();
+        if state == LeaderState::Undecided && self.candidate.rival().is_none() {
+            self.vacant = Some(current.clone());
+        }
+        self.is_incumbent &= self.candidate.rival().is_none();
+        // A replica that cannot list must leave the Lease to one that can.
+        let wants_it =
+            matches!(state, LeaderState::Leading { .. }) || self.is_incumbent || self.telemetry.health.is_fit_to_lead();
+        if !wants_it || self.candidate.rival().is_some_and(|(_, expiry)| sent < expiry) {
             return Ok(None);
         }
+        self.follows_another = self.vacant.take().as_ref() != Some(&current);
         let lease = self.write(current, self.candidate.claim(record.as_ref(), Timestamp::now())).await?;
         self.candidate.observe(lease.spec.as_ref(), sent);
         self.held = Some(lease);
         Ok(Some(sent))
     }
 
+    async fn release(&mut self) {
+        self.held = None;
+        match timeout(RELEASE_TIMEOUT, self.try_release()).await {
+            Ok(Ok(())) => {}
+            Ok(Err(failure)) => tracing::warn!(cause = failure.message, "cannot release the Lease"),
+            Err(_) => tracing::warn!("cannot release the Lease: the API server does not answer"),
+        }
+    }
+
     /// Reads first, as a renewal may have been cut short.
-    async fn release(&mut self) -> Result<(), Failure> {
+    async fn try_release(&mut self) -> Result<(), Failure> {
         loop {
             let current = self.read().await?;
             let record = current.as_ref().and_then(|lease| lease.spec.clone());
             let Some(record) = record.filter(|record| self.candidate.holds(record)) else { return Ok(()) };
             match self.write(current, released(record, Timestamp::now())).await {
                 Err(failure) if failure.kind == FailureKind::Conflict => {}
-                result => return result.map(|_| tracing::info!(lease = self.key.as_str(), "released the Lease")),
+                result => {
+                    self.vacant = Some(Some(result?));
+                    tracing::info!(lease = self.key.as_str(), "released the Lease");
+                    return Ok(());
+                }
             }
         }
     }
@@ -245,9 +298,12 @@ mod tests {
     #[test]
     fn the_fence_closes_at_the_deadline_without_the_electors_help() {
         let is_open = |leader_state| WriteFence(watch::channel(leader_state).1).is_open();
-        assert!(is_open(LeaderState::Leading { until: None }));
-        assert!(is_open(LeaderState::Leading { until: Some(Instant::now() + Duration::from_secs(3600)) }));
-        assert!(!is_open(LeaderState::Leading { until: Some(Instant::now()) }));
+        assert!(is_open(LeaderState::Leading { until: None, follows_another: false }));
+        assert!(is_open(LeaderState::Leading {
+            until: Some(Instant::now() + Duration::from_secs(3600)),
+            follows_another: false
+        }));
+        assert!(!is_open(LeaderState::Leading { until: Some(Instant::now()), follows_another: false }));
         assert!(!is_open(LeaderState::Standby) && !is_open(LeaderState::Undecided));
     }
 }

@@ -1,13 +1,15 @@
-//! The loop that feeds the engine and sends its requests.
+//! The loop that feeds the engine and carries out what it asks for.
 
 use super::{
     informers::{Informers, Scopes},
     reporter::Reporter,
+    rollout::RolloutCheck,
 };
 use crate::{
     api::{Client, EventSink, SliceApi, send_events},
+    backends::Checker,
     core::{
-        engine::{Engine, Step, WorkerSettings},
+        engine::{Engine, Notice, Polled, WorkerSettings},
         mirror::Rules,
     },
     election::{LeaderState, WriteFence},
@@ -17,20 +19,21 @@ use anyhow::{Result, bail};
 use futures::{StreamExt, stream::FuturesUnordered};
 use std::{
     convert::Infallible,
+    net::SocketAddr,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 use tokio::{
-    sync::watch,
+    sync::{mpsc, watch},
     task::{JoinSet, yield_now},
     time::{MissedTickBehavior, interval, sleep_until},
 };
 
-/// How long syncs that have begun may go on after a signal.
+/// How long reconciles that have begun may go on after a signal.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
-/// Syncs with nothing to write never wait, so after this many the loop looks for live changes.
-const STEPS_PER_TURN: usize = 64;
+/// Reconciles with nothing to write never wait, so after this many the loop looks for live changes.
+const RECONCILES_PER_TURN: usize = 64;
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Mirroring {
@@ -38,76 +41,120 @@ pub struct Mirroring {
     pub rules: Arc<Rules>,
     pub namespace: Option<String>,
     pub workers: WorkerSettings,
+    pub max_emptied_percent: Option<u8>,
+    pub dns_server: Option<SocketAddr>,
     pub leader_state: watch::Receiver<LeaderState>,
     pub telemetry: Arc<Telemetry>,
 }
 
 impl Mirroring {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let Self { client, rules, namespace, workers, mut leader_state, telemetry } = self;
+        let Self { client, rules, namespace, workers, max_emptied_percent, dns_server, mut leader_state, telemetry } =
+            self;
         let mut tasks: JoinSet<Infallible> = JoinSet::new();
         let mut informers =
             Informers::spawn(Scopes::new(&rules, namespace.as_deref()), &client, &telemetry, &mut tasks);
         let (events, pending_events) = EventSink::new(telemetry.metrics.events_dropped.clone());
         tasks.spawn(send_events(client.clone(), pending_events, telemetry.metrics.events_dropped.clone()));
+        let (result_sender, mut check_results) = mpsc::channel(256);
+        let mut checker = Checker::new(dns_server, result_sender, telemetry.clone());
 
         let api = &SliceApi { client, manager: rules.manager(), fence: WriteFence(leader_state.clone()) };
         let mut engine = Engine::new(rules, workers, fastrand::Rng::new());
         let mut reporter = Reporter::new(telemetry.clone(), events);
+        let mut leadership = Leadership {
+            rollout: RolloutCheck::new(max_emptied_percent),
+            telemetry,
+            state: LeaderState::Undecided,
+            is_working: false,
+        };
         let mut in_flight = FuturesUnordered::new();
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut shutdown = pin!(shutdown);
         let mut drain_until: Option<Instant> = None;
-        let mut last_state = LeaderState::Undecided;
         leader_state.mark_changed();
         loop {
-            let mut steps = 0;
-            while steps < STEPS_PER_TURN {
-                match engine.step(Instant::now()) {
-                    Step::Send(job) => in_flight.push(async move { (api.execute(job.key(), &job.request).await, job) }),
-                    Step::Finished => steps += 1,
-                    Step::Idle => break,
+            leadership.follow(&mut engine, &informers);
+            let mut finished = 0;
+            while finished < RECONCILES_PER_TURN {
+                match engine.poll_request(Instant::now()) {
+                    Polled::Send(job) => {
+                        in_flight.push(async move { (api.execute(job.key(), &job.request).await, job) })
+                    }
+                    Polled::Finished => finished += 1,
+                    Polled::Idle => break,
                 }
             }
-            reporter.report(&mut engine);
+            std::iter::from_fn(|| engine.poll_check_order()).for_each(|order| checker.carry_out(order));
+            while let Some(notice) = engine.poll_notice() {
+                if matches!(notice, Notice::Restored) {
+                    informers.relist_all();
+                }
+                reporter.report(notice);
+            }
+            reporter.record_queue(&mut engine);
             if drain_until.is_some_and(|until| in_flight.is_empty() || Instant::now() >= until) {
                 return Ok(());
             }
-            let wake = drain_until.or(engine.next_wake());
-            let leads = matches!(last_state, LeaderState::Leading { .. });
+            let wake = drain_until.or(engine.poll_timeout());
             tokio::select! {
-                Some((result, job)) = in_flight.next() => engine.complete(*job, result, Instant::now()),
+                Some((result, job)) = in_flight.next() => engine.handle_reply(*job, result, Instant::now()),
                 Some(first) = informers.observations.recv() => {
                     let (now, receiver) = (Instant::now(), &mut informers.observations);
                     let waiting = std::iter::from_fn(|| receiver.try_recv().ok());
-                    [first].into_iter().chain(waiting).for_each(|observation| engine.observe(observation, now));
+                    [first].into_iter().chain(waiting).for_each(|observation| engine.handle_observation(observation, now));
                 }
-                Ok(()) = leader_state.changed(), if !leads && drain_until.is_none() => {
-                    let new = *leader_state.borrow_and_update();
-                    if matches!(new, LeaderState::Leading { .. }) {
-                        engine.lead(Instant::now());
-                        telemetry.metrics.leading.set(1);
-                        if last_state == LeaderState::Standby {
-                            informers.relist_slices.notify_one();
-                        }
-                    }
-                    // Listing after the first round of the election spares a sole replica a second list.
-                    if new != LeaderState::Undecided {
-                        informers.start.open();
-                    }
-                    last_state = new;
-                }
+                Some(result) = check_results.recv() => engine.handle_observation(result, Instant::now()),
+                Ok(()) = leader_state.changed(), if drain_until.is_none() => leadership.state = *leader_state.borrow_and_update(),
                 () = &mut shutdown, if drain_until.is_none() => {
                     tracing::info!("stopping");
-                    engine.drain();
+                    leadership.state = LeaderState::Standby;
                     drain_until = Some(Instant::now() + DRAIN_TIMEOUT);
                 }
-                _ = ticks.tick() => reporter.tick(&mut engine),
+                _ = ticks.tick() => {
+                    engine.handle_tick(Instant::now());
+                    reporter.tick(&engine);
+                }
                 () = sleep_until(wake.unwrap_or_else(Instant::now).into()), if wake.is_some() => {}
-                () = yield_now(), if steps == STEPS_PER_TURN => {}
+                () = yield_now(), if finished == RECONCILES_PER_TURN => {}
                 _ = tasks.join_next() => bail!("an informer or the Event sender ended"),
             }
         }
+    }
+}
+
+/// Tells the election when this replica could do the work, and the engine when it is to.
+struct Leadership {
+    rollout: RolloutCheck,
+    telemetry: Arc<Telemetry>,
+    state: LeaderState,
+    is_working: bool,
+}
+
+impl Leadership {
+    fn follow(&mut self, engine: &mut Engine, informers: &Informers) {
+        // Lists that begin after the first look at a free Lease have every former leader's writes.
+        if self.state != LeaderState::Undecided {
+            informers.start.open();
+        }
+        let now = Instant::now();
+        let mut is_fit = engine.has_synced();
+        if is_fit {
+            is_fit = self.rollout.passes(engine, now);
+            self.telemetry.health.set_synced(!is_fit);
+        }
+        match self.state {
+            LeaderState::Leading { follows_another, .. } if is_fit && !self.is_working => {
+                engine.handle_elected(follows_another, now);
+                if follows_another {
+                    informers.relist_slices.notify_one();
+                }
+            }
+            LeaderState::Standby if self.is_working => engine.handle_stepped_down(),
+            _ => return,
+        }
+        self.is_working = !self.is_working;
+        self.telemetry.metrics.leading.set(self.is_working.into());
     }
 }

@@ -4,6 +4,7 @@
 mod informers;
 mod mirroring;
 mod reporter;
+mod rollout;
 
 pub use informers::Scopes;
 
@@ -41,7 +42,8 @@ pub async fn run(settings: Settings) -> Result<()> {
         election,
         secure_serving,
         plain_address,
-        ..
+        max_emptied_percent,
+        dns_server,
     } = settings;
     let shutdown = shutdown_signal()?;
     let telemetry = Arc::new(Telemetry { metrics: Metrics::new(lease.name())?, health: Health::default() });
@@ -62,7 +64,7 @@ pub async fn run(settings: Settings) -> Result<()> {
             Some(Elector::new(client, lease, timing, published_options, leader_state.clone(), telemetry.clone()))
         }
         None => {
-            leader_state.send_replace(LeaderState::Leading { until: None });
+            leader_state.send_replace(LeaderState::Leading { until: None, follows_another: false });
             None
         }
     };
@@ -81,6 +83,8 @@ pub async fn run(settings: Settings) -> Result<()> {
         rules: Arc::new(rules),
         namespace,
         workers,
+        max_emptied_percent,
+        dns_server,
         leader_state: leader_state_receiver,
         telemetry,
     };

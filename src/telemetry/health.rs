@@ -2,12 +2,10 @@
 
 use super::lock;
 use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
+use tokio::sync::Notify;
 
 /// Both loops wake well within this time, whatever the API server does.
 const WEDGED_AFTER: Duration = Duration::from_secs(60);
@@ -41,12 +39,23 @@ impl Mark {
     }
 }
 
+#[derive(Default, PartialEq)]
+enum Start {
+    #[default]
+    Listing,
+    /// The caches are full, and the address policy would empty too many Services.
+    Refused,
+    Complete,
+}
+
 #[derive(Default)]
 pub struct Health {
     /// When each loop last ran.
     pub workers: Mark,
     pub elector: Mark,
-    pub synced: AtomicBool,
+    start: Mutex<Start>,
+    /// Wakes the election when the start is complete.
+    pub started: Notify,
     /// Since when each watch has been failing.
     watches: Mutex<Vec<(&'static str, Mark)>>,
 }
@@ -63,6 +72,28 @@ impl Health {
         failing_since
     }
 
+    /// Notes that the caches are full, and whether the replica refuses to work all the same.
+    pub fn set_synced(&self, is_refused: bool) {
+        let new = if is_refused { Start::Refused } else { Start::Complete };
+        let old = std::mem::replace(&mut *lock(&self.start), new);
+        if old == Start::Listing {
+            tracing::info!("caches are synced");
+        }
+        if old != Start::Complete && !is_refused {
+            self.started.notify_one();
+        }
+    }
+
+    /// Whether this replica could do a leader's work now.
+    pub fn is_fit_to_lead(&self) -> bool {
+        *lock(&self.start) == Start::Complete && !lock(&self.watches).iter().any(|(_, since)| since.is_set())
+    }
+
+    /// Whether a watch has been failing for so long that another replica may do better.
+    pub fn has_lost_a_watch(&self, now: Instant) -> bool {
+        lock(&self.watches).iter().any(|(_, since)| since.older_than(WATCH_GRACE, now).is_some())
+    }
+
     /// Only what a restart would mend.
     pub fn liveness(&self, now: Instant) -> Vec<Check> {
         let beat = |name: &str, mark: &Mark| Check {
@@ -74,8 +105,17 @@ impl Health {
 
     pub fn readiness(&self, now: Instant) -> Vec<Check> {
         let mut checks = self.liveness(now);
-        let problem = (!self.synced.load(Ordering::Relaxed)).then(|| "the first lists are not complete".into());
-        checks.push(Check { name: "caches".into(), problem });
+        match &*lock(&self.start) {
+            Start::Listing => {
+                checks.push(Check { name: "caches".into(), problem: Some("the first lists are not complete".into()) })
+            }
+            // Anyone may read this, so the Services are named only in the log.
+            Start::Refused => checks.push(Check {
+                name: "addressPolicy".into(),
+                problem: Some("it would empty too many Services; the log names them".into()),
+            }),
+            Start::Complete => checks.push(Check { name: "caches".into(), problem: None }),
+        }
         checks.extend(lock(&self.watches).iter().map(|(resource, since)| Check {
             name: format!("watch-{resource}"),
             problem: since.older_than(WATCH_GRACE, now).map(|seconds| format!("failing for {seconds} s")),
@@ -106,7 +146,9 @@ mod tests {
     fn a_failing_watch_costs_readiness_after_a_while_and_never_liveness() {
         let health = Health::default();
         assert_eq!(failing(health.readiness(Instant::now())), ["caches"]);
-        health.synced.store(true, Ordering::Relaxed);
+        health.set_synced(true);
+        assert_eq!(failing(health.readiness(Instant::now())), ["addressPolicy"]);
+        health.set_synced(false);
         let watch = health.watch("services");
         watch.set();
         let later = Instant::now() + WATCH_GRACE * 2;

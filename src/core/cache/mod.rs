@@ -1,27 +1,39 @@
-//! What is known of each Service. No I/O, no clock.
+//! What is known of each Service, our own writes included.
 
+mod checks;
+mod compact;
 mod inputs;
 mod nodes;
 mod slices;
 mod table;
+#[cfg(test)]
+mod tests;
 
+pub use checks::CheckOrder;
 pub use table::{Change, Epoch};
 
 use crate::core::{
     mirror::{Facts, Lookups, Rules},
-    model::{Deferred, Endpoints, Key, Node, Object, Service, Slice, Version},
+    model::{
+        Answer, Deferred, Endpoints, Health, Key, Node, Object, Query, Resolution, Service, Slice, Target, Version,
+    },
 };
+use checks::CheckResults;
+use compact::Compact;
 use inputs::Inputs;
 use slices::Slices;
 use std::sync::Arc;
 use table::Source;
 
+/// News from a watch, the resolver or the prober.
 #[derive(Clone, Debug)]
 pub enum Observation {
     Service(Change<Service>),
     Endpoints(Change<Deferred<Endpoints>>),
     Slice(Change<Slice>),
     Node(Change<Node>),
+    Answer(Query, Answer),
+    Verdicts(Key, Vec<(Target, Health)>),
 }
 
 /// What was held for a Service when a request about it was sent, to judge the reply by.
@@ -30,17 +42,41 @@ pub struct ReadSnapshot {
     epochs: [Epoch; 3],
     service: Option<Version>,
     endpoints: Option<Version>,
+    /// The oldest version that a consistent read of each resource can return.
+    floors: [Version; 3],
+}
+
+/// A consistent read is older than what was already known, so etcd has been restored.
+#[derive(Debug, PartialEq)]
+pub struct Restored;
+
+/// One Service's objects, unpacked.
+pub struct Loaded<'a> {
+    key: &'a Key,
+    service: Option<Service>,
+    endpoints: Option<Endpoints>,
+    slices: Vec<Arc<Slice>>,
+    cache: &'a Cache,
+}
+
+impl Loaded<'_> {
+    pub fn facts(&self) -> Facts<'_> {
+        let Self { key, service, endpoints, slices, cache } = self;
+        Facts { key, service: service.as_ref(), endpoints: endpoints.as_ref(), slices, lookups: *cache }
+    }
 }
 
 pub struct Cache {
     inputs: Inputs,
     slices: Slices,
+    pub checks: CheckResults,
     watches_nodes: bool,
 }
 
 impl Cache {
     pub fn new(rules: Arc<Rules>) -> Self {
-        Self { watches_nodes: rules.node_zones, inputs: Inputs::new(rules), slices: Slices::default() }
+        let watches_nodes = rules.node_zones;
+        Self { inputs: Inputs::new(rules), slices: Slices::default(), checks: CheckResults::default(), watches_nodes }
     }
 
     /// Returns the Services that it changes something for.
@@ -50,39 +86,45 @@ impl Cache {
             Observation::Endpoints(change) => self.inputs.follow_endpoints(change),
             Observation::Slice(change) => self.slices.follow(change, &self.inputs),
             Observation::Node(change) => self.inputs.nodes.follow(change),
+            Observation::Answer(query, answer) => self.checks.record_answer(&query, answer),
+            Observation::Verdicts(service, verdicts) => self.checks.record_verdicts(service, verdicts),
         }
     }
 
-    pub fn facts<'a>(&'a self, key: &'a Key) -> Facts<'a> {
-        let (service, endpoints) = (self.inputs.service(key), self.inputs.endpoints(key));
-        Facts { key, service, endpoints, slices: self.slices.of(key), lookups: self.lookups() }
+    pub fn load<'a>(&'a self, key: &'a Key) -> Loaded<'a> {
+        let (service, endpoints) = (self.inputs.service(key), self.inputs.endpoints(key).map(Compact::unpack));
+        Loaded { key, service, endpoints, slices: self.slices(key), cache: self }
+    }
+
+    /// Sorted by name.
+    pub fn slices(&self, service: &Key) -> Vec<Arc<Slice>> {
+        self.slices.of(service)
     }
 
     pub fn lookups(&self) -> &dyn Lookups {
-        &self.inputs.nodes
+        self
     }
 
-    /// Whether the Service may need slices, or has some.
+    /// Whether the Service has slices, or may need some.
     pub fn concerns_us(&self, key: &Key) -> bool {
-        self.is_candidate(key) || !self.slices.of(key).is_empty()
-    }
-
-    fn is_candidate(&self, key: &Key) -> bool {
-        matches!(self.inputs.services.get(key), Some(Some(_))) && self.inputs.endpoints.get(key).is_some()
+        self.slices.has_any(key) || self.inputs.is_candidate(key)
     }
 
     /// Every key that concerns us, sorted.
     pub fn keys(&self) -> Vec<Key> {
-        let candidates = self.inputs.services.iter().map(|(key, _)| key).filter(|key| self.is_candidate(key));
+        let without_slices = self.inputs.services.iter().map(|(key, _)| key).filter(|key| !self.slices.has_any(key));
+        let candidates = without_slices.filter(|key| self.inputs.is_candidate(key));
         let mut keys: Vec<Key> = candidates.chain(self.slices.services()).cloned().collect();
         keys.sort();
-        keys.dedup();
         keys
     }
 
-    /// The Service has lost its selector, and its Endpoints were not kept while it had one.
     pub fn lacks_endpoints(&self, key: &Key) -> bool {
-        self.is_candidate(key) && self.inputs.endpoints(key).is_none()
+        self.inputs.lacks_endpoints(key)
+    }
+
+    pub fn endpoints_version(&self, key: &Key) -> Option<Version> {
+        self.inputs.endpoints.version(key)
     }
 
     /// Every resource has been listed in full at least once.
@@ -96,17 +138,22 @@ impl Cache {
         self.inputs.services.is_live() && self.inputs.endpoints.is_live()
     }
 
-    pub fn slices_epoch(&self) -> Epoch {
-        self.slices.table.epoch()
-    }
-
     pub fn slices_are_live(&self) -> bool {
         self.slices.table.is_live()
     }
 
+    pub fn slices_epoch(&self) -> Epoch {
+        self.slices.table.epoch()
+    }
+
     pub fn snapshot(&self, key: &Key) -> ReadSnapshot {
         let Inputs { services, endpoints, .. } = &self.inputs;
-        ReadSnapshot { epochs: self.epochs(), service: services.version(key), endpoints: endpoints.version(key) }
+        ReadSnapshot {
+            epochs: self.epochs(),
+            service: services.version(key),
+            endpoints: endpoints.version(key),
+            floors: [services.floor(key), endpoints.floor(key), self.slices.floor(key)],
+        }
     }
 
     /// Whether the reply to a request with this snapshot can be recorded. After a reset it cannot:
@@ -121,13 +168,18 @@ impl Cache {
 
     /// Records a direct read, and returns whether it was news. NotFound has no version, so it
     /// counts only if the watch has brought nothing since the request.
-    pub fn record_service(&mut self, key: &Key, found: Option<Object<Service>>, snapshot: ReadSnapshot) -> bool {
+    pub fn record_service(
+        &mut self,
+        key: &Key,
+        found: Option<Object<Service>>,
+        at: ReadSnapshot,
+    ) -> Result<bool, Restored> {
+        let inputs = &mut self.inputs;
         match found {
-            Some(object) => {
-                self.inputs.services.admits_reply(key, object.version)
-                    && self.inputs.store_service(object, Source::Reply).is_some()
-            }
-            None => self.inputs.services.version(key) == snapshot.service && self.inputs.services.remove(key).is_some(),
+            Some(object) if object.version < at.floors[0] => Err(Restored),
+            Some(object) => Ok(inputs.services.admits_reply(key, object.version)
+                && inputs.store_service(object, Source::Reply).is_some()),
+            None => Ok(inputs.services.version(key) == at.service && inputs.services.remove(key).is_some()),
         }
     }
 
@@ -135,27 +187,50 @@ impl Cache {
         &mut self,
         key: &Key,
         found: Option<Object<Deferred<Endpoints>>>,
-        snapshot: ReadSnapshot,
-    ) -> bool {
+        at: ReadSnapshot,
+    ) -> Result<bool, Restored> {
+        let inputs = &mut self.inputs;
         match found {
-            Some(object) => {
-                self.inputs.endpoints.admits_reply(key, object.version)
-                    && self.inputs.store_endpoints(object, Source::Reply).is_some()
-            }
-            None => self.inputs.endpoints.version(key) == snapshot.endpoints && self.inputs.remove_endpoints(key),
+            Some(object) if object.version < at.floors[1] => Err(Restored),
+            Some(object) => Ok(inputs.endpoints.admits_reply(key, object.version)
+                && inputs.store_endpoints(object, Source::Reply).is_some()),
+            None => Ok(inputs.endpoints.version(key) == at.endpoints && inputs.remove_endpoints(key)),
         }
     }
 
-    /// Returns the Services whose slices changed, like `record_slice_list`.
-    pub fn record_slice(&mut self, slice: Slice) -> Vec<Key> {
-        self.slices.record_reply(slice, &self.inputs)
+    /// Returns the Services whose slices changed, like `record_slice`.
+    pub fn record_slice_list(
+        &mut self,
+        service: &Key,
+        slices: Vec<Slice>,
+        version: Version,
+        at: ReadSnapshot,
+    ) -> Result<Vec<Key>, Restored> {
+        if version < at.floors[2] {
+            return Err(Restored);
+        }
+        Ok(self.slices.record_list(service, slices, version, &self.inputs))
     }
 
-    pub fn record_slice_list(&mut self, service: &Key, slices: Vec<Slice>, version: Version) -> Vec<Key> {
-        self.slices.record_list(service, slices, version, &self.inputs)
+    pub fn record_slice(&mut self, slice: &Slice) -> Vec<Key> {
+        self.slices.record_reply(slice, &self.inputs)
     }
 
     pub fn record_slice_gone(&mut self, key: &Key, last_version: Version) {
         self.slices.record_gone(key, last_version);
+    }
+}
+
+impl Lookups for Cache {
+    fn zone_of(&self, node_name: &str) -> Option<&str> {
+        self.inputs.nodes.zone_of(node_name)
+    }
+
+    fn resolution(&self, query: &Query) -> Option<&Resolution> {
+        self.checks.resolution(query)
+    }
+
+    fn health(&self, service: &Key, target: &Target) -> Option<&Health> {
+        self.checks.health(service, target)
     }
 }

@@ -1,10 +1,7 @@
 //! The zones of Nodes, and the Services that have an address on each.
 
 use super::table::{Change, Effect, Source, Table};
-use crate::core::{
-    mirror::Lookups,
-    model::{Endpoints, Key, Node},
-};
+use crate::core::model::{Endpoints, Key, Node};
 use std::collections::{BTreeSet, HashMap};
 
 #[derive(Default)]
@@ -27,6 +24,10 @@ impl Nodes {
         rezoned.iter().filter_map(|node| self.services_on.get(node.name())).flatten().cloned().collect()
     }
 
+    pub fn zone_of(&self, node_name: &str) -> Option<&str> {
+        self.table.get(&Key::new("", node_name))?.zone.as_deref()
+    }
+
     pub fn reindex(&mut self, key: &Key, old: Option<&Endpoints>, new: Option<&Endpoints>) {
         for name in node_names(old) {
             if self.services_on.get_mut(name).is_some_and(|services| services.remove(key) && services.is_empty()) {
@@ -42,10 +43,4 @@ impl Nodes {
 fn node_names(endpoints: Option<&Endpoints>) -> impl Iterator<Item = &str> {
     let addresses = endpoints.into_iter().flat_map(Endpoints::addresses);
     addresses.map(|address| address.node_name()).filter(|name| !name.is_empty())
-}
-
-impl Lookups for Nodes {
-    fn zone_of(&self, node_name: &str) -> Option<&str> {
-        self.table.get(&Key::new("", node_name))?.zone.as_deref()
-    }
 }

@@ -1,6 +1,7 @@
 //! The slices that this controller manages, its own writes included.
 
 use super::{
+    compact::Compact,
     inputs::Inputs,
     table::{Change, Effect, Source, Table},
 };
@@ -9,18 +10,40 @@ use std::{collections::HashMap, sync::Arc};
 
 #[derive(Default)]
 pub struct Slices {
-    pub(super) table: Table<Arc<Slice>>,
-    /// Sorted by name.
-    by_service: HashMap<Key, Vec<Arc<Slice>>>,
+    pub(super) table: Table<Box<Held>>,
+    /// The keys of its slices, sorted.
+    by_service: HashMap<Key, Vec<Key>>,
     /// Where we know more than the watch has delivered. Up to these versions, news of a slice that
     /// we deleted, or of a Service whose slices we listed, is out of date.
     deleted_at: HashMap<Key, Version>,
     listed_at: HashMap<Key, Version>,
 }
 
+pub(super) struct Held {
+    service: Key,
+    slice: Compact<Slice>,
+}
+
 impl Slices {
-    pub fn of(&self, service: &Key) -> &[Arc<Slice>] {
+    pub fn of(&self, service: &Key) -> Vec<Arc<Slice>> {
+        self.keys_of(service)
+            .iter()
+            .filter_map(|key| self.table.get(key))
+            .map(|held| Arc::new(held.slice.unpack()))
+            .collect()
+    }
+
+    pub fn has_any(&self, service: &Key) -> bool {
+        self.by_service.contains_key(service)
+    }
+
+    fn keys_of(&self, service: &Key) -> &[Key] {
         self.by_service.get(service).map_or(&[], Vec::as_slice)
+    }
+
+    /// The oldest version that a list of the Service's slices can have now.
+    pub fn floor(&self, service: &Key) -> Version {
+        self.keys_of(service).iter().filter_map(|key| self.table.version(key)).fold(self.table.position(), Version::max)
     }
 
     pub fn services(&self) -> impl Iterator<Item = &Key> {
@@ -35,7 +58,7 @@ impl Slices {
         }
         let touched = match self.table.follow(change) {
             Effect::Store(object) if self.is_outdated(&object.body) => Vec::from_iter(self.remove(&object.key)),
-            Effect::Store(object) => self.store(object.body, Source::Informer, inputs),
+            Effect::Store(object) => self.store(&object.body, Source::Informer, inputs),
             Effect::Remove(keys) => keys.iter().filter_map(|key| self.remove(key)).collect(),
             Effect::Nothing => Vec::new(),
         };
@@ -52,7 +75,7 @@ impl Slices {
         self.deleted_at.get(&slice.key).max(self.listed_at.get(&slice.service)) >= Some(&slice.version)
     }
 
-    pub fn record_reply(&mut self, slice: Slice, inputs: &Inputs) -> Vec<Key> {
+    pub fn record_reply(&mut self, slice: &Slice, inputs: &Inputs) -> Vec<Key> {
         if self.table.admits_reply(&slice.key, slice.version) {
             self.store(slice, Source::Reply, inputs)
         } else {
@@ -70,46 +93,45 @@ impl Slices {
 
     /// All the slices that one Service had at `version`.
     pub fn record_list(&mut self, service: &Key, slices: Vec<Slice>, version: Version, inputs: &Inputs) -> Vec<Key> {
-        let held = self.of(service).iter().map(|slice| slice.key.clone());
+        let held = self.keys_of(service).iter().cloned();
         let vanished: Vec<Key> = held
             .filter(|key| self.table.version(key) <= Some(version) && !slices.iter().any(|slice| slice.key == *key))
             .collect();
         let mut touched: Vec<Key> = vanished.iter().filter_map(|key| self.remove(key)).collect();
-        touched.extend(slices.into_iter().flat_map(|slice| self.record_reply(slice, inputs)));
+        touched.extend(slices.iter().flat_map(|slice| self.record_reply(slice, inputs)));
         self.listed_at.insert(service.clone(), version);
         touched
     }
 
-    fn store(&mut self, mut slice: Slice, source: Source, inputs: &Inputs) -> Vec<Key> {
-        let (key, version, service) = (slice.key.clone(), slice.version, slice.service.clone());
-        let same = self.table.get(&key).filter(|held| held.is_same_revision(&slice)).cloned();
-        if let Some(held) = same.clone().filter(|_| source == Source::Informer || slice.sent.is_none()) {
-            self.table.insert(key, version, held, source);
+    fn store(&mut self, slice: &Slice, source: Source, inputs: &Inputs) -> Vec<Key> {
+        let (key, service) =
+            (self.table.shared_key(slice.key.clone()), inputs.services.shared_key(slice.service.clone()));
+        let is_same = self.table.get(&key).is_some_and(|held| held.slice.unpack().is_same_revision(slice));
+        // What was sent is known only from the reply to that write, and must outlast later news of the same revision.
+        if is_same && slice.sent.is_none() {
+            self.table.confirm(&key, slice.version, source);
             return Vec::new();
         }
-        if let Some(endpoints) = inputs.endpoints(&service) {
-            slice.content.share_addresses(endpoints);
-        }
-        let slice = Arc::new(slice);
-        let old = self.table.insert(key, version, slice.clone(), source);
-        let left = old.map(|old| self.unlink(&old)).filter(|left| *left != service);
+        let held = Held { service: service.clone(), slice: Compact::beside(slice, inputs.endpoints(&service)) };
+        let old = self.table.insert(key.clone(), slice.version, Box::new(held), source);
+        let left = old.map(|old| self.unlink(&key, old.service)).filter(|left| *left != service);
         let siblings = self.by_service.entry(service.clone()).or_default();
         siblings.reserve_exact(1);
-        siblings.insert(siblings.partition_point(|sibling| sibling.key < slice.key), slice);
-        left.into_iter().chain(same.is_none().then_some(service)).collect()
+        siblings.insert(siblings.partition_point(|sibling| *sibling < key), key);
+        left.into_iter().chain((!is_same).then_some(service)).collect()
     }
 
     fn remove(&mut self, key: &Key) -> Option<Key> {
-        self.table.remove(key).map(|slice| self.unlink(&slice))
+        self.table.remove(key).map(|held| self.unlink(key, held.service))
     }
 
-    fn unlink(&mut self, slice: &Slice) -> Key {
-        if let Some(siblings) = self.by_service.get_mut(&slice.service) {
-            siblings.retain(|sibling| sibling.key != slice.key);
+    fn unlink(&mut self, key: &Key, service: Key) -> Key {
+        if let Some(siblings) = self.by_service.get_mut(&service) {
+            siblings.retain(|sibling| sibling != key);
             if siblings.is_empty() {
-                self.by_service.remove(&slice.service);
+                self.by_service.remove(&service);
             }
         }
-        slice.service.clone()
+        service
     }
 }

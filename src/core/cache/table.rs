@@ -138,11 +138,28 @@ impl<T> Table<T> {
         self.version(key).map_or(version > self.position, |held| version >= held)
     }
 
+    /// The oldest version that the object can have now, if it exists.
+    pub fn floor(&self, key: &Key) -> Version {
+        self.version(key).unwrap_or(Version(self.position.0.saturating_add(1)))
+    }
+
+    /// The table's own copy of the key, if it has one, so that another table can share it.
+    pub fn shared_key(&self, key: Key) -> Key {
+        self.records.get_key_value(&key).map_or(key, |(held, _)| held.clone())
+    }
+
     /// Returns the value that is replaced.
     pub fn insert(&mut self, key: Key, version: Version, value: T, source: Source) -> Option<T> {
         // A list under way may yet show that an object from a reply is gone.
         let in_list = source == Source::Informer || self.records.get(&key).is_some_and(|record| record.in_list);
         self.records.insert(key, Record { version, in_list, value }).map(|record| record.value)
+    }
+
+    /// Notes that the value that is held is still right at this version.
+    pub fn confirm(&mut self, key: &Key, version: Version, source: Source) {
+        if let Some(record) = self.records.get_mut(key) {
+            (record.version, record.in_list) = (version, record.in_list || source == Source::Informer);
+        }
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<T> {

@@ -1,31 +1,41 @@
-//! The controller without its I/O. It is given observations, replies and the time, and hands
-//! out requests. The real controller and the simulation drive the same engine.
+//! The controller without its I/O. The real controller and the simulation drive the same [`Engine`].
+//!
+//! `handle_*` takes an event in, and `poll_*` hands work out. The driver goes round this order:
+//!
+//! 1. It passes on what has happened: [`Engine::handle_observation`], [`Engine::handle_reply`], a
+//!    change of leadership, and about once a second [`Engine::handle_tick`].
+//! 2. It calls [`Engine::poll_request`] until that is idle, and sends each request.
+//! 3. It empties [`Engine::poll_check_order`] and [`Engine::poll_notice`].
+//! 4. It waits for the next event, at most until [`Engine::poll_timeout`].
 
-mod conclude;
+mod claims;
+mod outcome;
 mod protocol;
+pub mod reconcile;
+mod replies;
 mod report;
+pub mod rereads;
 #[cfg(test)]
 mod simulation;
 mod status;
-mod stranding;
-mod sync;
+mod writes;
 
 pub use protocol::{Failure, FailureKind, Reply, Request};
-pub use report::{Fault, Gauges, Notice, SyncReport};
+pub use report::{Fault, Gauges, Notice, PolicyImpact, ReconcileReport, Subjects};
 
 use crate::core::{
-    cache::{Cache, Epoch, Observation, ReadSnapshot},
+    cache::{Cache, CheckOrder, Epoch, Observation, ReadSnapshot},
     mirror::Rules,
     model::Key,
     queue::{Priority, Queue},
 };
+use reconcile::{Context, Reconcile};
 use status::{CompetingWriterBackoff, InputAge, Status};
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
-use sync::{Context, Sync};
 
 /// Half the time for which an API server keeps Events by default.
 const WARNING_RENEWAL: Duration = Duration::from_secs(30 * 60);
@@ -41,89 +51,84 @@ pub struct WorkerSettings {
     pub coalesce_period: Duration,
 }
 
-/// A request to send. It holds its sync, and comes back through `Engine::complete`.
+/// A request to send. It holds its reconcile, and comes back through [`Engine::handle_reply`].
 pub struct Job {
     pub request: Request,
     snapshot: ReadSnapshot,
-    sync: Sync,
+    reconcile: Reconcile,
 }
 
 impl Job {
     pub fn key(&self) -> &Key {
-        &self.sync.ticket.key
+        &self.reconcile.ticket.key
     }
 }
 
-pub enum Step {
+pub enum Polled {
     Send(Box<Job>),
-    /// A sync ended. There may be more to do.
+    /// A reconcile ended. There may be more to do.
     Finished,
     Idle,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
+    /// Reconciles that have begun are finished, and no other starts.
     Standby,
     /// Leading, and waiting for the first lists.
     Elected,
     Working,
-    /// Finishing the syncs that have begun.
-    Draining,
 }
 
 pub struct Engine {
-    state: Cache,
+    cache: Cache,
     queue: Queue,
     statuses: HashMap<Key, Status>,
-    /// Syncs whose last request has been answered.
-    resumable: VecDeque<Sync>,
-    notices: Vec<Notice>,
+    /// Reconciles whose last request has been answered.
+    resumable: VecDeque<Reconcile>,
+    notices: VecDeque<Notice>,
     role: Role,
     /// A list of slices from this epoch or before may lack a former leader's last writes.
-    inherited_epoch: Epoch,
+    inherited_epoch: Option<Epoch>,
     rules: Arc<Rules>,
-    manager: String,
-    workers: WorkerSettings,
+    settings: WorkerSettings,
 }
 
 impl Engine {
-    pub fn new(rules: Arc<Rules>, workers: WorkerSettings, rng: fastrand::Rng) -> Self {
+    pub fn new(rules: Arc<Rules>, settings: WorkerSettings, rng: fastrand::Rng) -> Self {
         Self {
-            state: Cache::new(rules.clone()),
+            cache: Cache::new(rules.clone()),
             queue: Queue::new(rng),
             statuses: HashMap::new(),
             resumable: VecDeque::new(),
-            notices: Vec::new(),
+            notices: VecDeque::new(),
             role: Role::Standby,
-            inherited_epoch: Epoch::default(),
-            manager: rules.manager(),
+            inherited_epoch: None,
             rules,
-            workers,
+            settings,
         }
     }
 
-    /// The caller must have the slices listed anew. Until then, they are read before each write.
-    pub fn lead(&mut self, now: Instant) {
-        (self.role, self.inherited_epoch) = (Role::Elected, self.state.slices_epoch());
+    /// If another leader may have written since the slices were listed, the driver must have them
+    /// listed anew. Until then, they are read before each write.
+    pub fn handle_elected(&mut self, follows_another: bool, now: Instant) {
+        if follows_another {
+            self.inherited_epoch = Some(self.cache.slices_epoch());
+        }
+        self.statuses.values_mut().for_each(Status::inherit);
+        self.role = Role::Elected;
         self.begin_if_synced(now);
     }
 
-    pub fn drain(&mut self) {
-        self.role = Role::Draining;
+    /// Also on shutdown.
+    pub fn handle_stepped_down(&mut self) {
+        self.role = Role::Standby;
+        self.cache.checks.stop_all();
     }
 
-    fn begin_if_synced(&mut self, now: Instant) {
-        if self.role == Role::Elected && self.state.has_synced() {
-            self.role = Role::Working;
-            for key in self.state.keys() {
-                self.queue.add(key, Priority::Backlog, Duration::ZERO, now);
-            }
-        }
-    }
-
-    pub fn observe(&mut self, observation: Observation, now: Instant) {
+    pub fn handle_observation(&mut self, observation: Observation, now: Instant) {
         let is_input = !matches!(observation, Observation::Slice(_));
-        let touched = self.state.observe(observation);
+        let touched = self.cache.observe(observation);
         if self.role != Role::Working {
             return self.begin_if_synced(now);
         }
@@ -132,73 +137,25 @@ impl Engine {
                 self.slices_changed(key, now);
             } else if self.follows(&key) {
                 self.statuses.entry(key.clone()).or_default().input = InputAge::Changed;
-                self.queue.add(key, Priority::Live, self.workers.coalesce_period, now);
+                self.queue.add(key, Priority::Live, self.settings.coalesce_period, now);
             }
         }
     }
 
-    fn follows(&self, key: &Key) -> bool {
-        self.state.concerns_us(key) || self.statuses.contains_key(key)
+    pub fn handle_reply(&mut self, job: Job, result: Result<Reply, Failure>, now: Instant) {
+        let Job { request, snapshot, mut reconcile } = job;
+        let key = reconcile.ticket.key.clone();
+        self.with_context(&key, now, |context| reconcile.record(request, snapshot, result, context));
+        self.resumable.push_back(reconcile);
     }
 
-    /// A running sync looks for foreign changes when it ends, so the echo of its own writes costs nothing.
-    fn slices_changed(&mut self, key: Key, now: Instant) {
-        if !self.queue.is_running(&key) && self.follows(&key) {
-            let contested = self.statuses.get(&key).and_then(|status| status.competing_writer.delay(now));
-            self.queue.add(key, Priority::Live, contested.unwrap_or_default().max(self.workers.batch_period), now);
+    /// Forgets Services that are long gone, and reconciles a few that have Warnings, so that
+    /// their Events are renewed before they expire.
+    pub fn handle_tick(&mut self, now: Instant) {
+        if self.role == Role::Standby {
+            // A reconcile that was under way at the step down may have ordered checks since.
+            return self.cache.checks.stop_all();
         }
-    }
-
-    pub fn step(&mut self, now: Instant) -> Step {
-        let Some(mut sync) = self.resumable.pop_front().or_else(|| self.start_sync(now)) else { return Step::Idle };
-        let key = sync.ticket.key.clone();
-        match self.with_context(&key, now, |context| sync.next_request(context)) {
-            Some(request) => Step::Send(Box::new(Job { request, snapshot: self.state.snapshot(&key), sync })),
-            None => {
-                self.conclude(sync, now);
-                Step::Finished
-            }
-        }
-    }
-
-    fn start_sync(&mut self, now: Instant) -> Option<Sync> {
-        if !self.has_free_worker() {
-            return None;
-        }
-        let ticket = self.queue.pop(now)?;
-        let status = self.statuses.entry(ticket.key.clone()).or_default();
-        Some(Sync::new(ticket, std::mem::replace(&mut status.input, InputAge::Mirrored), now))
-    }
-
-    fn has_free_worker(&self) -> bool {
-        self.role == Role::Working && self.queue.running() < self.workers.workers
-    }
-
-    pub fn complete(&mut self, job: Job, result: Result<Reply, Failure>, now: Instant) {
-        let Job { request, snapshot, mut sync } = job;
-        let key = sync.ticket.key.clone();
-        self.with_context(&key, now, |context| sync.record(request, snapshot, result, context));
-        self.resumable.push_back(sync);
-    }
-
-    fn with_context<T>(&mut self, key: &Key, now: Instant, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
-        let mut touched: Vec<Key> = Vec::new();
-        let result = work(&mut Context {
-            slices_are_trusted: self.state.slices_are_live() && self.state.slices_epoch() > self.inherited_epoch,
-            state: &mut self.state,
-            status: self.statuses.entry(key.clone()).or_default(),
-            rules: &self.rules,
-            manager: &self.manager,
-            notices: &mut self.notices,
-            touched: &mut touched,
-        });
-        touched.into_iter().for_each(|other| self.slices_changed(other, now));
-        result
-    }
-
-    /// To be called about once a second. Forgets Services that are long gone, and syncs a few
-    /// that have Warnings, so that their Events are renewed before they expire.
-    pub fn tick(&mut self, now: Instant) {
         let is_past = |moment: Option<Instant>, age: Duration| moment.is_some_and(|moment| now >= moment + age);
         self.statuses.retain(|key, status| {
             !is_past(status.retired, CompetingWriterBackoff::MEMORY) || self.queue.is_running(key)
@@ -210,32 +167,90 @@ impl Engine {
         }
     }
 
-    /// When `step` has work again if nothing else happens.
-    pub fn next_wake(&self) -> Option<Instant> {
+    pub fn poll_request(&mut self, now: Instant) -> Polled {
+        let Some(mut reconcile) = self.resumable.pop_front().or_else(|| self.start(now)) else { return Polled::Idle };
+        let key = reconcile.ticket.key.clone();
+        match self.with_context(&key, now, |context| reconcile.next_request(context)) {
+            Some(request) => Polled::Send(Box::new(Job { request, snapshot: self.cache.snapshot(&key), reconcile })),
+            None => {
+                self.finish(reconcile, now);
+                Polled::Finished
+            }
+        }
+    }
+
+    pub fn poll_check_order(&mut self) -> Option<CheckOrder> {
+        self.cache.checks.orders.pop_front()
+    }
+
+    pub fn poll_notice(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
+    }
+
+    /// When `poll_request` has work again if nothing else happens.
+    pub fn poll_timeout(&self) -> Option<Instant> {
         self.queue.next_due().filter(|_| self.has_free_worker())
     }
 
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
-    }
-
     pub fn has_synced(&self) -> bool {
-        self.state.has_synced()
+        self.cache.has_synced()
     }
 
     pub fn queue(&mut self) -> &mut Queue {
         &mut self.queue
     }
 
-    pub fn gauges(&self, now: Instant) -> Gauges {
-        let oldest_change = self.queue.oldest().map(|since| now.saturating_duration_since(since)).unwrap_or_default();
-        let mut gauges = Gauges { oldest_change, ..Gauges::default() };
-        for status in self.statuses.values() {
-            gauges.tally += status.tally;
-            if let Some(fault) = status.fault.or(status.competing_writer.delay(now).map(|_| Fault::Contested)) {
-                gauges.failing[fault as usize] += 1;
+    /// Nothing is reconciled on partial knowledge.
+    fn begin_if_synced(&mut self, now: Instant) {
+        if self.role == Role::Elected && self.cache.has_synced() {
+            self.role = Role::Working;
+            let keys = self.cache.keys();
+            let former: Vec<Key> = self.statuses.keys().cloned().collect();
+            self.statuses.reserve(keys.len().saturating_sub(former.len()));
+            for key in keys.into_iter().chain(former) {
+                self.queue.add(key, Priority::Backlog, Duration::ZERO, now);
             }
         }
-        gauges
+    }
+
+    fn follows(&self, key: &Key) -> bool {
+        self.statuses.contains_key(key) || self.cache.concerns_us(key)
+    }
+
+    /// A running reconcile looks for foreign changes when it ends, so the echo of its own writes costs nothing.
+    fn slices_changed(&mut self, key: Key, now: Instant) {
+        if !self.queue.is_running(&key) && self.follows(&key) {
+            let backoff = self.statuses.get(&key).and_then(|status| status.competing_writer.delay(now));
+            self.queue.add(key, Priority::Live, backoff.unwrap_or_default().max(self.settings.batch_period), now);
+        }
+    }
+
+    fn start(&mut self, now: Instant) -> Option<Reconcile> {
+        if !self.has_free_worker() {
+            return None;
+        }
+        let ticket = self.queue.pop(now)?;
+        let status = self.statuses.entry(ticket.key.clone()).or_default();
+        Some(Reconcile::new(ticket, std::mem::replace(&mut status.input, InputAge::Mirrored), now))
+    }
+
+    fn has_free_worker(&self) -> bool {
+        self.role == Role::Working && self.queue.running() < self.settings.workers
+    }
+
+    fn with_context<T>(&mut self, key: &Key, now: Instant, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
+        let is_own_list = self.inherited_epoch < Some(self.cache.slices_epoch());
+        let mut touched: Vec<Key> = Vec::new();
+        let result = work(&mut Context {
+            slices_are_trusted: self.cache.slices_are_live() && is_own_list,
+            cache: &mut self.cache,
+            status: self.statuses.entry(key.clone()).or_default(),
+            rules: &self.rules,
+            notices: &mut self.notices,
+            touched: &mut touched,
+            now,
+        });
+        touched.into_iter().for_each(|other| self.slices_changed(other, now));
+        result
     }
 }

@@ -60,6 +60,8 @@ pub enum FailureKind {
     Unanswered,
     /// The request was not sent, as the Lease was not renewed in time.
     NotLeader,
+    /// The reply could not be used, as the cache was being listed anew or has to be.
+    Relisting,
 }
 
 impl Failure {

@@ -1,23 +1,27 @@
 //! What the engine tells logs, Events and metrics.
 
+use super::{Engine, Failure, FailureKind, Role};
 use crate::core::{
-    mirror::{Churn, Warning},
+    mirror::{Churn, Desired, Facts, Reason, Rules, SkipReason, Verdict, Warning},
     model::Key,
 };
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[derive(Debug)]
 pub enum Notice {
-    /// `endpoints_uid` is missing if there is no Endpoints object for an Event to be about.
     Warning {
         key: Key,
-        endpoints_uid: Option<Box<str>>,
+        subjects: Subjects,
         warning: Warning,
     },
     Wrote {
         key: Key,
         verb: &'static str,
         slice: String,
+    },
+    /// The claim's labels were put on the Endpoints.
+    Labelled {
+        key: Key,
     },
     /// A Service has begun to fail, or fails for another reason than before.
     Failing {
@@ -27,15 +31,33 @@ pub enum Notice {
     Recovered {
         key: Key,
     },
-    Synced(SyncReport),
+    Reconciled(ReconcileReport),
+    /// A read has shown that etcd was restored, so the driver must have everything listed anew.
+    Restored,
+}
+
+/// The UIDs of the objects that an Event can be about.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subjects {
+    pub service: Option<Box<str>>,
+    pub endpoints: Option<Box<str>>,
+}
+
+impl Subjects {
+    pub fn of(facts: &Facts<'_>) -> Self {
+        Self {
+            service: facts.service.map(|service| service.uid.clone()).filter(|uid| !uid.is_empty()),
+            endpoints: facts.endpoints.map(|endpoints| endpoints.uid.clone()),
+        }
+    }
 }
 
 #[derive(Debug)]
-pub struct SyncReport {
+pub struct ReconcileReport {
     pub waited: Duration,
     pub duration: Duration,
     /// For a mirrored Service: what was written, and how many addresses were skipped.
-    pub mirrored: Option<(Churn, usize)>,
+    pub mirrored: Option<(Churn, u32)>,
     /// From seeing a change to the end of the writes that it caused.
     pub latency: Option<Duration>,
     pub repaired_drift: bool,
@@ -51,49 +73,95 @@ pub enum Fault {
     Contested,
     TooManySlices,
     Undecodable,
+    InvalidAnnotation,
+    NotLeader,
+    Relisting,
 }
 
 impl Fault {
-    pub const ALL: [Self; 7] = [
-        Self::Refused,
-        Self::Forbidden,
-        Self::Unavailable,
-        Self::Conflict,
-        Self::Contested,
-        Self::TooManySlices,
-        Self::Undecodable,
+    /// The `reason` label of each, in their order.
+    pub const LABELS: [&str; 10] = [
+        "refused",
+        "forbidden",
+        "unavailable",
+        "conflict",
+        "contested",
+        "too_many_slices",
+        "undecodable",
+        "invalid_annotation",
+        "not_leader",
+        "relisting",
     ];
 
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Refused => "refused",
-            Self::Forbidden => "forbidden",
-            Self::Unavailable => "unavailable",
-            Self::Conflict => "conflict",
-            Self::Contested => "contested",
-            Self::TooManySlices => "too_many_slices",
-            Self::Undecodable => "undecodable",
+    pub fn of_failure(failure: &Failure) -> Self {
+        match failure.kind {
+            FailureKind::Refused | FailureKind::NamespaceTerminating => Self::Refused,
+            FailureKind::Forbidden => Self::Forbidden,
+            FailureKind::NotFound | FailureKind::AlreadyExists | FailureKind::Conflict => Self::Conflict,
+            FailureKind::Throttled | FailureKind::ServerError | FailureKind::Unanswered => Self::Unavailable,
+            FailureKind::NotLeader => Self::NotLeader,
+            FailureKind::Relisting => Self::Relisting,
+        }
+    }
+
+    pub fn of_frozen(warning: &Warning) -> Self {
+        match warning.reason {
+            Reason::UndecodableObject => Self::Undecodable,
+            Reason::InvalidAnnotation => Self::InvalidAnnotation,
+            _ => Self::TooManySlices,
         }
     }
 }
 
-/// Sizes, of one Service or of all.
+/// Counts, of one Service or of all.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
-    pub desired_endpoints: usize,
-    pub desired_slices: usize,
-    pub slices: usize,
-    pub invalid_addresses: usize,
-    pub refused_addresses: usize,
+    pub desired_endpoints: u32,
+    pub desired_slices: u32,
+    pub slices: u32,
+    pub invalid_addresses: u32,
+    pub refused_addresses: u32,
+    pub doubly_mirrored: u32,
+    pub emptied_by_policy: u32,
+    pub passing: u32,
+    pub failing: u32,
+    pub pending: u32,
+    pub all_probes_failing: u32,
+    pub failing_names: u32,
 }
 
-impl std::ops::AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
+impl Tally {
+    pub fn of(desired: &Desired<'_>, rules: &Rules) -> Self {
+        let (groups, probes) = (|| desired.groups.iter(), desired.probe_counts);
+        Self {
+            desired_endpoints: groups().map(|group| group.endpoints.len() as u32).sum(),
+            desired_slices: groups().map(|group| group.slices_needed(rules) as u32).sum(),
+            slices: 0,
+            invalid_addresses: desired.skipped_for(SkipReason::InvalidIp).count() as u32,
+            refused_addresses: desired.skipped_for(SkipReason::Policy).count() as u32,
+            doubly_mirrored: desired.warnings.iter().any(|warning| warning.reason == Reason::SkipMirrorMissing).into(),
+            emptied_by_policy: desired.is_emptied_by_policy().into(),
+            passing: probes.passing as u32,
+            failing: probes.failing as u32,
+            pending: probes.pending as u32,
+            all_probes_failing: probes.all_fail().into(),
+            failing_names: desired.failing_names as u32,
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
         self.desired_endpoints += other.desired_endpoints;
         self.desired_slices += other.desired_slices;
         self.slices += other.slices;
         self.invalid_addresses += other.invalid_addresses;
         self.refused_addresses += other.refused_addresses;
+        self.doubly_mirrored += other.doubly_mirrored;
+        self.emptied_by_policy += other.emptied_by_policy;
+        self.passing += other.passing;
+        self.failing += other.failing;
+        self.pending += other.pending;
+        self.all_probes_failing += other.all_probes_failing;
+        self.failing_names += other.failing_names;
     }
 }
 
@@ -101,6 +169,56 @@ impl std::ops::AddAssign for Tally {
 pub struct Gauges {
     pub tally: Tally,
     /// Indexed by `Fault`.
-    pub failing: [usize; Fault::ALL.len()],
+    pub failing: [usize; Fault::LABELS.len()],
     pub oldest_change: Duration,
+}
+
+/// What the address policy would do to the slices as they are.
+#[derive(Default)]
+pub struct PolicyImpact {
+    /// How many Services have an address now.
+    pub populated: usize,
+    /// Those that it would take the last one from.
+    pub emptied: Vec<Key>,
+}
+
+impl Engine {
+    /// All are zero on a standby.
+    pub fn gauges(&self, now: Instant) -> Gauges {
+        let mut gauges = Gauges::default();
+        if self.role == Role::Standby {
+            return gauges;
+        }
+        gauges.oldest_change =
+            self.queue.oldest().map(|since| now.saturating_duration_since(since)).unwrap_or_default();
+        for status in self.statuses.values() {
+            gauges.tally.add(&status.tally);
+            if let Some(fault) = status.fault.or(status.competing_writer.delay(now).map(|_| Fault::Contested)) {
+                gauges.failing[fault as usize] += 1;
+            }
+        }
+        gauges
+    }
+
+    pub fn policy_impact(&self) -> PolicyImpact {
+        let mut impact = PolicyImpact::default();
+        for key in self.cache.keys() {
+            let slices = self.cache.slices(&key);
+            let endpoints = slices.iter().flat_map(|slice| &slice.content.endpoints);
+            let mut ips = endpoints.filter_map(|endpoint| endpoint.address.ip()).peekable();
+            if ips.peek().is_none() {
+                continue;
+            }
+            impact.populated += 1;
+            // Working out the verdict costs more, and a Service that keeps an address needs none.
+            let keeps_one =
+                ips.any(|ip| self.rules.address_policy.admits(key.namespace(), ip)) && !self.rules.declared_addresses;
+            let is_emptied =
+                |verdict: Verdict<'_>| matches!(verdict, Verdict::Mirrored(desired) if desired.is_emptied_by_policy());
+            if !keeps_one && is_emptied(self.cache.load(&key).facts().verdict(&self.rules)) {
+                impact.emptied.push(key);
+            }
+        }
+        impact
+    }
 }

@@ -1,4 +1,4 @@
-//! What is remembered of a Service from one sync to the next.
+//! What is remembered of a Service from one reconcile to the next.
 
 use super::report::{Fault, Tally};
 use crate::core::{model::Slice, queue::Backoff};
@@ -12,18 +12,30 @@ use std::{
 pub struct Status {
     pub input: InputAge,
     /// A write may or may not have been applied, so the slices must be read before the next plan.
-    pub unsure: bool,
+    pub last_write_is_unknown: bool,
+    /// Admission may be relabelling our slices, so each write is first sent as a dry run.
+    pub distrusts_admission: bool,
     /// Names that a create found to belong to other slices.
     pub taken_names: Vec<String>,
-    /// The `fingerprint` of the slices as the last sync left them.
+    /// The `fingerprint` of the slices as the last reconcile left them.
     pub left: Option<u64>,
     pub competing_writer: CompetingWriterBackoff,
+    pub label_remover: CompetingWriterBackoff,
+    /// Since when our slices wait for another controller's.
+    pub handover_since: Option<Instant>,
     pub fault: Option<Fault>,
     /// When its Warnings were last reported, if they are to be renewed.
     pub warned: Option<Instant>,
     /// Since when it is not mirrored. It is remembered for a while, to notice someone who brings its slices back.
     pub retired: Option<Instant>,
     pub tally: Tally,
+}
+
+impl Status {
+    /// Forgets what only holds while this replica leads without a break.
+    pub fn inherit(&mut self) {
+        (self.input, self.left, self.handover_since) = (InputAge::Inherited, None, None);
+    }
 }
 
 /// How the Service and its Endpoints relate to what was last mirrored.
@@ -46,7 +58,7 @@ pub fn fingerprint(slices: &[Arc<Slice>]) -> u64 {
     slices.iter().map(of_one).fold(0, u64::wrapping_add)
 }
 
-/// Tally the syncs that found someone else's writes in our slices.
+/// Counts the times that someone else has undone our work.
 #[derive(Default)]
 pub struct CompetingWriterBackoff {
     strikes: u32,
@@ -54,7 +66,7 @@ pub struct CompetingWriterBackoff {
 }
 
 impl CompetingWriterBackoff {
-    /// One edit by hand, or a former leader's last write, is no contest.
+    /// One edit by hand, or a former leader's last write, is no cause to back off.
     const STRIKES_TOLERATED: u32 = 2;
     pub const MEMORY: Duration = Duration::from_secs(60);
     const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), cap: Duration::from_secs(30) };
@@ -64,9 +76,14 @@ impl CompetingWriterBackoff {
         self.last_strike = Some(now);
     }
 
-    /// How long repairs hold back. `None` if there is no contest.
+    /// How long repairs hold back. `None` if there is no competing writer.
     pub fn delay(&self, now: Instant) -> Option<Duration> {
         self.recent_strikes(now).checked_sub(Self::STRIKES_TOLERATED + 1).map(|excess| Self::BACKOFF.delay(excess))
+    }
+
+    /// What is left of that delay, counted from the last strike.
+    pub fn remaining(&self, now: Instant) -> Option<Duration> {
+        Some((self.last_strike? + self.delay(now)?).saturating_duration_since(now))
     }
 
     fn recent_strikes(&self, now: Instant) -> u32 {

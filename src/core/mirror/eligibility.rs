@@ -1,8 +1,8 @@
 //! Whether a Service is mirrored at all.
 
-use super::Rules;
+use super::{Rules, declaration};
 use crate::core::model::{
-    Endpoints, Service,
+    Endpoints, Key, Pairs, Service,
     well_known::{INSTANCE, LEADER, SKIP_MIRROR},
 };
 use serde::Serialize;
@@ -20,29 +20,48 @@ pub enum Exclusion {
 }
 
 pub fn eligible<'a>(
+    key: &Key,
     service: Option<&'a Service>,
-    endpoints: Option<&'a Endpoints>,
+    endpoints: Option<&Endpoints>,
     rules: &Rules,
-) -> Result<(&'a Service, &'a Endpoints), Exclusion> {
+) -> Result<&'a Service, Exclusion> {
     let service = service.ok_or(Exclusion::NoService)?;
-    if service.has_selector {
-        return Err(Exclusion::HasSelector);
-    }
-    let endpoints = endpoints.ok_or(Exclusion::NoEndpoints)?;
-    opt_out(endpoints, rules).map_or(Ok((service, endpoints)), Err)
+    let exclusion = match endpoints {
+        _ if service.has_selector => Some(Exclusion::HasSelector),
+        None if declaration(service, rules).is_none() => Some(Exclusion::NoEndpoints),
+        _ if !is_claimed(key, service, endpoints, rules) => Some(Exclusion::OtherInstance),
+        _ => endpoints.and_then(|endpoints| opt_out(endpoints, rules)),
+    };
+    exclusion.map_or(Ok(service), Err)
 }
 
-/// What in the Endpoints' own metadata keeps this controller away, whatever the Service says.
+/// The Endpoints' label wins over the Service's, and that over the namespace. An empty value names no instance.
+fn is_claimed(key: &Key, service: &Service, endpoints: Option<&Endpoints>, rules: &Rules) -> bool {
+    let label = endpoints.and_then(|endpoints| endpoints.labels.get(INSTANCE)).or(service.instance.as_deref());
+    match (rules.instance.as_deref(), label) {
+        (Some(name), Some(label)) => name == label,
+        // Whoever sets skip-mirror without naming an instance makes slices of their own.
+        (Some(_), None) => {
+            rules.claim_namespaces.iter().any(|glob| glob.matches(key.namespace()))
+                && !endpoints.is_some_and(|endpoints| skips(&endpoints.labels) || skips(&endpoints.annotations))
+        }
+        (None, None | Some("")) => true,
+        // Like the built-in, the default controller mirrors Endpoints until skip-mirror tells it to stand back.
+        (None, Some(_)) => endpoints.is_some_and(|endpoints| !skips(&endpoints.labels)),
+    }
+}
+
+/// What in the Endpoints' own metadata keeps this controller away, even if it claims them.
 pub fn opt_out(endpoints: &Endpoints, rules: &Rules) -> Option<Exclusion> {
-    let addressee = endpoints.labels.get(INSTANCE);
-    let skip_label = endpoints.labels.get(SKIP_MIRROR) == Some("true");
-    match rules.instance.as_deref() {
-        Some(name) if addressee != Some(name) => Some(Exclusion::OtherInstance),
-        None if skip_label && addressee.is_some() => Some(Exclusion::OtherInstance),
-        None if skip_label => Some(Exclusion::SkipMirrorLabel),
-        None if endpoints.annotations.get(SKIP_MIRROR) == Some("true") => Some(Exclusion::SkipMirrorAnnotation),
+    match rules.instance {
+        None if skips(&endpoints.labels) => Some(Exclusion::SkipMirrorLabel),
+        None if skips(&endpoints.annotations) => Some(Exclusion::SkipMirrorAnnotation),
         _ => endpoints.annotations.get(LEADER).map(|_| Exclusion::LeaderAnnotation),
     }
+}
+
+fn skips(pairs: &Pairs) -> bool {
+    pairs.get(SKIP_MIRROR) == Some("true")
 }
 
 impl fmt::Display for Exclusion {
@@ -55,7 +74,7 @@ impl fmt::Display for Exclusion {
             Self::SkipMirrorAnnotation => write!(formatter, "the Endpoints have the annotation {SKIP_MIRROR}=true"),
             Self::LeaderAnnotation => write!(formatter, "the annotation {LEADER} marks the Endpoints as a lock"),
             Self::OtherInstance => {
-                write!(formatter, "the label {INSTANCE} of the Endpoints does not name this instance")
+                write!(formatter, "this controller does not claim it, going by the label {INSTANCE}")
             }
         }
     }

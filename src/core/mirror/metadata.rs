@@ -3,7 +3,7 @@
 use super::{Input, Reason, Rules, Warning};
 use crate::core::model::{
     Content, Endpoints, Pairs,
-    well_known::{APPLIED_KEYS, HEADLESS, MANAGED_BY, PROXY_NAME, SERVICE_NAME},
+    well_known::{APPLIED_KEYS, BACKEND_RECORD, HEADLESS, MANAGED_BY, PROXY_NAME, SERVICE_NAME},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -21,7 +21,7 @@ type Map<'a> = BTreeMap<&'a str, &'a str>;
 pub struct Metadata<'a> {
     labels: Map<'a>,
     annotations: Map<'a>,
-    source: &'a Endpoints,
+    source: Option<&'a Endpoints>,
     keep_foreign: bool,
 }
 
@@ -35,7 +35,7 @@ struct AppliedKeys {
 
 impl<'a> Metadata<'a> {
     pub fn new(input: &Input<'a>, rules: &'a Rules) -> Self {
-        let mut labels = except(&input.endpoints.labels, &rules.exclude_labels);
+        let mut labels = except(input.endpoints.map(|endpoints| &endpoints.labels), &rules.exclude_labels);
         if rules.proxy_labels {
             labels.extend(input.service.headless.then_some((HEADLESS, "")));
             labels.extend(input.service.proxy_name.as_deref().map(|name| (PROXY_NAME, name)));
@@ -43,8 +43,10 @@ impl<'a> Metadata<'a> {
         labels.extend(rules.additional_labels.iter());
         labels.retain(|key, _| ![SERVICE_NAME, MANAGED_BY].contains(key));
 
-        let mut annotations = except(&input.endpoints.annotations, &rules.exclude_annotations);
+        let mut annotations =
+            except(input.endpoints.map(|endpoints| &endpoints.annotations), &rules.exclude_annotations);
         annotations.extend(rules.additional_annotations.iter());
+        annotations.remove(BACKEND_RECORD);
         if rules.keep_foreign_metadata {
             annotations.remove(APPLIED_KEYS);
         }
@@ -52,10 +54,11 @@ impl<'a> Metadata<'a> {
     }
 
     /// The labels and annotations of a new slice, or of one that now has `current`.
-    pub fn for_slice(&self, current: Option<&Content>) -> (Pairs, Pairs) {
+    pub fn for_slice(&self, current: Option<&Content>, backend_record: Option<&str>) -> (Pairs, Pairs) {
         let (mut labels, mut annotations) = current.map(|content| self.foreign(content)).unwrap_or_default();
         labels.extend(&self.labels);
         annotations.retain(|key, _| !self.annotations.contains_key(key));
+        annotations.extend(backend_record.map(|record| (BACKEND_RECORD, record)));
 
         let room = ANNOTATIONS_LIMIT.saturating_sub(size(&annotations));
         let (fitting, record) = self.fit(room);
@@ -83,14 +86,19 @@ impl<'a> Metadata<'a> {
         // A slice without a record was written by plain mirroring, which applies the Endpoints' keys.
         let recorded = content.annotations.get(APPLIED_KEYS).and_then(|json| serde_json::from_str(json).ok());
         let applied: AppliedKeys = recorded.unwrap_or_else(|| AppliedKeys {
-            labels: self.source.labels.iter().map(|(key, _)| key.into()).collect(),
-            annotations: self.source.annotations.iter().map(|(key, _)| key.into()).collect(),
+            labels: self.source.iter().flat_map(|source| source.labels.iter()).map(|(key, _)| key.into()).collect(),
+            annotations: self
+                .source
+                .iter()
+                .flat_map(|source| source.annotations.iter())
+                .map(|(key, _)| key.into())
+                .collect(),
         });
         let others = |pairs: &'b Pairs, ours: &BTreeSet<String>| -> Map<'b> {
             pairs.iter().filter(|(key, _)| !ours.contains(*key)).collect()
         };
         let mut annotations = others(&content.annotations, &applied.annotations);
-        annotations.remove(APPLIED_KEYS);
+        annotations.retain(|key, _| ![APPLIED_KEYS, BACKEND_RECORD].contains(key));
         (others(&content.labels, &applied.labels), annotations)
     }
 
@@ -122,8 +130,8 @@ impl<'a> Metadata<'a> {
     }
 }
 
-fn except<'a>(pairs: &'a Pairs, globs: &[WildMatch]) -> Map<'a> {
-    pairs.iter().filter(|(key, _)| !globs.iter().any(|glob| glob.matches(key))).collect()
+fn except<'a>(pairs: Option<&'a Pairs>, globs: &[WildMatch]) -> Map<'a> {
+    pairs.into_iter().flat_map(Pairs::iter).filter(|(key, _)| !globs.iter().any(|glob| glob.matches(key))).collect()
 }
 
 fn size(pairs: &Map<'_>) -> usize {

@@ -1,15 +1,18 @@
 //! The rules of mirroring, as pure functions: which slices a Service should have, and the writes
 //! that get it there. The controller, `explain`, `diff` and `render` all come here.
 
+mod backends;
 mod coverage;
 mod desired;
 mod eligibility;
-mod grouping;
+mod groups;
+mod lookups;
 mod metadata;
 mod naming;
 mod packing;
 mod plan;
 mod policy;
+mod port_sets;
 mod rules;
 #[cfg(test)]
 pub mod samples;
@@ -20,14 +23,17 @@ mod verdict;
 mod warning;
 mod write;
 
+pub use backends::declaration;
 pub use coverage::Coverage;
+pub use desired::Desired;
 use desired::Input;
-pub use desired::{Desired, Group, SkipReason};
-pub use eligibility::{Exclusion, opt_out};
+pub use eligibility::{Exclusion, eligible, opt_out};
+pub use groups::{Group, SkipReason};
+pub use lookups::Lookups;
 pub use metadata::ANNOTATIONS_LIMIT;
 pub use policy::{AddressPolicy, Ranges};
 pub use rules::Rules;
-pub use topology::{Lookups, ZoneRange};
+pub use topology::ZoneRange;
 pub use verdict::{Facts, Verdict};
 pub use warning::{Reason, Warning};
 pub use write::{Churn, Write};

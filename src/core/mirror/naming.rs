@@ -12,8 +12,8 @@ const SUFFIX_LENGTH: usize = 5;
 const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 /// Releases that overlap in a rolling update must agree on this function. Do not change it.
-fn slice_name(service: &str, manager: &str, endpoints_uid: &str, family: Family, slot: usize) -> String {
-    let hash = digest(&SHA256, format!("{manager}/{endpoints_uid}/{}/{slot}", family.as_str()).as_bytes());
+fn slice_name(service: &str, manager: &str, owner_uid: &str, family: Family, slot: usize) -> String {
+    let hash = digest(&SHA256, format!("{manager}/{owner_uid}/{}/{slot}", family.as_str()).as_bytes());
     let prefix = service.chars().chain(['-']).take(PREFIX_LIMIT);
     let letters = hash.as_ref().iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
     prefix.chain(letters.take(SUFFIX_LENGTH)).collect()
@@ -37,7 +37,7 @@ impl<'a> Names<'a> {
         let (Desired { key, source, .. }, manager) = (self.desired, self.rules.manager());
         let slot = self.next_slot.entry(family).or_default();
         loop {
-            let name = slice_name(key.name(), &manager, &source.uid, family, *slot);
+            let name = slice_name(key.name(), &manager, source.uid, family, *slot);
             *slot += 1;
             if !self.used.contains(name.as_str()) && self.handed_out.insert(name.clone()) {
                 return name;

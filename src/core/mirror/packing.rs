@@ -14,6 +14,12 @@ pub struct Bin<'a> {
     pub changed: bool,
 }
 
+impl Bin<'_> {
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.members.iter().map(|&index| &self.group.endpoints[index])
+    }
+}
+
 pub struct Packing<'a> {
     pub bins: Vec<Bin<'a>>,
     pub unwanted: Vec<&'a Slice>,

@@ -5,7 +5,7 @@ use super::{
     naming::Names,
     packing::{Bin, Packing, pack},
 };
-use crate::core::model::{Content, Owner, Slice};
+use crate::core::model::{Content, Owner, Pairs, Slice};
 use std::{collections::HashMap, sync::Arc};
 
 /// `desired` is `None` for a Service that is not mirrored. `taken_names` belong to slices that are not its own.
@@ -79,7 +79,7 @@ fn in_safe_order(
 
 fn is_right(slice: &Slice, bin: &Bin<'_>, desired: &Desired<'_>) -> bool {
     let current = slice.intended();
-    let (labels, annotations) = desired.metadata.for_slice(Some(current));
+    let (labels, annotations) = metadata(Some(current), bin, desired);
     !bin.changed
         && current.labels == labels
         && current.annotations == annotations
@@ -88,21 +88,25 @@ fn is_right(slice: &Slice, bin: &Bin<'_>, desired: &Desired<'_>) -> bool {
 
 fn content(bin: &Bin<'_>, desired: &Desired<'_>) -> Content {
     let current = bin.slice.map(|slice| &slice.content);
-    let (labels, annotations) = desired.metadata.for_slice(current);
+    let (labels, annotations) = metadata(current, bin, desired);
     Content {
         family: bin.group.family,
         labels,
         annotations,
         owner: owner(current, desired),
         ports: bin.group.ports.clone(),
-        endpoints: bin.members.iter().map(|&index| bin.group.endpoints[index].clone()).collect(),
+        endpoints: bin.endpoints().cloned().collect(),
     }
+}
+
+fn metadata(current: Option<&Content>, bin: &Bin<'_>, desired: &Desired<'_>) -> (Pairs, Pairs) {
+    desired.metadata.for_slice(current, desired.record.annotation(bin.endpoints()).as_deref())
 }
 
 fn owner(current: Option<&Content>, desired: &Desired<'_>) -> Owner {
     match current {
         // An orphaning delete removes the reference, and waits until it stays removed.
         Some(current) if desired.source.terminating => current.owner.clone(),
-        _ => Owner::Endpoints(desired.source.uid.clone()),
+        _ => desired.source.owner.clone(),
     }
 }

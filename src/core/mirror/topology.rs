@@ -11,17 +11,6 @@ pub struct ZoneRange {
     pub zone: String,
 }
 
-pub trait Lookups {
-    fn zone_of(&self, node_name: &str) -> Option<&str>;
-}
-
-/// No Node is known.
-impl Lookups for () {
-    fn zone_of(&self, _: &str) -> Option<&str> {
-        None
-    }
-}
-
 pub fn placement(address: &Address, ready: bool, input: &Input<'_>, rules: &Rules) -> Option<Box<Placement>> {
     if !rules.node_zones && rules.zone_ranges.is_empty() {
         return None;

@@ -1,9 +1,6 @@
 //! The entry to the rules: from what is known of one Service to what should happen to it.
 
-use super::{
-    Desired, Exclusion, Group, Input, Lookups, Reason, Rules, Warning, Write, desired::TooManySlices,
-    eligibility::eligible, plan::plan,
-};
+use super::{Desired, Exclusion, Group, Input, Lookups, Reason, Rules, Warning, Write, eligible, plan::plan};
 use crate::core::model::{Endpoints, Key, Service, Slice};
 use std::sync::Arc;
 
@@ -16,6 +13,7 @@ pub struct Facts<'a> {
     pub lookups: &'a dyn Lookups,
 }
 
+#[allow(clippy::large_enum_variant, reason = "it lives on the stack, and is nearly always the large one")]
 pub enum Verdict<'a> {
     Mirrored(Desired<'a>),
     /// Its slices are deleted.
@@ -29,15 +27,16 @@ impl<'a> Facts<'a> {
         if let Some(warning) = self.undecodable() {
             return Verdict::Frozen(warning);
         }
-        match eligible(self.service, self.endpoints, rules) {
+        match eligible(self.key, self.service, self.endpoints, rules) {
+            Ok(service) => self.desired(service, rules).map_or_else(Verdict::Frozen, Verdict::Mirrored),
             Err(exclusion) => Verdict::Excluded(exclusion),
-            Ok((service, endpoints)) => {
-                match Desired::new(&Input { key: self.key, service, endpoints, lookups: self.lookups }, rules) {
-                    Ok(desired) => Verdict::Mirrored(desired),
-                    Err(TooManySlices(warning)) => Verdict::Frozen(warning),
-                }
-            }
         }
+    }
+
+    /// What the slices would hold if this controller mirrored the Service.
+    pub fn desired(&self, service: &'a Service, rules: &'a Rules) -> Result<Desired<'a>, Warning> {
+        let Self { key, endpoints, slices, lookups, .. } = *self;
+        Desired::new(&Input { key, service, endpoints, slices, lookups }, rules)
     }
 
     /// `taken_names` belong to slices that are not this Service's.

@@ -14,6 +14,15 @@ pub enum Reason {
     SliceRefused,
     CompetingWriter,
     UndecodableObject,
+    ClaimLabelsRemoved,
+    InvalidAnnotation,
+    DeclaredAddressesIgnored,
+    #[serde(rename = "IPFamilyMismatch")]
+    IpFamilyMismatch,
+    LookupFailed,
+    ProbeFailed,
+    AllProbesFailed,
+    NotProbed,
 }
 
 impl Reason {

@@ -1,3 +1,4 @@
+use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use std::{
     borrow::Cow,
@@ -7,7 +8,21 @@ use std::{
 };
 
 /// A slice's `addressType`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    BorshSerialize,
+    BorshDeserialize,
+)]
 pub enum Family {
     IPv4,
     IPv6,
@@ -75,12 +90,11 @@ impl fmt::Display for TargetRef<'_> {
     }
 }
 
-/// One backend. Addresses are most of the controller's memory, so the text fields are packed
-/// into one buffer, and an Endpoints record shares its addresses with its slices.
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// One backend. It is copied into groups and slices, so its text fields are in one shared buffer.
+#[derive(Clone, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Address(Arc<Packed>);
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 struct Packed {
     ip: Option<IpAddr>,
     has_target: bool,

@@ -1,11 +1,12 @@
 //! The objects that slices are made from.
 
 use super::{Address, Family, Pairs};
+use borsh::{BorshDeserialize, BorshSerialize};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Service {
     pub uid: Box<str>,
     pub has_selector: bool,
@@ -23,7 +24,7 @@ pub struct Service {
 }
 
 /// What a Service's annotations say about its backends, not yet parsed, and the fields that go with them.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct BackendAnnotations {
     pub addresses: Option<Box<str>>,
     pub probe: Option<Box<str>>,
@@ -32,17 +33,18 @@ pub struct BackendAnnotations {
     pub terminating: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, BorshSerialize, BorshDeserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServicePort {
     pub name: Box<str>,
     pub port: i32,
+    #[borsh(serialize_with = "super::as_json::serialize", deserialize_with = "super::as_json::deserialize")]
     pub target_port: Option<IntOrString>,
     pub protocol: Option<Box<str>>,
     pub app_protocol: Option<Box<str>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, BorshSerialize, BorshDeserialize)]
 pub enum TrafficDistribution {
     #[serde(alias = "PreferClose")]
     PreferSameZone,
@@ -52,7 +54,7 @@ pub enum TrafficDistribution {
     Anywhere,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Endpoints {
     pub uid: Box<str>,
     pub terminating: bool,
@@ -70,7 +72,7 @@ impl Endpoints {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Subset {
     pub ready: Box<[Address]>,
     pub not_ready: Box<[Address]>,
@@ -85,7 +87,9 @@ impl Subset {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, BorshSerialize, BorshDeserialize,
+)]
 #[serde(rename_all = "camelCase")]
 pub struct Port {
     #[serde(default)]

@@ -1,7 +1,8 @@
+use borsh::{BorshDeserialize, BorshSerialize};
 use std::{fmt, num::ParseIntError, str::FromStr, sync::Arc};
 
 /// `namespace/name` in one shared allocation. Cluster-scoped objects have an empty namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Key(Arc<str>);
 
 impl Key {
@@ -38,7 +39,7 @@ impl fmt::Display for Key {
 }
 
 /// A resourceVersion: etcd's 64-bit revision. It orders the objects of one resource.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Version(pub u64);
 
 impl FromStr for Version {

@@ -1,6 +1,8 @@
 //! Keys and compact records of the objects that mirroring reads and writes. No I/O, no clock.
 
 mod address;
+mod as_json;
+mod checks;
 mod decode;
 mod encode;
 mod head;
@@ -12,6 +14,7 @@ mod slice;
 pub mod well_known;
 
 pub use address::{Address, AddressFields, AddressId, Family};
+pub use checks::{Answer, Checks, Health, Probe, ProbeAction, Probing, Query, Resolution, Target};
 pub use decode::{Decode, Object};
 pub use encode::Manifest;
 pub use head::{Deferred, Encoded};

@@ -1,8 +1,9 @@
+use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::BTreeMap;
 
 /// Labels or annotations, sorted by key. A tree map would cost half a kilobyte for one entry.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Pairs(Box<[(Box<str>, Box<str>)]>);
 
 impl Pairs {
@@ -35,7 +36,7 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Pairs {
 
 impl<'de> Deserialize<'de> for Pairs {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let sorted: Option<BTreeMap<Box<str>, Box<str>>> = Option::deserialize(deserializer)?;
+        let sorted: Option<BTreeMap<Box<str>, Box<str>>> = Deserialize::deserialize(deserializer)?;
         Ok(Self(sorted.into_iter().flatten().collect()))
     }
 }

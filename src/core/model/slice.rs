@@ -1,11 +1,11 @@
 //! The record of an EndpointSlice.
 
-use super::{Address, Endpoints, Family, Key, Pairs, Port, Version};
+use super::{Address, Family, Key, Pairs, Port, Version};
+use borsh::{BorshDeserialize, BorshSerialize};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Slice {
     pub key: Key,
     pub uid: Box<str>,
@@ -34,7 +34,7 @@ impl Slice {
 }
 
 /// The part of a slice that mirroring decides.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Content {
     pub family: Family,
     /// Without the service-name and managed-by labels.
@@ -46,23 +46,14 @@ pub struct Content {
     pub endpoints: Box<[Endpoint]>,
 }
 
-impl Content {
-    /// Points equal addresses at the Endpoints' copy, which halves the memory of a Service.
-    pub fn share_addresses(&mut self, source: &Endpoints) {
-        let known: HashSet<&Address> = source.addresses().collect();
-        for endpoint in &mut self.endpoints {
-            if let Some(&shared) = known.get(&endpoint.address) {
-                endpoint.address = shared.clone();
-            }
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub enum Owner {
     /// The one reference that a mirrored slice has: to the Endpoints of its Service, with this UID.
     Endpoints(Box<str>),
-    Other(Box<[OwnerReference]>),
+    Other(
+        #[borsh(serialize_with = "super::as_json::serialize", deserialize_with = "super::as_json::deserialize")]
+        Box<[OwnerReference]>,
+    ),
 }
 
 impl Default for Owner {
@@ -79,6 +70,13 @@ impl Owner {
             }
             _ => Self::Other(references.into()),
         }
+    }
+
+    /// Blocking its deletion would take a right on `services/finalizers`.
+    pub fn service(name: &str, uid: &str) -> Self {
+        let reference =
+            OwnerReference { kind: "Service".into(), block_owner_deletion: None, ..endpoints_reference(name, uid) };
+        Self::Other(Box::new([reference]))
     }
 
     pub fn references(&self, service_name: &str) -> Vec<OwnerReference> {
@@ -100,7 +98,7 @@ fn endpoints_reference(name: &str, uid: &str) -> OwnerReference {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Endpoint {
     pub address: Address,
     pub conditions: Conditions,
@@ -120,7 +118,9 @@ impl Endpoint {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, BorshSerialize, BorshDeserialize,
+)]
 pub struct Conditions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<bool>,
@@ -131,7 +131,7 @@ pub struct Conditions {
 }
 
 /// An endpoint's zone and routing hints.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Placement {
     pub zone: Option<Box<str>>,
     pub for_zones: Box<[Box<str>]>,

@@ -20,3 +20,5 @@ pub const OPTIONS: &str = "endpointslice-mirror/options";
 pub const ADDRESSES: &str = "endpointslice-mirror/addresses";
 pub const PROBE: &str = "endpointslice-mirror/probe";
 pub const WHEN_ALL_FAIL: &str = "endpointslice-mirror/when-all-fail";
+/// On a slice: what lookups and probes said of its addresses.
+pub const BACKEND_RECORD: &str = "endpointslice-mirror/backends";

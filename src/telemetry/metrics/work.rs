@@ -1,8 +1,8 @@
-//! Metrics of the leader's work: syncs, writes and the queue.
+//! Metrics of the leader's work: reconciles, writes and the queue.
 
 use super::families::Families;
 use crate::core::{
-    engine::{Fault, Gauges, SyncReport},
+    engine::{Fault, Gauges, ReconcileReport},
     queue::Queue,
 };
 use prometheus::{Gauge, GaugeVec, Histogram, IntCounter, IntCounterVec, Registry, Result, exponential_buckets};
@@ -26,6 +26,11 @@ pub struct WorkMetrics {
     oldest_change: Gauge,
     skipped_now: GaugeVec,
     repairs: IntCounter,
+    doubly_mirrored: Gauge,
+    emptied_by_policy: Gauge,
+    probed: GaugeVec,
+    all_probes_failing: Gauge,
+    failing_names: Gauge,
 }
 
 struct QueueMetrics {
@@ -68,6 +73,15 @@ impl WorkMetrics {
                 .gauge("oldest_unmirrored_change_age_seconds", "Age of the oldest change that is not worked off.")?,
             skipped_now: ours.gauges("skipped_addresses", "Addresses that are now left out of slices.", &["reason"])?,
             repairs: ours.counter("drift_repairs_total", "Syncs that undid someone else's change to a slice.")?,
+            doubly_mirrored: ours
+                .gauge("doubly_mirrored_services", "Services that the default controller mirrors too.")?,
+            emptied_by_policy: ours
+                .gauge("policy_emptied_services", "Services that the address policy leaves without an address.")?,
+            probed: ours.gauges("probed_addresses", "Addresses that are probed.", &["verdict"])?,
+            all_probes_failing: ours
+                .gauge("all_probes_failing_services", "Services whose addresses all fail their probe.")?,
+            failing_names: ours
+                .gauge("failing_names", "Declared names that cannot be resolved, counted for each Service.")?,
         };
         for verb in ["create", "update", "delete"] {
             metrics.changes.with_label_values(&[verb]);
@@ -80,7 +94,7 @@ impl WorkMetrics {
         self.changes.with_label_values(&[verb]).inc();
     }
 
-    pub fn record_sync(&self, report: &SyncReport) {
+    pub fn record_reconcile(&self, report: &ReconcileReport) {
         self.sync_duration.observe(report.duration.as_secs_f64());
         self.queue.worked.observe(report.duration.as_secs_f64());
         self.queue.waited.observe(report.waited.as_secs_f64());
@@ -88,7 +102,7 @@ impl WorkMetrics {
             self.added.observe(churn.added as f64);
             self.updated.observe(churn.updated as f64);
             self.removed.observe(churn.removed as f64);
-            self.skipped.observe(skipped as f64);
+            self.skipped.observe(skipped.into());
         }
         if let Some(latency) = report.latency {
             self.latency.observe(latency.as_secs_f64());
@@ -107,14 +121,21 @@ impl WorkMetrics {
     }
 
     pub fn record_gauges(&self, Gauges { tally, failing, oldest_change }: &Gauges) {
-        self.desired_endpoints.set(tally.desired_endpoints as f64);
-        self.desired_slices.set(tally.desired_slices as f64);
-        self.slices.set(tally.slices as f64);
-        self.skipped_now.with_label_values(&["invalid_ip"]).set(tally.invalid_addresses as f64);
-        self.skipped_now.with_label_values(&["policy"]).set(tally.refused_addresses as f64);
+        self.desired_endpoints.set(tally.desired_endpoints.into());
+        self.desired_slices.set(tally.desired_slices.into());
+        self.slices.set(tally.slices.into());
+        self.skipped_now.with_label_values(&["invalid_ip"]).set(tally.invalid_addresses.into());
+        self.skipped_now.with_label_values(&["policy"]).set(tally.refused_addresses.into());
         self.oldest_change.set(oldest_change.as_secs_f64());
-        for fault in Fault::ALL {
-            self.failing.with_label_values(&[fault.label()]).set(failing[fault as usize] as f64);
+        self.doubly_mirrored.set(tally.doubly_mirrored.into());
+        self.emptied_by_policy.set(tally.emptied_by_policy.into());
+        self.all_probes_failing.set(tally.all_probes_failing.into());
+        self.failing_names.set(tally.failing_names.into());
+        for (verdict, count) in [("passing", tally.passing), ("failing", tally.failing), ("pending", tally.pending)] {
+            self.probed.with_label_values(&[verdict]).set(count.into());
+        }
+        for (reason, count) in Fault::LABELS.into_iter().zip(failing) {
+            self.failing.with_label_values(&[reason]).set(*count as f64);
         }
     }
 }

@@ -46,13 +46,13 @@ impl Replica {
     }
 
     pub fn lead(&mut self, now: Instant) {
-        self.engine.lead(now);
+        self.engine.handle_elected(true, now);
         self.feeds[Resource::Slices as usize] = Feed::Broken;
     }
 
     pub fn break_feed(&mut self, resource: Resource, now: Instant) {
         self.feeds[resource as usize] = Feed::Broken;
-        self.engine.observe(reset(resource), now);
+        self.engine.handle_observation(reset(resource), now);
     }
 
     /// Moves an informer one step on. Returns false if it has caught up.
@@ -62,13 +62,13 @@ impl Replica {
             _ if self.stalled_until[resource as usize] > Some(now) => {}
             Feed::Broken => {
                 *feed = Feed::Requested;
-                self.engine.observe(reset(resource), now);
+                self.engine.handle_observation(reset(resource), now);
             }
             Feed::Requested => *feed = Feed::Open(server.list(resource).into(), server.history(resource).len()),
             Feed::Open(list, cursor) => {
                 let watched = || server.history(resource).get(*cursor).cloned().inspect(|_| *cursor += 1);
                 let Some(observation) = list.pop_front().or_else(watched) else { return false };
-                self.engine.observe(observation, now);
+                self.engine.handle_observation(observation, now);
             }
         }
         true

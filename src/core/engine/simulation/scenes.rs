@@ -5,7 +5,7 @@ use super::{
     server::{Resource, Server},
 };
 use crate::core::{
-    engine::{Failure, FailureKind, Job, Notice, Reply, Request, Step},
+    engine::{Failure, FailureKind, Job, Notice, Polled, Reply, Request},
     mirror::tests::{decode_endpoints, endpoints, subset},
     model::{Key, Service, Slice},
 };
@@ -56,7 +56,7 @@ impl Scene {
     /// Has the server apply the next request, and holds back the reply.
     fn apply_next(&mut self, replica: &mut Replica) -> (Job, Reply) {
         self.now += Duration::from_secs(60);
-        let Step::Send(job) = replica.engine.step(self.now) else { panic!("nothing is sent") };
+        let Polled::Send(job) = replica.engine.poll_request(self.now) else { panic!("nothing is sent") };
         let reply = self.server.serve(&self.key, &job.request, fastrand::u64(..)).unwrap();
         (*job, reply)
     }
@@ -65,14 +65,14 @@ impl Scene {
     fn work(&mut self, replica: &mut Replica, refused_verb: &str) -> Vec<&'static str> {
         self.now += Duration::from_secs(60);
         let mut verbs = Vec::new();
-        while let Step::Send(job) = replica.engine.step(self.now) {
+        while let Polled::Send(job) = replica.engine.poll_request(self.now) {
             let verb = if let Request::Write(write) = &job.request { Some(write.verb()) } else { None };
             verbs.extend(verb);
             let result = match verb {
                 Some(verb) if verb == refused_verb => Err(Failure::new(FailureKind::Refused, "refused")),
                 _ => self.server.serve(&self.key, &job.request, fastrand::u64(..)),
             };
-            replica.engine.complete(*job, result, self.now);
+            replica.engine.handle_reply(*job, result, self.now);
         }
         verbs
     }
@@ -101,7 +101,7 @@ fn a_create_whose_reply_is_lost_gets_no_duplicate() {
     scene.work(&mut leader, "");
     scene.set(&mut leader, vec![subset([1], [80]), subset([2], [90])]);
     let (job, _) = scene.apply_next(&mut leader);
-    leader.engine.complete(job, Err(Failure::new(FailureKind::Unanswered, "lost")), scene.now);
+    leader.engine.handle_reply(job, Err(Failure::new(FailureKind::Unanswered, "lost")), scene.now);
     scene.work(&mut leader, "");
     scene.set(&mut leader, vec![subset([2], [90])]);
     assert_eq!(scene.work(&mut leader, ""), ["delete"]);
@@ -116,7 +116,7 @@ fn a_late_reply_does_not_revive_a_deleted_slice() {
     let created = scene.server.slices_of(&scene.key).next().unwrap().clone();
     scene.server.put_slice(Slice { terminating: true, ..created });
     scene.catch_up(&mut leader, &RESOURCES);
-    leader.engine.complete(job, Ok(reply), scene.now);
+    leader.engine.handle_reply(job, Ok(reply), scene.now);
     scene.work(&mut leader, "");
     assert_eq!(scene.work(&mut leader, ""), ["create"]);
 }
@@ -164,16 +164,16 @@ fn warnings_are_renewed_and_departed_services_forgotten() {
     let hour = Duration::from_secs(3600);
     for (wait, expected) in [(Duration::ZERO, 1), (Duration::ZERO, 0), (hour, 1)] {
         scene.now += wait;
-        leader.engine.tick(scene.now);
+        leader.engine.handle_tick(scene.now);
         scene.work(&mut leader, "");
-        let notices = leader.engine.take_notices();
+        let notices = Vec::from_iter(std::iter::from_fn(|| leader.engine.poll_notice()));
         assert_eq!(notices.iter().filter(|notice| matches!(notice, Notice::Warning { .. })).count(), expected);
     }
     let version = scene.server.next_version();
     scene.server.services.set(&scene.key, version, None);
     scene.catch_up(&mut leader, &INPUTS);
     scene.work(&mut leader, "");
-    leader.engine.tick(scene.now + hour);
+    leader.engine.handle_tick(scene.now + hour);
     assert!(leader.engine.statuses.is_empty());
 }
 

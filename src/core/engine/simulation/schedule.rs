@@ -7,7 +7,7 @@ use super::{
     user,
 };
 use crate::core::{
-    engine::{Failure, FailureKind, Job, Reply, Request, Step},
+    engine::{Failure, FailureKind, Job, Polled, Reply, Request},
     mirror::Rules,
     model::Key,
     queue::Priority,
@@ -108,7 +108,7 @@ impl Schedule {
             self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
         assert_eq!(
             (gauges.tally.slices, gauges.failing),
-            (live_slices.count(), Default::default()),
+            (live_slices.count() as u32, Default::default()),
             "the gauges are wrong"
         );
         self.writes
@@ -183,10 +183,10 @@ impl Schedule {
 
     fn work(&mut self, index: usize) -> bool {
         let replica = &mut self.replicas[index];
-        let step = replica.engine.step(self.now);
-        replica.engine.take_notices();
-        let Step::Send(job) = step else { return matches!(step, Step::Finished) };
-        let (key, request, sync_started) = (job.key().clone(), job.request.clone(), job.sync.started);
+        let step = replica.engine.poll_request(self.now);
+        while replica.engine.poll_notice().is_some() {}
+        let Polled::Send(job) = step else { return matches!(step, Polled::Finished) };
+        let (key, request, sync_started) = (job.key().clone(), job.request.clone(), job.reconcile.started);
         self.flights.push(Flight { sender: replica.id, key, request, sync_started, job: Some(job), result: None });
         true
     }
@@ -246,7 +246,7 @@ impl Schedule {
     fn answer(&mut self, flight: &mut Flight, result: Result<Reply, Failure>) {
         let sender = self.replicas.iter_mut().find(|replica| replica.id == flight.sender);
         if let (Some(replica), Some(job)) = (sender, flight.job.take()) {
-            replica.engine.complete(*job, result, self.now);
+            replica.engine.handle_reply(*job, result, self.now);
         }
     }
 
@@ -312,7 +312,7 @@ impl Schedule {
             for resource in RESOURCES {
                 busy |= self.replicas[LEADER].advance_feed(resource, &self.server, self.now);
             }
-            match self.replicas[LEADER].engine.next_wake() {
+            match self.replicas[LEADER].engine.poll_timeout() {
                 _ if busy => {}
                 Some(wake) => self.now = wake,
                 None => return,

@@ -1,0 +1,156 @@
+//! The end of a reconcile: what is remembered, what is reported, and whether the Service comes back.
+
+use super::{
+    Engine, Failure, Fault, Notice, ReconcileReport,
+    reconcile::Reconcile,
+    report::{Subjects, Tally},
+    status::{InputAge, Status, fingerprint},
+};
+use crate::core::{
+    mirror::{Churn, Facts, Reason, Rules, Verdict, Warning},
+    model::{Key, Slice},
+    queue::Priority,
+};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+#[derive(Default)]
+pub struct Outcome {
+    /// `None` until there is a plan to carry out.
+    finding: Option<Finding>,
+    /// The slices as the reconcile leaves them. `None` until it has planned, and once it has lost track.
+    pub slices: Option<Vec<Arc<Slice>>>,
+    pub tally: Tally,
+    pub warnings: Vec<Warning>,
+    pub failure: Option<Failure>,
+    /// Nothing has failed, but something is being waited for.
+    pub again_after: Option<Duration>,
+    pub writes: usize,
+    pub churn: Churn,
+    saw_foreign_write: bool,
+    subjects: Subjects,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Finding {
+    Mirrored,
+    Excluded,
+    /// No retry mends that.
+    Frozen(Fault),
+}
+
+impl Outcome {
+    pub fn note(&mut self, facts: &Facts<'_>, verdict: &Verdict<'_>, status: &Status, rules: &Rules) {
+        let left = self.slices.as_deref().map(fingerprint).or(status.left);
+        self.saw_foreign_write |= left.is_some_and(|left| left != fingerprint(facts.slices));
+        self.slices = Some(facts.slices.to_vec());
+        self.warnings = verdict.warnings().to_vec();
+        self.subjects = Subjects::of(facts);
+        let (finding, tally) = match verdict {
+            Verdict::Mirrored(desired) => (Finding::Mirrored, Tally::of(desired, rules)),
+            Verdict::Excluded(_) => (Finding::Excluded, Tally::default()),
+            Verdict::Frozen(warning) => (Finding::Frozen(Fault::of_frozen(warning)), Tally::default()),
+        };
+        (self.finding, self.tally) = (Some(finding), tally);
+    }
+
+    fn is_mirrored(&self) -> bool {
+        self.finding == Some(Finding::Mirrored)
+    }
+
+    fn fault(&self) -> Option<Fault> {
+        let frozen = if let Some(Finding::Frozen(fault)) = self.finding { Some(fault) } else { None };
+        self.failure.as_ref().map(Fault::of_failure).or(frozen)
+    }
+}
+
+impl Engine {
+    pub(super) fn finish(&mut self, reconcile: Reconcile, now: Instant) {
+        let Reconcile { ticket, started, input, mut outcome, .. } = reconcile;
+        let key = ticket.key.clone();
+        let held = self.cache.slices(&key);
+        let repaired_drift = input == InputAge::Mirrored && outcome.writes > 0;
+        outcome.tally.slices = held.iter().filter(|slice| !slice.terminating).count() as u32;
+
+        let status = self.statuses.entry(key.clone()).or_default();
+        let former_fault = status.fault;
+        remember(status, &outcome, input, now);
+        if repaired_drift || outcome.is_mirrored() && outcome.saw_foreign_write {
+            status.competing_writer.strike(now);
+            outcome.warnings.extend(status.competing_writer.delay(now).map(|_| competing_writer()));
+        }
+
+        let skipped = outcome.tally.invalid_addresses + outcome.tally.refused_addresses;
+        let caused_by_change = input == InputAge::Changed && ticket.priority != Priority::Backlog;
+        self.notices.push_back(Notice::Reconciled(ReconcileReport {
+            waited: ticket.waited,
+            duration: now.saturating_duration_since(started),
+            mirrored: outcome.is_mirrored().then_some((outcome.churn, skipped)),
+            latency: (caused_by_change && outcome.failure.is_none() && outcome.writes > 0)
+                .then(|| now.saturating_duration_since(ticket.since)),
+            repaired_drift,
+        }));
+        self.report_trouble(&key, &mut outcome, former_fault);
+
+        if let Some(failure) = outcome.failure {
+            return self.queue.retry(ticket, failure.retry_after, now);
+        }
+        self.queue.done(ticket, now);
+        if let Some(delay) = outcome.again_after {
+            self.queue.add(key.clone(), Priority::Retry, delay, now);
+        }
+        // News of the slices was held back while the reconcile ran.
+        if !outcome.slices.is_some_and(|left| same_revisions(&left, &held)) {
+            self.slices_changed(key, now);
+        }
+    }
+
+    fn report_trouble(&mut self, key: &Key, outcome: &mut Outcome, former_fault: Option<Fault>) {
+        for warning in outcome.warnings.drain(..) {
+            self.notices.push_back(Notice::Warning { key: key.clone(), subjects: outcome.subjects.clone(), warning });
+        }
+        self.notices.extend(match (&outcome.failure, outcome.fault()) {
+            (_, fault) if fault == former_fault => None,
+            (Some(failure), _) => Some(Notice::Failing { key: key.clone(), cause: failure.message.clone() }),
+            (None, None) => Some(Notice::Recovered { key: key.clone() }),
+            (None, Some(_)) => None,
+        });
+    }
+}
+
+fn remember(status: &mut Status, outcome: &Outcome, input: InputAge, now: Instant) {
+    let is_complete = outcome.failure.is_none() && outcome.slices.is_some() && outcome.again_after.is_none();
+    status.tally.slices = outcome.tally.slices;
+    if outcome.finding.is_some() {
+        status.tally = outcome.tally;
+        status.left = outcome.slices.as_deref().map(fingerprint);
+        status.warned = (!outcome.warnings.is_empty()).then_some(now);
+    }
+    if is_complete {
+        (status.taken_names, status.distrusts_admission) = (Vec::new(), false);
+    } else if status.input == InputAge::Mirrored {
+        status.input = input;
+    }
+    status.retired = (is_complete && outcome.finding == Some(Finding::Excluded)).then_some(now);
+    status.fault = outcome.fault();
+}
+
+/// `held` is sorted by name.
+fn same_revisions(left: &[Arc<Slice>], held: &[Arc<Slice>]) -> bool {
+    let is_held = |slice: &Arc<Slice>| {
+        let index = held.binary_search_by(|candidate| candidate.key.cmp(&slice.key));
+        index.is_ok_and(|index| slice.is_same_revision(&held[index]))
+    };
+    left.len() == held.len() && left.iter().all(is_held)
+}
+
+fn competing_writer() -> Warning {
+    Warning {
+        reason: Reason::CompetingWriter,
+        message: "Someone else is writing this Service's EndpointSlices, so repairs are backing off. \
+                  Is the mirroring controller of kube-controller-manager still running?"
+            .into(),
+    }
+}

@@ -1,0 +1,218 @@
+//! What each reply of the API server means for the cache, and for the reconcile that asked.
+
+use super::{
+    Failure, FailureKind, Notice, Reply, Request,
+    reconcile::{Context, Reconcile, Step},
+    status::InputAge,
+    writes::Writes,
+};
+use crate::core::{
+    cache::{ReadSnapshot, Restored},
+    mirror::{Reason, Warning, Write},
+    model::{
+        Slice,
+        well_known::{MANAGED_BY, SERVICE_NAME},
+    },
+};
+use std::sync::Arc;
+
+impl Reconcile {
+    pub fn record(
+        &mut self,
+        request: Request,
+        sent: ReadSnapshot,
+        result: Result<Reply, Failure>,
+        context: &mut Context<'_>,
+    ) {
+        // `None` goes on with the step that it is in.
+        let turn: Option<Step> = match (request, result) {
+            (Request::Write(write), Ok(reply)) => self.record_write(write, sent, reply, context),
+            (Request::Write(write), Err(failure)) => self.record_failed_write(&write, failure, context),
+            (Request::DryRun(_), Ok(Reply::Slice(slice))) => self.check_labels(&slice, context),
+            (Request::DryRun(write), Err(failure)) => {
+                self.with_writes(Writes::skip_next);
+                self.record_failed_write(&write, failure, context)
+            }
+            (Request::LabelEndpoints { .. }, result) => self.record_labelling(result, context),
+            (_, Err(failure)) if failure.kind != FailureKind::NotFound => Some(self.give_up(failure)),
+            (Request::ListSlices | Request::ListOtherSlices, Err(failure)) => Some(self.give_up(failure)),
+            _ if !context.cache.is_current(sent) => Some(self.replan(relisting())),
+            (request, result) => self.record_read(request, sent, result.ok(), context).err().map(|Restored| {
+                context.notices.push_back(Notice::Restored);
+                self.give_up(Failure::new(FailureKind::Relisting, "etcd has been restored, so all is listed again"))
+            }),
+        };
+        if let Some(step) = turn {
+            self.step = step;
+        }
+    }
+
+    /// `reply` is `None` for NotFound.
+    fn record_read(
+        &mut self,
+        request: Request,
+        sent: ReadSnapshot,
+        reply: Option<Reply>,
+        context: &mut Context<'_>,
+    ) -> Result<(), Restored> {
+        let (key, cache) = (&self.ticket.key, &mut *context.cache);
+        let mut input_changed = false;
+        match (request, reply) {
+            (_, Some(Reply::Service(found))) => input_changed = cache.record_service(key, Some(found), sent)?,
+            (_, Some(Reply::Endpoints(found))) => input_changed = cache.record_endpoints(key, Some(found), sent)?,
+            (Request::GetService, _) => input_changed = cache.record_service(key, None, sent)?,
+            (Request::GetEndpoints, _) => input_changed = cache.record_endpoints(key, None, sent)?,
+            (Request::ListOtherSlices, Some(Reply::Slices(slices, _))) => self.other_slices = Some(slices),
+            (_, Some(Reply::Slices(slices, version))) => {
+                context.touched.extend(cache.record_slice_list(key, slices, version, sent)?);
+                context.status.last_write_is_unknown = false;
+            }
+            (Request::GetSlice(name), Some(Reply::Slice(slice))) if !self.owns(&slice, context) => {
+                context.status.taken_names.push(name);
+                // It may be a slice of ours that admission relabelled, and so would the next one be.
+                context.status.distrusts_admission = true;
+            }
+            _ => {}
+        }
+        if input_changed {
+            self.input = InputAge::Changed;
+        }
+        Ok(())
+    }
+
+    fn record_write(
+        &mut self,
+        write: Write,
+        sent: ReadSnapshot,
+        reply: Reply,
+        context: &mut Context<'_>,
+    ) -> Option<Step> {
+        let name = write.slice_name();
+        self.outcome.writes += 1;
+        self.outcome.churn += write.churn();
+        self.with_writes(|writes| writes.coverage.apply(&write));
+        context.notices.push_back(Notice::Wrote {
+            key: self.ticket.key.clone(),
+            verb: write.verb(),
+            slice: name.into(),
+        });
+        if !context.cache.is_current(sent) {
+            self.lose_track(context);
+            return Some(self.replan(relisting()));
+        }
+        self.outcome.slices.iter_mut().for_each(|slices| slices.retain(|slice| slice.key.name() != name));
+        match (write, reply) {
+            (Write::Delete { slice }, _) => {
+                context.cache.record_slice_gone(&slice.key, slice.version);
+                if !slice.finalizers.is_empty() {
+                    // It is still there, and the next reconcile has to empty it.
+                    self.lose_track(context);
+                }
+            }
+            (Write::Create { content, .. } | Write::Update { content, .. }, Reply::Slice(mut slice)) => {
+                slice.sent = (slice.content != content).then(|| Box::new(content));
+                if *slice.manager == *context.rules.manager() {
+                    context.touched.extend(context.cache.record_slice(&slice));
+                } else {
+                    context.cache.record_slice_gone(&slice.key, slice.version);
+                }
+                let refusal = self.check_labels(&slice, context);
+                self.outcome
+                    .slices
+                    .iter_mut()
+                    .filter(|_| refusal.is_none())
+                    .for_each(|slices| slices.push(Arc::new(slice.clone())));
+                return refusal;
+            }
+            _ => self.lose_track(context),
+        }
+        None
+    }
+
+    /// A slice that admission relabels is no longer ours to update or delete, so writing on would only add more.
+    fn check_labels(&mut self, admitted: &Slice, context: &mut Context<'_>) -> Option<Step> {
+        if self.owns(admitted, context) {
+            return None;
+        }
+        let (label, value) = match admitted.service == self.ticket.key {
+            true => (MANAGED_BY, &*admitted.manager),
+            false => (SERVICE_NAME, admitted.service.name()),
+        };
+        let message = format!(
+            "An admission webhook or policy changes the label {label} of this Service's slices to {value:?}, which \
+             takes them out of this controller's hands. Exempt them from it, and delete the slices that it changed"
+        );
+        context.status.distrusts_admission = true;
+        self.outcome.warnings.push(Warning { reason: Reason::SliceRefused, message: message.clone() });
+        Some(self.give_up(Failure::new(FailureKind::Refused, message)))
+    }
+
+    fn record_failed_write(&mut self, write: &Write, failure: Failure, context: &mut Context<'_>) -> Option<Step> {
+        match failure.kind {
+            FailureKind::NamespaceTerminating => self.with_writes(Writes::forgo_labels),
+            FailureKind::AlreadyExists | FailureKind::Conflict | FailureKind::NotFound => {
+                context.status.last_write_is_unknown = true;
+                let name_is_taken = failure.kind == FailureKind::AlreadyExists;
+                let mut step = self.replan(failure);
+                if let (Step::Read(reads), true) = (&mut step, name_is_taken) {
+                    reads.push_front(Request::GetSlice(write.slice_name().into()));
+                }
+                return Some(step);
+            }
+            // Only the first is quoted, so that retries keep saying the same.
+            FailureKind::Refused | FailureKind::Forbidden if self.outcome.failure.is_some() => {}
+            FailureKind::Refused | FailureKind::Forbidden => {
+                self.outcome.warnings.push(Warning { reason: Reason::SliceRefused, message: failure.message.clone() });
+                self.outcome.failure = Some(failure);
+            }
+            FailureKind::ServerError => {
+                self.lose_track(context);
+                self.with_writes(|writes| writes.coverage.release(write));
+                self.outcome.failure.get_or_insert(failure);
+            }
+            FailureKind::Unanswered => {
+                self.lose_track(context);
+                return Some(self.give_up(failure));
+            }
+            FailureKind::Throttled | FailureKind::NotLeader | FailureKind::Relisting => {
+                return Some(self.give_up(failure));
+            }
+        }
+        None
+    }
+
+    fn record_labelling(&mut self, result: Result<Reply, Failure>, context: &mut Context<'_>) -> Option<Step> {
+        match result {
+            Ok(_) => {
+                context.status.label_remover.strike(context.now);
+                context.notices.push_back(Notice::Labelled { key: self.ticket.key.clone() });
+                self.outcome.warnings.retain(|warning| warning.reason != Reason::SkipMirrorMissing);
+                self.outcome.tally.doubly_mirrored = 0;
+                None
+            }
+            Err(failure) if matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound) => {
+                Some(self.replan(failure))
+            }
+            Err(failure) => Some(self.give_up(failure)),
+        }
+    }
+
+    fn owns(&self, slice: &Slice, context: &Context<'_>) -> bool {
+        *slice.manager == *context.rules.manager() && slice.service == self.ticket.key
+    }
+
+    /// From here on, a difference in the slices may be our own doing.
+    fn lose_track(&mut self, context: &mut Context<'_>) {
+        (context.status.last_write_is_unknown, context.status.left, self.outcome.slices) = (true, None, None);
+    }
+
+    fn with_writes(&mut self, change: impl FnOnce(&mut Writes)) {
+        if let Step::Write(writes) = &mut self.step {
+            change(writes);
+        }
+    }
+}
+
+fn relisting() -> Failure {
+    Failure::new(FailureKind::Relisting, "the watches keep restarting")
+}

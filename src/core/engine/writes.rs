@@ -1,0 +1,69 @@
+//! A plan being carried out. After a failure the other writes go on, but for those that would drop a route.
+
+use super::{Request, rereads::Stakes};
+use crate::core::mirror::{Coverage, Facts, Verdict, Write};
+use std::collections::VecDeque;
+
+pub struct Writes {
+    waiting: VecDeque<Request>,
+    /// Follows the replies.
+    pub coverage: Coverage,
+    /// The patch that has the built-in stand back, which is only safe once every slice is in place.
+    labels: Option<Request>,
+}
+
+impl Writes {
+    pub fn new(
+        plan: Vec<Write>,
+        labels: Option<Request>,
+        dry_run_first: bool,
+        facts: &Facts<'_>,
+        verdict: &Verdict<'_>,
+    ) -> Self {
+        let coverage = match plan.len() {
+            0 | 1 => Coverage::default(),
+            _ => Coverage::new(verdict.groups(), facts.slices.iter().map(|slice| &**slice), &plan),
+        };
+        let requests = |write: Write| {
+            let dry_run = (dry_run_first && write.after().is_some()).then(|| Request::DryRun(write.clone()));
+            dry_run.into_iter().chain([Request::Write(write)])
+        };
+        Self { waiting: plan.into_iter().flat_map(requests).collect(), coverage, labels }
+    }
+
+    pub fn next(&mut self, all_succeeded: bool) -> Option<Request> {
+        while let Some(request) = self.waiting.pop_front() {
+            if !matches!(&request, Request::Write(write) if !self.coverage.allows(write)) {
+                return Some(request);
+            }
+        }
+        self.labels.take().filter(|_| all_succeeded)
+    }
+
+    pub fn forgo_labels(&mut self) {
+        self.labels = None;
+    }
+
+    /// Drops the write whose dry run has failed.
+    pub fn skip_next(&mut self) {
+        self.waiting.pop_front();
+    }
+}
+
+impl Stakes {
+    pub fn of(plan: &[Write], labels: bool, facts: &Facts<'_>, verdict: &Verdict<'_>) -> Self {
+        let written = || {
+            plan.iter().filter_map(|write| match write {
+                Write::Create { .. } => None,
+                Write::Update { slice, .. } | Write::Delete { slice } => Some(&**slice),
+            })
+        };
+        Self {
+            writes: labels || !plan.is_empty(),
+            deletes: plan.iter().any(|write| write.after().is_none_or(|content| content.endpoints.is_empty())),
+            revises: !plan.is_empty() && !facts.slices.is_empty(),
+            counts_on_unwritten_slice: written().count() < facts.slices.len()
+                && !Coverage::new(verdict.groups(), written(), plan).allows_all(plan),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! From subsets to groups: addresses of one family on the same ports.
+
+use super::{
+    AddressPolicy, Input, Rules,
+    backends::Backends,
+    port_sets::{Member, NumberedSubset, group_ports},
+    topology,
+};
+use crate::core::model::{Address, AddressId, Conditions, Endpoint, Family, Port, Subset};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// The API server takes no more ports in one slice.
+const MAX_PORTS_PER_SLICE: usize = 20_000;
+
+/// Addresses of one family on the same ports. It fills one slice or several.
+#[derive(Debug, PartialEq)]
+pub struct Group {
+    pub family: Family,
+    pub ports: Box<[Port]>,
+    /// Sorted by their id, and never empty.
+    pub endpoints: Vec<Endpoint>,
+}
+
+impl Group {
+    pub fn slices_needed(&self, rules: &Rules) -> usize {
+        self.endpoints.len().div_ceil(rules.max_endpoints_per_slice)
+    }
+
+    /// About the size of its slices as JSON.
+    pub(super) fn bytes(&self, metadata: usize, rules: &Rules) -> usize {
+        const FIELD_NAMES: usize = 50;
+        let port = |port: &Port| FIELD_NAMES + port.name.len() + port.app_protocol.as_deref().map_or(0, str::len);
+        let endpoints: usize = self.endpoints.iter().map(|endpoint| FIELD_NAMES + endpoint.address.text_length()).sum();
+        endpoints + self.slices_needed(rules) * (metadata + self.ports.iter().map(port).sum::<usize>())
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Skipped {
+    pub address: String,
+    pub reason: SkipReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum SkipReason {
+    InvalidIp,
+    Policy,
+}
+
+impl SkipReason {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::InvalidIp => "not an IP address",
+            Self::Policy => "refused by the address policy",
+        }
+    }
+}
+
+/// The distinct addresses that may be mirrored, each as it first occurs, sorted by id.
+pub struct DistinctAddresses<'a> {
+    addresses: Vec<&'a Address>,
+    pub skipped: BTreeSet<Skipped>,
+    pub lost_hostnames: BTreeSet<&'a str>,
+}
+
+impl<'a> DistinctAddresses<'a> {
+    pub fn new(subsets: &'a [Subset], input: &Input<'_>, rules: &Rules) -> Self {
+        let mut first: BTreeMap<AddressId<'a>, &'a Address> = BTreeMap::new();
+        let mut skipped: BTreeSet<Skipped> = BTreeSet::new();
+        let mut lost_hostnames: BTreeSet<&'a str> = BTreeSet::new();
+        let namespace = input.key.namespace();
+        let admits = if input.endpoints.is_some() { AddressPolicy::admits } else { AddressPolicy::admits_explicitly };
+        for (address, _) in subsets.iter().flat_map(Subset::addresses) {
+            let refusal = match address.ip() {
+                None => Some(SkipReason::InvalidIp),
+                Some(ip) => (!admits(&rules.address_policy, namespace, ip)).then_some(SkipReason::Policy),
+            };
+            if let Some(reason) = refusal {
+                skipped.insert(Skipped { address: address.ip_text().into(), reason });
+                continue;
+            }
+            let kept = *first.entry(address.id()).or_insert(address);
+            if kept != address && !["", kept.hostname()].contains(&address.hostname()) {
+                lost_hostnames.insert(address.hostname());
+            }
+        }
+        Self { addresses: first.into_values().collect(), skipped, lost_hostnames }
+    }
+
+    fn number(&self, subsets: &'a [Subset]) -> Vec<NumberedSubset<'a>> {
+        let ids: Vec<AddressId<'a>> = self.addresses.iter().map(|address| address.id()).collect();
+        let member = |(address, ready): (&Address, bool)| -> Option<Member> {
+            Some(Member { address: ids.binary_search(&address.id()).ok()?, ready })
+        };
+        subsets
+            .iter()
+            .map(|subset| NumberedSubset {
+                ports: &subset.ports,
+                members: subset.addresses().filter_map(member).collect(),
+            })
+            .collect()
+    }
+}
+
+/// `None` as soon as the groups need too many slices.
+pub fn groups(
+    distinct: &DistinctAddresses<'_>,
+    backends: &Backends<'_>,
+    input: &Input<'_>,
+    rules: &Rules,
+) -> Option<Vec<Group>> {
+    let is_healthy = |address: &Address| address.ip().is_none_or(|ip| !backends.unhealthy.contains(&ip));
+    let mut slices_left = rules.max_slices_per_service;
+    let mut groups: Vec<Group> = Vec::new();
+    for port_group in group_ports(distinct.number(&backends.subsets), distinct.addresses.len(), rules)? {
+        let port_lists = valid_port_lists(&port_group.ports);
+        for family in [Family::IPv4, Family::IPv6] {
+            let members = port_group.members.iter().map(|member| (distinct.addresses[member.address], member.ready));
+            let endpoints: Vec<Endpoint> = members
+                .filter(|(address, _)| address.ip().map(Family::of) == Some(family))
+                .map(|(address, ready)| endpoint(address, ready && is_healthy(address), input, rules))
+                .collect();
+            for ports in port_lists.iter().filter(|_| !endpoints.is_empty()) {
+                let group = Group { family, ports: ports.clone(), endpoints: endpoints.clone() };
+                slices_left = slices_left.checked_sub(group.slices_needed(rules))?;
+                groups.push(group);
+            }
+        }
+    }
+    groups.sort_by(|left, right| (left.family, &left.ports).cmp(&(right.family, &right.ports)));
+    Some(groups)
+}
+
+/// Splits ports into the fewest lists that a slice takes: names must differ, and the count is limited.
+fn valid_port_lists(ports: &[&Port]) -> Vec<Box<[Port]>> {
+    let mut layers: Vec<Vec<Port>> = vec![Vec::new()];
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    for &port in ports {
+        let layer = uses.entry(&port.name).or_default();
+        if *layer == layers.len() {
+            layers.push(Vec::new());
+        }
+        layers[*layer].push(port.clone());
+        *layer += 1;
+    }
+    if ports.is_empty() {
+        return vec![Box::default()];
+    }
+    layers.iter().flat_map(|layer| layer.chunks(MAX_PORTS_PER_SLICE)).map(Into::into).collect()
+}
+
+fn endpoint(address: &Address, ready: bool, input: &Input<'_>, rules: &Rules) -> Endpoint {
+    Endpoint {
+        address: address.clone(),
+        conditions: Conditions {
+            ready: Some(ready),
+            serving: rules.full_conditions.then_some(ready),
+            terminating: rules.full_conditions.then_some(false),
+        },
+        placement: topology::placement(address, ready, input, rules),
+    }
+}
