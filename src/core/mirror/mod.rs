@@ -23,7 +23,7 @@ mod verdict;
 mod warning;
 mod write;
 
-pub use backends::declaration;
+pub use backends::{BackendRecord, declaration};
 pub use coverage::Coverage;
 pub use desired::Desired;
 use desired::Input;

@@ -51,7 +51,8 @@ pub fn detach(key: &Key, endpoints: &mut Endpoints, rules: &Rules) -> Vec<String
     }
     let skipped =
         matches!(opt_out(endpoints, rules), Some(Exclusion::SkipMirrorLabel | Exclusion::SkipMirrorAnnotation));
-    if skipped && key.as_str() != API_SERVER {
+    let is_claimed = endpoints.labels.get(INSTANCE).is_some_and(|instance| !instance.is_empty());
+    if skipped && !is_claimed && key.as_str() != API_SERVER {
         endpoints.labels = endpoints.labels.without(&[SKIP_MIRROR]);
         endpoints.annotations = endpoints.annotations.without(&[SKIP_MIRROR]);
         remarks.push("Rendered despite skip-mirror. Check that nothing else writes this Service's slices".into());
