@@ -58,3 +58,28 @@ fn any_input_is_rendered_or_refused_cleanly() {
     println!("{rendered} rendered, {refused} refused");
     assert!(rendered > 0 && refused > 0);
 }
+
+/// Whatever `migrate` converts, `render --standalone` finds no Endpoints in afterwards. The rest is untouched.
+#[test]
+fn any_file_is_migrated_or_left_whole() {
+    let mut random = Rng::with_seed(setting("RENDER_FUZZ_SEED", 1));
+    let (mut converted, mut left) = (0, 0);
+    let ports = "ports: [{port: 80}]";
+    let pair = service("name: db", ports) + &endpoints("name: db", ONE_ADDRESS);
+    for case in 0..setting("RENDER_FUZZ_CASES", 200) {
+        let mut input: Vec<u8> = [CHART, CHART_JSON, LIVE, &pair][random.usize(..4)].into();
+        (0..random.u8(1..3)).for_each(|_| mutate(&mut input, &mut random));
+        let repository = Repository::of(&[("a.yaml", &input)]);
+        let outcome = repository.migrate(&[["--to=slices", "--to=annotations"][random.usize(..2)]]);
+        let context = format!("case {case}: {outcome:?} for {:?}", String::from_utf8_lossy(&input));
+        assert!(matches!(outcome.code, Some(0..=2)), "{context}");
+        assert_eq!(repository.bytes("a.yaml") == input, outcome.stdout.is_empty(), "{context}");
+        if outcome.code == Some(0) && !outcome.stdout.is_empty() {
+            assert_eq!(repository.run(&["render", "--standalone", "-f", "."]).printed(), "", "{context}");
+            converted += 1;
+        } else {
+            left += 1;
+        }
+    }
+    assert!(converted > 0 && left > 0);
+}

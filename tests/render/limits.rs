@@ -16,6 +16,12 @@ fn size() {
 }
 
 #[test]
+fn keys_and_values() {
+    let input = format!("{OTHER_KIND}data: [{}]", "1,".repeat(4_000_001));
+    render(input, &[]).assert_refused("more than 4000000 keys and values");
+}
+
+#[test]
 fn nesting() {
     let nested = |depth: usize| format!("{OTHER_KIND}data: {}{}", "[".repeat(depth - 1), "]".repeat(depth - 1));
     assert_eq!(render(nested(100), &[]).printed(), "");

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use std::{
+    fs,
     io::{Seek, Write},
     process::Command,
 };
@@ -20,6 +21,18 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn saying(self, message: &str) -> Self {
+        assert!(self.stderr.contains(message), "expected {message:?}: {}", self.stderr);
+        self
+    }
+
     #[track_caller]
     pub fn printed(self) -> String {
         assert_eq!(self.code, Some(0), "{}", self.stderr);
@@ -37,9 +50,7 @@ pub fn run(arguments: &[&str], stdin: &[u8]) -> Outcome {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(stdin).and_then(|()| file.rewind()).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_endpointslice-mirror"));
-    let output = command.arg("render").args(arguments).stdin(file).output().unwrap();
-    let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-    Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Outcome::of(command.arg("render").args(arguments).stdin(file))
 }
 
 pub fn render(input: impl AsRef<[u8]>, flags: &[&str]) -> Outcome {
@@ -64,4 +75,34 @@ pub fn endpoints(metadata: &str, subsets: &str) -> String {
 
 pub fn service(metadata: &str, spec: &str) -> String {
     format!("apiVersion: v1\nkind: Service\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n---\n")
+}
+
+/// A temporary directory of files.
+pub struct Repository(pub tempfile::TempDir);
+
+impl Repository {
+    pub fn of<T: AsRef<[u8]>>(files: &[(&str, T)]) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).unwrap();
+        }
+        Self(root)
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        Outcome::of(Command::new(env!("CARGO_BIN_EXE_endpointslice-mirror")).current_dir(&self.0).args(arguments))
+    }
+
+    pub fn migrate(&self, flags: &[&str]) -> Outcome {
+        self.run(&[&["migrate", ".", "--write"], flags].concat())
+    }
+
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.bytes(name)).unwrap()
+    }
 }

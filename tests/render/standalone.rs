@@ -62,3 +62,30 @@ fn endpoints_made_from_a_selector_are_pointed_out() {
     assert!(render(&input, &["--standalone"]).stderr.contains("Made from a selector"));
     assert!(!render(input + &service("name: db", ""), &["--standalone"]).stderr.contains("Made from a selector"));
 }
+
+#[test]
+fn what_would_be_lost_or_frozen_is_a_warning_and_fails_strict() {
+    let with = |metadata: &str| endpoints(&format!("name: db, {metadata}"), ONE_ADDRESS);
+    let probed = service("name: db, annotations: {endpointslice-mirror/probe: tcp}", "ports: [{port: 80}]");
+    for (input, cause) in [
+        (endpoints("name: db", "{addresses: [{ip: 192.0.2.1}, {ip: '${SECOND_IP}'}]}"), "${SECOND_IP}"),
+        (with("annotations: {leader: db-0, ttl: '30'}"), "updated by Patroni"),
+        (with("managedFields: [{manager: rook, fieldsV1: {'f:subsets': {}}}]"), "updated by rook"),
+        (probed + &with(""), "not probed"),
+    ] {
+        let outcome = render(&input, &["--standalone"]).saying("warning: stdin:").saying(cause);
+        assert!(outcome.printed().contains("- 192.0.2.1\n"));
+        render(&input, &["--standalone", "--strict"]).assert_refused(cause);
+    }
+    let clean = render(with(""), &["--standalone", "--strict"]).saying("kustomize's namePrefix");
+    assert!(clean.printed().contains("- 192.0.2.1\n"));
+}
+
+#[test]
+fn the_marks_of_other_deploy_tools_stay_off() {
+    let plain = slices(&endpoints("name: db", ONE_ADDRESS), &["--standalone"]);
+    for mark in ["kapp.k14s.io/app", "tanka.dev/environment", "objectset.rio.cattle.io/hash"] {
+        let input = endpoints(&format!("name: db, labels: {{{mark}: a}}, annotations: {{{mark}: a}}"), ONE_ADDRESS);
+        assert_eq!(slices(&input, &["--standalone", "--strict"]), plain);
+    }
+}

@@ -1,5 +1,6 @@
 //! The subcommands that work on files, and need no cluster.
 
+mod migrate;
 mod reader;
 mod render;
 mod writer;
@@ -17,12 +18,15 @@ use std::process::ExitCode;
 pub enum Action {
     /// Print the slices for the Endpoints in manifests, without a cluster
     Render(render::Arguments),
+    /// Replace the Endpoints in a repository's manifests, by slices or by declared addresses
+    Migrate(migrate::Arguments),
 }
 
 impl Action {
     pub fn run(self, options: &Options) -> Result<ExitCode> {
         match self {
             Self::Render(arguments) => render::run(&arguments, options),
+            Self::Migrate(arguments) => migrate::run(&arguments, options),
         }
     }
 }

@@ -129,7 +129,8 @@ impl Document<'_> {
             if let Some(limit) = limits::breached(&error) {
                 bail!("{origin}: {limit}");
             }
-            let offset = location.and_then(|at| at.span().byte_offset()).unwrap_or_default() as usize;
+            let letters = location.map_or(0, |at| at.span().offset() as usize);
+            let offset = self.text.char_indices().nth(letters).map_or(0, |(offset, _)| offset);
             if offset > budget.reparsed_bytes || !self.repair(&error, offset) {
                 return Ok(Err(format!("{origin}: {}", describe(&error))));
             }

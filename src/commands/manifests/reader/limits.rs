@@ -22,7 +22,7 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { nodes: MAX_NODES, aliased_bytes: MAX_ALIASED_MIB << 20, reparsed_bytes: 16 << 20 }
+        Self { nodes: MAX_NODES, aliased_bytes: MAX_ALIASED_MIB << 20, reparsed_bytes: 4 << 20 }
     }
 }
 

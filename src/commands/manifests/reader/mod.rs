@@ -3,7 +3,7 @@
 //! Files become text (`sources`), `documents`, JSON (`json`) and `objects`, which are checked against a `schema`.
 //! A fault stays with its object, because only the subcommand knows whether that object matters.
 
-mod clues;
+pub mod clues;
 pub mod documents;
 pub mod json;
 pub mod limits;
@@ -25,7 +25,7 @@ use std::{
     path::PathBuf,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Endpoints,
     Service,
@@ -56,6 +56,7 @@ pub struct Object {
     pub origin: String,
     /// Without the API server's defaults. Null if the document cannot be parsed.
     pub value: Value,
+    pub(super) has_own_namespace: bool,
     pub(super) has_selector: bool,
     /// Why kubectl or the API server would refuse it.
     pub(super) faults: Vec<String>,

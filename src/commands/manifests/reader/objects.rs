@@ -79,7 +79,9 @@ impl Finder<'_> {
     fn object(&self, kind: Kind, path: Vec<String>, mut value: Value) -> Object {
         let mut checker = Checker::new(self.document, &path, kind.name());
         checker.record(kind.schema(), &mut value);
-        if let Some(metadata) = value["metadata"].as_object_mut().filter(|_| !self.default_namespace.is_empty()) {
+        let has_own_namespace = value["metadata"].get("namespace").is_some();
+        let metadata = value.get_mut("metadata").and_then(Value::as_object_mut);
+        if let Some(metadata) = metadata.filter(|_| !self.default_namespace.is_empty()) {
             metadata.entry("namespace").or_insert(self.default_namespace.into());
         }
         let metadata = |field: &str| value["metadata"][field].as_str().unwrap_or_default();
@@ -87,6 +89,7 @@ impl Finder<'_> {
             kind,
             key: Key::new(metadata("namespace"), metadata("name")),
             origin: self.document.origin_of(&path),
+            has_own_namespace,
             has_selector: value["spec"]["selector"].as_object().is_some_and(|selector| !selector.is_empty()),
             value,
             faults: checker.faults,
@@ -115,6 +118,7 @@ impl Finder<'_> {
                 kind,
                 key: Key::new(self.default_namespace, clues::values_of(text, "name").next().unwrap_or_default()),
                 origin: self.document.origin_of_byte(0),
+                has_own_namespace: false,
                 has_selector: clues::values_of(text, "selector").next().is_some(),
                 value: Value::Null,
                 faults,

@@ -93,6 +93,12 @@ pub fn start_of(text: &str) -> Option<Marker> {
     events(text).find(|(event, _)| is_content(event)).map(|(_, span)| span.start)
 }
 
+/// The offset of each `#` that starts a comment.
+pub fn comments(text: &str) -> impl Iterator<Item = usize> {
+    let events = text.contains('#').then(|| Parser::new_from_str(text)).into_iter().flatten().map_while(Result::ok);
+    events.filter(|(event, _)| matches!(event, Event::Comment(..))).filter_map(|(_, span)| span.start.byte_offset())
+}
+
 fn events(text: &str) -> impl Iterator<Item = (Event<'_>, Span)> {
     Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }).map_while(Result::ok)
 }

@@ -46,6 +46,10 @@ impl<'a> Checker<'a> {
                 Some((_, shape)) if is_absent(shape, value) => *value = Value::Null,
                 Some((_, shape)) => self.within(name, &[".", name], |checker| checker.check(shape, value)),
                 None if record.ignored.contains(&name.as_str()) => {}
+                None if value.is_null() => {
+                    self.remarks
+                        .push(self.about(&format!("the unknown field {name:?} is empty, so kubectl apply drops it")));
+                }
                 None => {
                     let known: Vec<&str> =
                         record.fields.iter().map(|(name, _)| name).chain(record.ignored).copied().collect();
@@ -75,16 +79,20 @@ impl<'a> Checker<'a> {
     }
 
     fn pairs(&mut self, key_rule: TextRule, value_rule: TextRule, pairs: &mut Map<String, Value>) {
-        for (key, value) in pairs {
+        let are_annotations = self.path.last().is_some_and(|field| field == "annotations");
+        for (key, value) in pairs.iter_mut() {
             key_rule(key).unwrap_or_else(|cause| self.key_fault(key, &format!("{key:?}: {cause}")));
             self.within(key, &[&format!("[{key:?}]")], |checker| {
-                if value.is_null() {
-                    *value = "".into();
-                    checker.remarks.push(checker.about("has no value, so it is taken as \"\""));
+                if !value.is_null() {
+                    return checker.text(value_rule, value);
                 }
-                checker.text(value_rule, value);
+                let effect =
+                    if are_annotations { "it is taken as" } else { "kubectl apply drops it, and others take it as" };
+                checker.remarks.push(checker.about(&format!("has no value, so {effect} \"\"")));
+                *value = are_annotations.then_some("").into();
             });
         }
+        pairs.retain(|_, value| !value.is_null());
     }
 
     fn text(&mut self, rule: TextRule, value: &mut Value) {

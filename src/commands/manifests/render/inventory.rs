@@ -56,7 +56,8 @@ impl Inventory {
             };
         }
         notes.extend(unpaired(&pairs, &with_slices));
-        notes.extend(keys.is_empty().then(|| "There are no Endpoints in the input".into()));
+        let declares = pairs.values().filter_map(|pair| pair.service.as_ref()).any(declares_addresses);
+        notes.extend((keys.is_empty() && !declares).then(|| "There are no Endpoints in the input".into()));
         Ok(Self { pairs, notes })
     }
 }
@@ -66,7 +67,7 @@ pub fn declares_addresses(service: &Object) -> bool {
 }
 
 /// Whether an object without a namespace belongs with its namesake depends on where it is applied.
-fn check_namespaces(objects: &mut [Object], given: Option<&str>) {
+pub fn check_namespaces(objects: &mut [Object], given: Option<&str>) {
     let present: BTreeSet<(Key, Kind)> = objects.iter().map(|object| (object.key.clone(), object.kind)).collect();
     let partner = |object: &Object| if object.kind == Kind::Service { Kind::Endpoints } else { Kind::Service };
     let is_single = |object: &Object| !present.contains(&(object.key.clone(), partner(object)));

@@ -1,6 +1,6 @@
 //! `render`: the slices for the Endpoints in manifests, without a cluster.
 
-mod inventory;
+pub mod inventory;
 pub mod printer;
 pub mod slices;
 pub mod standalone;
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::config::options::Options;
 use anyhow::Result;
-use inventory::{Inventory, Pair};
+use inventory::{Inventory, Pair, declares_addresses};
 use printer::{Format, Printer};
 use slices::Renderer;
 use std::{path::PathBuf, process::ExitCode};
@@ -47,9 +47,10 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
     let (mut errors, mut warnings): (Vec<String>, Vec<String>) = Default::default();
     let mut may_be_renamed = false;
     for Pair { service, endpoints } in pairs.values() {
-        let Some(source) = endpoints else { continue };
+        let declaring = service.as_ref().filter(|service| declares_addresses(service));
+        let Some(source) = endpoints.as_ref().or(declaring) else { continue };
         let about = |text: &str| format!("{}: {} {}: {text}", source.origin, source.kind.name(), source.name());
-        match renderer.render(source, service.as_ref()) {
+        match renderer.render(endpoints.as_ref(), service.as_ref()) {
             Ok(rendered) => {
                 rendered.slices().try_for_each(|slice| printer.add(&slice))?;
                 notes.extend(rendered.notes.iter().map(|note| format!("{}: {note}", source.name())));

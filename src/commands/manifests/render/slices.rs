@@ -1,15 +1,20 @@
-//! Puts each Endpoints object through the rules of mirroring.
+//! Puts Endpoints and declared addresses through the rules of mirroring.
 
 use super::standalone;
 use crate::{
     commands::manifests::reader::Object,
     config::syntax::dns_label,
     core::{
-        mirror::{Desired, Facts, Rules, SkipReason, Verdict, Write},
-        model::{self, Content, Decode, Endpoints, Key, Manifest, Owner, Service},
+        mirror::{Desired, Facts, Rules, SkipReason, Verdict, Write, declaration},
+        model::{
+            self, Content, Decode, Endpoints, Key, Manifest, Owner, Service,
+            well_known::{ADDRESSES, BACKEND_RECORD},
+        },
     },
 };
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+use std::collections::BTreeSet;
 
 const ENDPOINTS_MANAGED_BY: &str = "endpoints.kubernetes.io/managed-by";
 
@@ -43,7 +48,9 @@ impl Renderer {
         Self { rules: if standalone { standalone::rules(rules) } else { rules }, standalone }
     }
 
-    pub fn render(&self, source: &Object, service_object: Option<&Object>) -> Result<Rendered> {
+    /// Without Endpoints, the Service's declared addresses are the source.
+    pub fn render(&self, endpoints_object: Option<&Object>, service_object: Option<&Object>) -> Result<Rendered> {
+        let source: &Object = endpoints_object.or(service_object).context("there is nothing to render")?;
         let (rules, key) = (&self.rules, &source.key);
         let manager: String = if self.standalone { standalone::MANAGER.into() } else { rules.manager() };
         let mut result =
@@ -51,34 +58,48 @@ impl Renderer {
         if dns_label(key.name(), 63).is_err() {
             return result.without_slices("no Service can have that name");
         }
+        if endpoints_object.is_none() && !rules.declared_addresses {
+            return result.without_slices(&format!("the annotation {ADDRESSES} needs --declared-addresses"));
+        }
         let policy_is_known = !key.namespace().is_empty() || rules.address_policy.by_namespace.is_empty();
         ensure!(policy_is_known, "the address policy depends on the namespace, which is missing: give one with -n");
 
-        let service: Option<Service> = service_object.map(decode).transpose()?;
-        let mut endpoints: Endpoints = decode(source)?;
-        result.notes = self.assumptions(service.as_ref(), &endpoints);
-        if self.standalone {
-            result.notes.extend(standalone::detach(key, &mut endpoints, rules));
+        let service: Option<Service> = service_object.map(|service| decode(&service.value)).transpose()?;
+        let mut endpoints: Option<Endpoints> =
+            endpoints_object.map(|endpoints| decode(&endpoints.value)).transpose()?;
+        if let Some(endpoints) = &mut endpoints {
+            result.notes = self.assumptions(service.as_ref(), endpoints);
+            if self.standalone {
+                result.notes.extend(standalone::detach(key, endpoints, rules));
+            }
         }
-        let has_owner = !self.standalone && !endpoints.uid.is_empty();
-        if endpoints.uid.is_empty() {
+        let mut service: Service = service.unwrap_or_default();
+        let is_declared = declaration(&service, rules).is_some();
+        let owner_uid: &mut Box<str> = match &mut endpoints {
+            Some(endpoints) if !is_declared => &mut endpoints.uid,
+            _ => &mut service.uid,
+        };
+        let has_owner = !self.standalone && !owner_uid.is_empty();
+        if owner_uid.is_empty() {
             // Names are derived from the UID, and those of long Services differ in nothing else.
-            endpoints.uid = key.as_str().into();
+            *owner_uid = key.as_str().into();
         }
-        let service: Service = service.unwrap_or_default();
-        let facts = Facts { key, service: Some(&service), endpoints: Some(&endpoints), slices: &[], lookups: &() };
+        let facts = Facts { key, service: Some(&service), endpoints: endpoints.as_ref(), slices: &[], lookups: &() };
         let verdict = facts.verdict(rules);
         match &verdict {
             Verdict::Excluded(exclusion) => return result.without_slices(&exclusion.to_string()),
             Verdict::Frozen(warning) => bail!("{}", warning.message),
-            Verdict::Mirrored(_) if endpoints.terminating => {
-                return result.without_slices("the Endpoints are being deleted");
+            Verdict::Mirrored(_) if source.value["metadata"].get("deletionTimestamp").is_some() => {
+                let subject = if endpoints.is_some() { "the Endpoints are" } else { "the Service is" };
+                return result.without_slices(&format!("{subject} being deleted"));
             }
             Verdict::Mirrored(desired) => {
                 result.notes.extend(self.omissions(desired));
                 if self.standalone {
                     result.warnings = [standalone::frozen(source, service_object), standalone::lost(desired)].concat();
                 }
+                let remarks = if self.standalone { &mut result.warnings } else { &mut result.notes };
+                remarks.extend(unresolved(desired).filter(|_| endpoints.is_none()));
             }
         }
 
@@ -89,6 +110,8 @@ impl Renderer {
             if !has_owner {
                 content.owner = Owner::default();
             }
+            // What the controller records of its lookups would be false here.
+            content.annotations = content.annotations.without(&[BACKEND_RECORD]);
             result.slices.push((name, content));
         }
         Ok(result)
@@ -112,10 +135,17 @@ impl Renderer {
         let skipped = noted.map(|skip| format!("Skipped {:?}: {}", skip.address, skip.reason.explanation()));
         let others = desired.warnings_besides_skips();
         let empty = desired.groups.is_empty().then(|| "No slices: there is no address to mirror".into());
-        skipped.chain(others.map(|warning| warning.message.clone())).chain(empty).collect()
+        let probes = desired.checks.probing.as_ref().map(|_| "No probe is sent, so each is taken to pass".into());
+        skipped.chain(others.map(|warning| warning.message.clone())).chain(probes).chain(empty).collect()
     }
 }
 
-pub fn decode<T: Decode>(object: &Object) -> Result<T> {
-    model::Object::decode(&object.value.to_string()).map(|decoded| decoded.body).map_err(|cause| anyhow!(cause))
+fn unresolved(desired: &Desired<'_>) -> Option<String> {
+    let names: BTreeSet<&str> = desired.checks.queries.iter().map(|query| &*query.name).collect();
+    let names: String = Vec::from_iter(names).join(", ");
+    (!names.is_empty()).then(|| format!("Names are not looked up, so the slices lack the addresses of {names}"))
+}
+
+pub fn decode<T: Decode>(manifest: &Value) -> Result<T> {
+    model::Object::decode(&manifest.to_string()).map(|decoded| decoded.body).map_err(|cause| anyhow!(cause))
 }

@@ -37,6 +37,7 @@ pub fn rules(mut rules: Rules) -> Rules {
     rules.exclude_annotations.extend(bookkeeping());
     // Its record of applied keys serves only a controller.
     rules.keep_foreign_metadata = false;
+    rules.probes = false;
     rules
 }
 
