@@ -24,7 +24,7 @@ use std::{
 use tokio::sync::mpsc;
 
 const EVENTS: Resource = Resource::new("", "events");
-const COMPONENT: &str = "endpoint-slice-mirroring-controller";
+pub const COMPONENT: &str = "endpoint-slice-mirroring-controller";
 const BACKLOG: usize = 256;
 const SEND_INTERVAL: Duration = Duration::from_millis(200);
 const SEND_BURST: u32 = 25;

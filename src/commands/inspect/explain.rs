@@ -4,6 +4,7 @@ use super::{
     TargetArguments,
     changes::{Backends, SliceChange},
     connect,
+    events::{WarningEvent, WarningEvents},
     installed::ControllerReport,
     judge::{Finding, Mirroring, Objects, Severity, warning_remedy},
     output::{Format, Page, Style, count},
@@ -12,13 +13,17 @@ use super::{
 use crate::{
     config::options::Options,
     core::{
-        mirror::{Exclusion, SkipReason, Verdict},
+        mirror::{BackendRecord, Exclusion, SkipReason, Verdict},
         model::Slice,
     },
 };
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use std::process::ExitCode;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    process::ExitCode,
+};
 
 /// `pendingWrites` and `skipped` give these in full, so `traps` leaves them out.
 const LISTED_ELSEWHERE: [&str; 3] = ["StaleSlices", "InvalidIPAddress", "AddressNotAllowed"];
@@ -52,9 +57,14 @@ struct Report {
     slices: Vec<SliceReport>,
     pending_writes: Vec<SliceChange>,
     skipped: Vec<SkippedReport>,
+    /// The published addresses of each declared name.
+    names: BTreeMap<Box<str>, BTreeSet<IpAddr>>,
+    failing: Vec<FailingReport>,
     traps: Vec<Cause>,
     /// What `check` gives.
     findings: Vec<Finding>,
+    /// Those that are no finding, either because they are over or because only the controller can know.
+    events: Vec<WarningEvent>,
     controllers: Vec<ControllerReport>,
 }
 
@@ -89,13 +99,23 @@ struct SkippedReport {
     reason: SkipReason,
 }
 
+#[derive(Serialize)]
+struct FailingReport {
+    address: IpAddr,
+    reason: Box<str>,
+}
+
 pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
     let TargetArguments { names, all_namespaces, selector } = &arguments.targets;
     ensure!(!names.is_empty() || *all_namespaces || selector.is_some(), "name a Service, or give -l or -A");
     let (client, targets) = connect(&arguments.targets, options).await?;
-    let survey = Survey::read(&client, &targets, options, Purpose::Traffic).await?;
+    let mut survey = Survey::read(&client, &targets, options, Purpose::Traffic).await?;
+    let events = WarningEvents::read(&client, &targets).await?.unwrap_or_else(|| {
+        survey.lacks("Events, so the controller's own Warnings are not shown");
+        WarningEvents::default()
+    });
     let services = survey.services().filter(|objects| !objects.key.name().is_empty());
-    let reports: Vec<Report> = services.map(|objects| Report::new(objects, &survey)).collect::<Result<_>>()?;
+    let reports: Vec<Report> = services.map(|objects| Report::new(objects, &survey, &events)).collect::<Result<_>>()?;
     let result = match reports.as_slice() {
         [only] if targets.names.len() == 1 => Reports::One(only),
         items => Reports::Several { items },
@@ -113,7 +133,7 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
 }
 
 impl Report {
-    fn new(objects: &Objects, survey: &Survey) -> Result<Self> {
+    fn new(objects: &Objects, survey: &Survey, events: &WarningEvents) -> Result<Self> {
         let controllers = survey.installed.asked_about(objects.key.namespace()).into_iter();
         // The one that claims the Service, and of two the named one.
         let mirroring = (controllers.map(|controller| controller.mirroring(objects, &survey.snapshot.nodes)))
@@ -137,6 +157,8 @@ impl Report {
             !LISTED_ELSEWHERE.contains(&finding.reason.as_str())
                 && cause.as_ref().is_none_or(|cause| cause.reason != finding.reason)
         };
+        let is_news = |event: &&WarningEvent| findings.iter().all(|finding| finding.reason != event.reason);
+        let BackendRecord { names, failing } = mirroring.record();
         let mut report = Self {
             namespace: objects.key.namespace().into(),
             name: objects.key.name().into(),
@@ -145,6 +167,9 @@ impl Report {
             slices: objects.slices.iter().map(|slice| describe(slice)).collect(),
             pending_writes: SliceChange::all(&mirroring, objects),
             skipped: Vec::new(),
+            names,
+            failing: failing.into_iter().map(|(address, reason)| FailingReport { address, reason }).collect(),
+            events: events.about(&objects.key).filter(is_news).cloned().collect(),
             traps: findings.iter().filter(is_trap).map(trap).collect(),
             cause,
             findings,
@@ -178,7 +203,11 @@ impl Report {
             group.backends.show(page, &count(group.slices, "slice"))
         });
         section(page, "Has", &self.slices, |page, slice| {
-            let foreign = if slice.ours { String::new() } else { format!(" (managed by {:?})", slice.managed_by) };
+            let foreign = match slice.managed_by.as_str() {
+                _ if slice.ours => String::new(),
+                "" => " (no manager)".into(),
+                manager => format!(" (managed by {manager:?})"),
+            };
             let terminating = if slice.terminating { " (terminating)" } else { "" };
             slice.backends.show(page, &format!("{}{foreign}{terminating}", slice.name));
         });
@@ -189,6 +218,15 @@ impl Report {
         section(page, "Skipped", &self.skipped, |page, skipped| {
             page.line(1, Style::Red, &format!("{}: {}", skipped.address, skipped.reason.explanation()));
         });
+        section(page, "Declared names", &Vec::from_iter(&self.names), |page, (name, ips)| {
+            let ips: Vec<String> = ips.iter().map(IpAddr::to_string).collect();
+            let (style, ips) =
+                if ips.is_empty() { (Style::Red, "no address".into()) } else { (Style::Plain, ips.join(" ")) };
+            page.line(1, style, &format!("{name}: {ips}"));
+        });
+        section(page, "Failing their probe", &self.failing, |page, FailingReport { address, reason }| {
+            page.line(1, Style::Red, &format!("{address}: {reason}"));
+        });
         let is_cause = |finding: &Finding| self.cause.as_ref().is_some_and(|cause| cause.reason == finding.reason);
         let findings: Vec<&Finding> = self.findings.iter().filter(|finding| !is_cause(finding)).collect();
         section(page, "Traps", &findings, |page, Finding { severity, reason, message, remedy }| {
@@ -196,6 +234,14 @@ impl Report {
             page.line(1, style, &format!("{reason}: {message}"));
             page.line(2, Style::Plain, remedy);
         });
+        section(
+            page,
+            "Recent Warnings, which may be over",
+            &self.events,
+            |page, WarningEvent { reason, message, time }| {
+                page.line(1, Style::Yellow, &format!("{time} {reason}: {message}"));
+            },
+        );
         section(page, "Controller", &self.controllers, |page, it| page.line(1, Style::Plain, &it.description));
     }
 }

@@ -4,12 +4,16 @@ use super::{
     ControllerLease, Leases,
     judge::{Controller, Objects},
 };
-use crate::config::{
-    options::Options,
-    rules::{OptionMap, RuleOptions},
-    values,
+use crate::{
+    config::{
+        options::Options,
+        rules::{OptionMap, RuleOptions},
+        values,
+    },
+    core::mirror::Rules,
 };
 use anyhow::Result;
+use ipnet::{Ipv4Net, Ipv6Net};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -138,11 +142,15 @@ impl Entry {
             // Its slices may come from a claim of the namespace, which only its Lease would tell.
             rules.claim_namespaces = vec![wildmatch::WildMatch::new("*")];
         }
+        let mut presumed_rules = is_assumed.then(|| with_backends(&rules, options));
         // Manifests are written for a controller that reads their annotations.
-        rules.declared_addresses |= is_assumed && leases.is_none();
+        if let Some(presumed) = presumed_rules.take_if(|_| leases.is_none()) {
+            rules = presumed;
+        }
 
         let (key, leader) = (lease.map(|lease| lease.key.clone()), lease.and_then(|lease| lease.leader.clone()));
-        let controller = Controller { rules, is_assumed, lease: key, leader, has_known_scope: published.is_some() };
+        let controller =
+            Controller { rules, presumed_rules, is_assumed, lease: key, leader, has_known_scope: published.is_some() };
         let (mut changed, defaults) = (effective.to_map(), defaults.to_map());
         changed.retain(|name, value| name != INSTANCE && defaults.get(name) != Some(value));
         let state = if leases.is_some() { format!("{} ", state(instance, lease)) } else { String::new() };
@@ -159,6 +167,19 @@ impl Entry {
     fn instance(&self) -> Option<&str> {
         self.report.instance.as_deref()
     }
+}
+
+/// Turns on what the command line does not turn off, for any address unless it gives an allow list.
+fn with_backends(rules: &Rules, options: &Options) -> Rules {
+    let is_open = |flag: &str| !options.given_rules.iter().any(|given| given == flag);
+    let mut rules = rules.clone();
+    rules.declared_addresses |= is_open("declared-addresses");
+    rules.probes |= is_open("probes");
+    let allowed = &mut rules.address_policy.everywhere.allow;
+    if allowed.is_empty() {
+        *allowed = vec![Ipv4Net::default().into(), Ipv6Net::default().into()];
+    }
+    rules
 }
 
 fn state(instance: Option<&str>, lease: Option<&ControllerLease>) -> String {

@@ -3,6 +3,7 @@
 mod changes;
 mod check;
 mod diff;
+mod events;
 mod explain;
 mod installed;
 mod inventory;

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::core::{
     mirror::{Rules, SkipReason, Verdict},
-    model::{Endpoint, Endpoints, Pairs},
+    model::{Endpoint, Endpoints, Pairs, well_known::BACKEND_RECORD},
 };
 use std::collections::{HashMap, HashSet};
 
@@ -24,7 +24,7 @@ impl<'a> Reasons<'a> {
     pub fn new(mirroring: &'a Mirroring<'a>, objects: &'a Objects) -> Self {
         let ip = |endpoint: &'a Endpoint| endpoint.address.ip_text();
         let mut reasons = Self {
-            rules: &mirroring.controller.rules,
+            rules: mirroring.rules,
             endpoints: objects.endpoints.as_ref(),
             exclusion: mirroring.exclusion().map(|exclusion| exclusion.to_string()),
             skipped: HashMap::new(),
@@ -60,10 +60,11 @@ impl<'a> Reasons<'a> {
             Field::Port if is_removed => format!("not a port of these addresses in {input}"),
             Field::Port => format!("a port of these addresses in {input}"),
             Field::Label => metadata("labels", &self.rules.additional_labels, self.endpoints.map(|it| &it.labels)),
+            Field::Annotation if name == BACKEND_RECORD => "the record of lookups and probes".into(),
             Field::Annotation => {
                 metadata("annotations", &self.rules.additional_annotations, self.endpoints.map(|it| &it.annotations))
             }
-            Field::Owner => format!("{input} must own the slice"),
+            Field::Owner => "set by where the addresses come from".into(),
         }
     }
 

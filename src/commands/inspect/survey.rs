@@ -84,7 +84,7 @@ impl Survey {
         Ok(())
     }
 
-    fn lacks(&mut self, what: &str) {
+    pub fn lacks(&mut self, what: &str) {
         self.notes.push(format!("No permission to list {what}."));
     }
 

@@ -16,7 +16,7 @@ fn assert_findings(run: &Run, cases: &[Case]) {
     }
 }
 
-fn check_manifests(objects: &[Value], flags: &[&str]) -> Run {
+pub fn check_manifests(objects: &[Value], flags: &[&str]) -> Run {
     let scratch = Scratch::new();
     let documents = Vec::from_iter(objects.iter().map(Value::to_string)).join("\n---\n");
     run(&[&["check", "-f", &scratch.write("all.yaml", format!("---\n{documents}"))], flags].concat())
@@ -33,7 +33,7 @@ impl Site {
     }
 
     /// Runs the remedy's command, as a shell would split it. Returns whether it has one.
-    fn follow(&self, finding: &Value) -> bool {
+    pub fn follow(&self, finding: &Value) -> bool {
         let command = text(&finding["remedy"]).split_once("kubectl ").map(|(_, command)| command.replace('\'', ""));
         command.map(|command| self.kubectl(&Vec::from_iter(command.split(' ')))).is_some()
     }

@@ -5,7 +5,7 @@ use crate::rig::*;
 
 const OPTIONS: &str = "endpointslice-mirror/options";
 
-fn lead(site: &Site, flags: &[&str]) -> Controller {
+pub fn lead(site: &Site, flags: &[&str]) -> Controller {
     let controller = site.start(&[&["--leader-elect"], flags].concat());
     eventually("a leader", || controller.leads());
     controller

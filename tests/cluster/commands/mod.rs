@@ -1,5 +1,6 @@
 //! The subcommands that read a cluster.
 
+mod backends;
 mod cases;
 mod check;
 mod habits;

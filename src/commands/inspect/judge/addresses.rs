@@ -5,7 +5,10 @@ use super::{
     finding::listing,
     routes::{Backend, Origin, Routes, Source, addresses, first_ip},
 };
-use crate::core::model::{Endpoint, Family, Placement};
+use crate::core::{
+    mirror::Reason,
+    model::{Endpoint, Family, Placement},
+};
 use std::collections::{HashMap, HashSet};
 
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
@@ -60,6 +63,8 @@ fn ports_without<'a>(
 }
 
 fn not_ready(case: &Case<'_>) -> Option<Finding> {
+    let mut warnings = case.mirrorings.iter().flat_map(|mirroring| mirroring.verdict.warnings());
+    let is_probed = warnings.any(|warning| matches!(warning.reason, Reason::ProbeFailed | Reason::AllProbesFailed));
     let mut message: String = match usable(case).next() {
         None => case.backends.first().map(|_| "No address is ready".into())?,
         Some(_) => format!(
@@ -71,8 +76,10 @@ fn not_ready(case: &Case<'_>) -> Option<Finding> {
         message += ", and publishNotReadyAddresses has no effect without a selector";
     }
     let remedy = match case.backends.iter().find(|backend| !backend.is_usable())?.origin {
-        Origin::Endpoints => "Move those that should get traffic from notReadyAddresses to addresses.".into(),
-        Origin::Annotation => "See to the backends that fail their probe.".into(),
+        Origin::Endpoints if !is_probed => {
+            "Move those that should get traffic from notReadyAddresses to addresses.".into()
+        }
+        Origin::Endpoints | Origin::Annotation => "See to the backends that fail their probe.".into(),
         slice => format!("In {slice}, set conditions.ready on those that should get traffic."),
     };
     Some(Severity::Error.finding("NoReadyAddress", message, remedy))

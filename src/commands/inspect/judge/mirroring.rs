@@ -31,7 +31,8 @@ fn repeat(case: &Case<'_>, mirroring: &Mirroring<'_>, warning: &Warning) -> Opti
             let command = format!("endpointslice-mirror adopt --instance={instance} {}", case.key);
             (Severity::Warning, format!("This sets the label once the instance's slices are in place: {command}"))
         }
-        Reason::InvalidIpAddress | Reason::AddressNotAllowed => {
+        Reason::AllProbesFailed => (Severity::Error, warning_remedy(warning.reason).into()),
+        Reason::InvalidIpAddress | Reason::AddressNotAllowed | Reason::IpFamilyMismatch => {
             (case.severity_of_loss(), warning_remedy(warning.reason).into())
         }
         reason if matches!(mirroring.verdict, Verdict::Frozen(_)) => {
@@ -59,12 +60,22 @@ pub fn warning_remedy(reason: Reason) -> &'static str {
         Reason::ConflictingHostnames => "Give each hostname a targetRef.uid of its own.",
         Reason::TooManyAddressesToMirror => "Raise --max-slices-per-service.",
         Reason::AnnotationsTooLarge => "Shorten them, or name them in --exclude-annotations.",
+        Reason::IpFamilyMismatch => "Declare those backends by addresses of the Service's IP families.",
+        Reason::DeclaredAddressesIgnored => {
+            "Once the annotation gives every address and port of the Endpoints that is in use, delete the Endpoints."
+        }
+        Reason::ProbeFailed => "See to those backends. Each gets traffic again once it passes.",
+        Reason::AllProbesFailed => "See to the backends, and to whether the controller can reach them.",
+        Reason::NotProbed => "Have the controller's allow list cover them, or probe fewer.",
         _ => "Correct what the message names.",
     }
 }
 
 fn stale_slices(case: &Case<'_>, mirroring: &Mirroring<'_>) -> Option<Finding> {
-    if mirroring.writes.is_empty() || may_be_right(case, mirroring) {
+    // The built-in does not know that annotation.
+    let may_be_right =
+        mirroring.controller.is_assumed && mirroring.exclusion() == Some(Exclusion::SkipMirrorAnnotation);
+    if mirroring.writes.is_empty() || may_be_right {
         return None;
     }
     let present: Routes<'_> = usable_routes(mirroring.slices.iter().map(|slice| Source::of(slice)), case.spec);
@@ -124,17 +135,6 @@ fn limit_of_built_in(case: &Case<'_>, controller: &Controller, intended: &Routes
         return None;
     };
     Some(format!("The built-in {limit}. Have this controller mirror them, or convert them with `render --standalone`."))
-}
-
-/// Whether a controller whose options are unknown has a good reason for slices that the defaults would delete.
-fn may_be_right(case: &Case<'_>, mirroring: &Mirroring<'_>) -> bool {
-    mirroring.controller.is_assumed
-        && match mirroring.exclusion() {
-            // The built-in does not know this annotation.
-            Some(Exclusion::SkipMirrorAnnotation) => true,
-            Some(Exclusion::NoEndpoints) => case.objects.declares_addresses(),
-            _ => false,
-        }
 }
 
 fn revival(controller: &Controller) -> String {

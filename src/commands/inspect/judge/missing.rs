@@ -3,6 +3,7 @@
 use super::{
     Case, Finding, Mirroring,
     Severity::Error,
+    backends,
     routes::{Source, usable_routes},
 };
 use crate::core::{
@@ -101,16 +102,15 @@ fn no_addresses(case: &Case<'_>) -> Option<Finding> {
         return Some(Error.finding("NoAddresses", "The Endpoints have no address", remedy));
     }
     // In manifests, declared names have not been looked up yet.
-    let remedy = format!("Make sure that the names in {ADDRESSES} resolve, and that the controller runs.");
+    let remedy =
+        format!("Make sure that the names in {ADDRESSES} resolve to allowed addresses. `explain` shows why not.");
     case.snapshot.is_live.then(|| Error.finding("NoAddresses", "No declared address has been published", remedy))
 }
 
 fn no_endpoints(case: &Case<'_>) -> Option<Finding> {
     let name = case.key.name();
     if case.objects.declares_addresses() {
-        let message = format!("It has the annotation {ADDRESSES}, but no controller is known to read that");
-        let remedy = "Run the controller that claims it with --declared-addresses, and an allow list that has them.";
-        return Some(Error.finding("DeclaredAddressesOff", message, remedy));
+        return Some(backends::declared_off(case));
     }
     if let Some(slice) = case.objects.slices.first() {
         let message = format!("The slice {} has no address", slice.key.name());

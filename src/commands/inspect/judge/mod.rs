@@ -4,6 +4,7 @@
 //! fault in the input shows even while no controller runs. Slices that lag behind are a finding of their own.
 
 mod addresses;
+mod backends;
 mod controller;
 mod finding;
 mod leftovers;
@@ -49,7 +50,15 @@ pub fn findings(objects: &Objects, controllers: &[&Controller], snapshot: &Snaps
     let case = Case { key, spec, objects, snapshot, mirrorings: &mirrorings, sources: &sources, backends };
 
     let mut findings: Vec<Finding> = Vec::new();
-    for judge in [missing::judge, mirroring::judge, ports::judge, slices::judge, addresses::judge, leftovers::judge] {
+    for judge in [
+        missing::judge,
+        mirroring::judge,
+        backends::judge,
+        ports::judge,
+        slices::judge,
+        addresses::judge,
+        leftovers::judge,
+    ] {
         for finding in judge(&case) {
             // Mirroring repeats one fault of the Endpoints in each of their slices.
             if !findings.contains(&finding) {

@@ -72,6 +72,8 @@ fn unserved_family(case: &Case<'_>) -> Option<Finding> {
     let family = case.spec.families().into_iter().find(|family| !is_served(family))?.as_str();
     let message = format!("It has no {family} backend, so traffic to its {family} cluster IP is rejected");
     let remedy = format!("Add the backends' {family} addresses.");
-    (!case.spec.is_headless() && !case.backends.is_empty())
+    // In manifests, declared names have not been looked up yet.
+    let is_complete = case.snapshot.is_live || !case.objects.declares_addresses();
+    (is_complete && !case.spec.is_headless() && !case.backends.is_empty())
         .then(|| Severity::Warning.finding("IPFamilyWithoutBackends", message, remedy))
 }

@@ -4,7 +4,7 @@ use super::spec::Spec;
 use crate::core::{
     mirror::Lookups,
     model::{
-        Endpoints, Key, Object, Service, Slice,
+        BackendAnnotations, Endpoints, Key, Object, Service, Slice,
         well_known::{BUILT_IN_MANAGER, INSTANCE, INSTANCE_MANAGER_SUFFIX},
     },
 };
@@ -98,8 +98,11 @@ impl Objects {
     }
 
     pub fn declares_addresses(&self) -> bool {
-        let backends = self.service.as_ref().and_then(|service| service.backends.as_ref());
-        backends.is_some_and(|backends| backends.addresses.is_some())
+        self.annotations().is_some_and(|annotations| annotations.addresses.is_some())
+    }
+
+    pub fn annotations(&self) -> Option<&BackendAnnotations> {
+        self.service.as_ref()?.backends.as_deref()
     }
 
     /// The instances that its labels name, or that have slices for it.

@@ -1,0 +1,65 @@
+//! The subcommands on declared addresses and probes.
+
+use super::{assert_has, check::check_manifests, explain, found, installed::lead};
+use crate::rig::*;
+
+const ADDRESSES: &str = "endpointslice-mirror/addresses";
+const PROBE: &str = "endpointslice-mirror/probe";
+const DECLARED: [&str; 2] = ["--declared-addresses", "--allow-cidr=192.0.2.0/24,10.255.0.1/32"];
+
+fn service(name: &str, annotations: Value) -> Value {
+    let (metadata, spec) =
+        (json!({"name": name, "annotations": annotations}), json!({"ports": [{"name": "http", "port": 80}]}));
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+}
+
+#[test]
+fn check_judges_annotations_in_manifests() {
+    let judged = |annotations: Value, flags: &[&str]| {
+        found(&check_manifests(&[service("db", annotations)], &[&["-o", "json"], flags].concat())).join(", ")
+    };
+    for addresses in ["192.0.2.1", "db.example", "db.example, 192.0.2.1"] {
+        assert_eq!(judged(json!({ADDRESSES: addresses, PROBE: "tcp"}), &[]), "", "{addresses}");
+    }
+    assert_eq!(judged(json!({ADDRESSES: "db.example:80"}), &[]), "db error InvalidAnnotation");
+    assert_eq!(judged(json!({ADDRESSES: "192.0.2.1", PROBE: "{exec: {}}"}), &[]), "db error InvalidAnnotation");
+    assert_eq!(judged(json!({ADDRESSES: "127.0.0.1"}), &[]), "db error AddressNotAllowed");
+    let two = json!({ADDRESSES: "192.0.2.1 198.51.100.1"});
+    assert_eq!(judged(two.clone(), &DECLARED), "db warning AddressNotAllowed");
+    assert_eq!(judged(two, &["--declared-addresses=false"]), "db error DeclaredAddressesOff");
+}
+
+#[test]
+fn declared_addresses_are_judged_like_any_other() {
+    let site = Site::shared();
+    site.create("services", service("db", json!({ADDRESSES: "192.0.2.1"})));
+    assert_eq!(found(&site.check(&[])), ["db error DeclaredAddressesOff"]);
+    assert_has(&site.command(&[&["diff"], &DECLARED[..]].concat()).stdout, &["+ 192.0.2.1 ", "in the Service"]);
+
+    // Without a Lease, the slices show that the annotation counts.
+    let unannounced = site.start(&DECLARED);
+    site.expect("db", ["192.0.2.1 @ http:80"]);
+    assert_eq!((site.check(&[]).code, site.command(&["diff"]).code), (0, 0));
+    assert_eq!(explain(&site, "db", &[])["groups"][0]["ready"], json!(["192.0.2.1"]));
+    drop(unannounced);
+
+    site.create("services", service("probed", json!({ADDRESSES: "192.0.2.2", PROBE: "tcp"})));
+    site.create("services", service("both", json!({ADDRESSES: "192.0.2.3"})));
+    site.create("endpoints", json!({"metadata": {"name": "both"}, "subsets": [subset("192.0.2.3", "http:80")]}));
+    let controller = lead(&site, &DECLARED);
+    site.settle(&controller);
+    assert_eq!(found(&site.check(&[])), ["both warning DeclaredAddressesIgnored", "probed warning ProbesOff"]);
+    assert_eq!(site.command(&["diff"]).code, 0);
+}
+
+#[test]
+fn a_service_that_declares_addresses_is_pointed_to_the_instance_that_reads_them() {
+    let site = Site::shared();
+    site.create("services", service("db", json!({ADDRESSES: "192.0.2.1"})));
+    let _east = lead(&site, &[&["--instance=east"], &DECLARED[..]].concat());
+    let report = site.check(&[]);
+    assert_eq!(found(&report), ["db error DeclaredAddressesOff"]);
+    assert!(site.follow(&report.json()["findings"][0]));
+    eventually_eq(|| found(&site.check(&[])), NONE);
+    assert_eq!(explain(&site, "db", &[])["mirrored"], true);
+}
