@@ -1,27 +1,18 @@
 //! `diff`: what the controller would write now.
 
 use super::{
-    TargetArguments,
+    Arguments,
     changes::{Field, SliceChange, foreign_slice_remark},
     connect,
     installed::ControllerReport,
     judge::{Mirroring, Objects},
-    output::{Format, Page, Style, count},
+    output::{Page, Style, count},
     survey::{Purpose, Survey},
 };
 use crate::{config::options::Options, core::mirror::Verdict};
 use anyhow::Result;
 use serde::Serialize;
 use std::{collections::BTreeSet, process::ExitCode};
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    targets: TargetArguments,
-    /// The format of the result
-    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-    output: Format,
-}
 
 #[derive(Serialize)]
 struct Report {

@@ -1,13 +1,13 @@
 //! `explain`: whether a Service is mirrored, and what stands between it and its traffic.
 
 use super::{
-    TargetArguments,
+    Arguments, TargetArguments,
     changes::{Backends, SliceChange},
     connect,
     events::{WarningEvent, WarningEvents},
     installed::ControllerReport,
     judge::{Finding, Mirroring, Objects, Severity, warning_remedy},
-    output::{Format, Page, Style, count},
+    output::{Page, Style, count},
     survey::{Purpose, Survey},
 };
 use crate::{
@@ -27,15 +27,6 @@ use std::{
 
 /// `pendingWrites` and `skipped` give these in full, so `traps` leaves them out.
 const LISTED_ELSEWHERE: [&str; 3] = ["StaleSlices", "InvalidIPAddress", "AddressNotAllowed"];
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    targets: TargetArguments,
-    /// The format of the result
-    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-    output: Format,
-}
 
 /// One name gives one report, as with `kubectl get`.
 #[derive(Serialize)]

@@ -1,9 +1,9 @@
 //! `inventory`: the Endpoints that no selector makes, who writes each, and what to do with it.
 
 use super::{
-    TargetArguments, connect,
+    Arguments, connect,
     judge::Objects,
-    output::{Format, Page, Style, count},
+    output::{Page, Style, count},
     reads::list_json,
     survey::list_services,
 };
@@ -23,15 +23,6 @@ use serde::{Deserialize, Serialize};
 use std::{collections::HashMap, process::ExitCode};
 
 const ENDPOINTS: Resource = Resource { metadata_only: true, ..Resource::new("", "endpoints") };
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    targets: TargetArguments,
-    /// The format of the result
-    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-    output: Format,
-}
 
 #[derive(Serialize)]
 struct Report {

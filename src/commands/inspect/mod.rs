@@ -27,11 +27,20 @@ pub enum Action {
     /// Find Services without a selector whose traffic goes astray; exit 0 for none, 1 for findings, 2 for an error
     Check(check::Arguments),
     /// Say whether a Service is mirrored, and why its traffic may not arrive
-    Explain(explain::Arguments),
+    Explain(Arguments),
     /// Show what the controller would write now; exit 0 for nothing, 1 for differences, 2 for an error
-    Diff(diff::Arguments),
+    Diff(Arguments),
     /// List the hand-managed Endpoints, who writes each, and whether to convert it
-    Inventory(inventory::Arguments),
+    Inventory(Arguments),
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    targets: TargetArguments,
+    /// The format of the result
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: output::Format,
 }
 
 impl Action {
