@@ -104,7 +104,7 @@ struct Release<'a> {
     manager: String,
     force: bool,
     has_stopped: bool,
-    /// An earlier pass has released it already.
+    /// It was released already, and is claimed again.
     came_back: bool,
     progress: Progress,
     /// Since when nothing has kept the successor from the Endpoints.
@@ -116,6 +116,8 @@ enum Progress {
     HandingOver {
         since: Instant,
     },
+    /// The last of our marks is being removed.
+    Unmarking,
     /// The successor did not take over, for this reason.
     ClaimingBack(String),
 }
@@ -131,6 +133,10 @@ impl Procedure for Release<'_> {
         let since: Instant = match &self.progress {
             Progress::ClaimingBack(cause) => return self.claim_back(snapshot, cause),
             Progress::HandingOver { since } => *since,
+            Progress::Unmarking => {
+                self.came_back |= is_claimed;
+                Instant::now()
+            }
             Progress::Untouched if is_claimed || is_marked => Instant::now(),
             Progress::Untouched if snapshot.service.is_none() && snapshot.endpoints.is_none() => {
                 return Step::End(Outcome::Unsuitable("there is no such Service".into()));
@@ -171,6 +177,7 @@ impl Procedure for Release<'_> {
             let remark = format!("released. The Service keeps an empty {INSTANCE} label, as its namespace is claimed");
             return Step::End(Outcome::Done(Some(remark)));
         }
+        self.progress = Progress::Unmarking;
         label_service(snapshot, others_claim, None)
     }
 }
