@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sends requests through real kube-proxy: in a cutover and back, and by zone. Needs root.
+# Sends requests through real kube-proxy: in a cutover and back, through adopt and release, and by zone. Needs root.
 
 lib=$(dirname "${BASH_SOURCE[0]}")/lib
 # shellcheck source=hack/lib/tools.sh

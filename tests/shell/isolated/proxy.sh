@@ -52,20 +52,33 @@ start_built_in() {
     --leader-elect=false --secure-port=0
 }
 
-# set_addresses ADDRESS..., each a backend's name or BACKEND@NODE.
-set_addresses() {
+# endpoints ADDRESS..., each a backend's name or BACKEND@NODE.
+endpoints() {
   local entry addresses=''
   for entry in "$@"; do
     addresses+="{ip: ${backend_ip[${entry%@*}]}"
     [[ $entry != *@* ]] || addresses+=", nodeName: ${entry#*@}"
     addresses+='}, '
   done
-  kubectl apply --filename=- <<YAML
+  cat <<YAML
 apiVersion: v1
 kind: Endpoints
 metadata: {name: web}
 subsets: [{addresses: [$addresses], ports: [{name: http, port: 8080}]}]
 YAML
+}
+
+set_addresses() {
+  endpoints "$@" | kubectl apply --filename=-
+}
+
+# As a program does: whole, without the labels that others have added.
+replace_endpoints() {
+  trap - EXIT TERM
+  while true; do
+    endpoints "$@" | kubectl replace --filename=- || true
+    sleep 0.5
+  done
 }
 
 request() {
@@ -105,6 +118,10 @@ backends_in_log() {
 
 slice_field() {
   kubectl get endpointslices --selector=kubernetes.io/service-name=web --output=jsonpath="{.items[*].$1}"
+}
+
+managers() {
+  slice_field 'metadata.labels.endpointslice\.kubernetes\.io/managed-by'
 }
 
 # The gauge counts a slice once its Service has been worked on.
@@ -188,8 +205,28 @@ stop requests || true
 check "it was one slice all along" prints "$slice" slice_field metadata.uid
 check "none of $(wc -l <"$scratch/logs/requests") requests failed" no_request_failed
 
-echo "# Zones"
+echo "# A named instance beside the built-in, under a writer that replaces its Endpoints"
 kubectl delete service large >/dev/null
+start requests send_requests
+start writer replace_endpoints a b
+check "the built-in follows the writer" reaches a b
+start east "$ENDPOINTSLICE_MIRROR_BIN" run --instance=east --keep-claims --secure-port=0
+check "adopt succeeds" "$ENDPOINTSLICE_MIRROR_BIN" adopt --instance=east web
+check "the instance notices the writer" within 60 prints_line ClaimLabelsRemoved kubectl get events
+stop writer || true
+check "and ends up alone" within 90 prints east.endpointslice-mirror managers
+start writer replace_endpoints b c
+check "traffic follows the writer" reaches b c
+check "release succeeds" "$ENDPOINTSLICE_MIRROR_BIN" release --instance=east web
+stop east || true
+check "so does the last one of an uninstall" "$ENDPOINTSLICE_MIRROR_BIN" release --instance=east -A --delete-lease
+stop writer || true
+check "the built-in is alone again" prints endpointslicemirroring-controller.k8s.io managers
+check "and moves the traffic" moves_to a c
+stop requests || true
+check "none of $(wc -l <"$scratch/logs/requests") requests failed" no_request_failed
+
+echo "# Zones"
 kubectl patch service web --patch='{"spec": {"trafficDistribution": "PreferClose"}}' >/dev/null 2>&1
 set_addresses a@here b@there >/dev/null 2>&1
 check "under the built-in, PreferClose still crosses zones" reaches a b
@@ -207,4 +244,4 @@ check "and loses it on leaving" reaches c
 stop ours || true
 start_ours
 check "without the flags, traffic spreads again" reaches b c
-finish ours built-in kube-proxy
+finish ours east built-in kube-proxy
