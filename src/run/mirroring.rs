@@ -7,19 +7,18 @@ use super::{
 };
 use crate::{
     api::{Client, EventSink, SliceApi, send_events},
-    backends::Checker,
     core::{
+        cache::{CheckOrder, Observation},
         engine::{Engine, Notice, Polled, WorkerSettings},
         mirror::Rules,
     },
     election::{LeaderState, WriteFence},
     telemetry::Telemetry,
 };
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream::FuturesUnordered};
 use std::{
     convert::Infallible,
-    net::SocketAddr,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
@@ -42,22 +41,30 @@ pub struct Mirroring {
     pub namespace: Option<String>,
     pub workers: WorkerSettings,
     pub max_emptied_percent: Option<u8>,
-    pub dns_server: Option<SocketAddr>,
+    pub check_orders: mpsc::UnboundedSender<CheckOrder>,
+    pub check_results: mpsc::Receiver<Observation>,
     pub leader_state: watch::Receiver<LeaderState>,
     pub telemetry: Arc<Telemetry>,
 }
 
 impl Mirroring {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let Self { client, rules, namespace, workers, max_emptied_percent, dns_server, mut leader_state, telemetry } =
-            self;
+        let Self {
+            client,
+            rules,
+            namespace,
+            workers,
+            max_emptied_percent,
+            check_orders,
+            mut check_results,
+            mut leader_state,
+            telemetry,
+        } = self;
         let mut tasks: JoinSet<Infallible> = JoinSet::new();
         let mut informers =
             Informers::spawn(Scopes::new(&rules, namespace.as_deref()), &client, &telemetry, &mut tasks);
         let (events, pending_events) = EventSink::new(telemetry.metrics.events_dropped.clone());
         tasks.spawn(send_events(client.clone(), pending_events, telemetry.metrics.events_dropped.clone()));
-        let (result_sender, mut check_results) = mpsc::channel(256);
-        let mut checker = Checker::new(dns_server, result_sender, telemetry.clone());
 
         let api = &SliceApi { client, manager: rules.manager(), fence: WriteFence(leader_state.clone()) };
         let mut engine = Engine::new(rules, workers, fastrand::Rng::new());
@@ -86,7 +93,9 @@ impl Mirroring {
                     Polled::Idle => break,
                 }
             }
-            std::iter::from_fn(|| engine.poll_check_order()).for_each(|order| checker.carry_out(order));
+            while let Some(order) = engine.poll_check_order() {
+                check_orders.send(order).context("lookups and probes have ended")?;
+            }
             while let Some(notice) = engine.poll_notice() {
                 if matches!(notice, Notice::Restored) {
                     informers.relist_all();

@@ -1,5 +1,5 @@
-//! Wires the parts together, on three threads: mirroring, the Lease, and the server.
-//! None can hold up another, and the end of any ends the process.
+//! Wires the parts together, on a thread each: mirroring, the Lease, the server and, if they are on,
+//! lookups and probes. None can hold up another, and the end of any ends the process.
 
 mod informers;
 mod mirroring;
@@ -11,18 +11,19 @@ pub use informers::Scopes;
 use crate::{
     admin,
     api::Client,
+    backends,
     config::settings::Settings,
     election::{Elector, LeaderState},
     telemetry::{Telemetry, health::Health, metrics::Metrics},
 };
 use anyhow::{Context, Result, anyhow};
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use mirroring::Mirroring;
 use std::{pin::pin, sync::Arc};
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
-    sync::{oneshot, watch},
+    sync::{mpsc, oneshot, watch},
 };
 
 pub fn runtime() -> std::io::Result<Runtime> {
@@ -78,13 +79,18 @@ pub async fn run(settings: Settings) -> Result<()> {
         }
     })?);
 
+    let ((check_orders, orders), (results, check_results)) = (mpsc::unbounded_channel(), mpsc::channel(256));
+    let checks = backends::check(orders, results, dns_server, telemetry.clone());
+    let checks = (rules.declared_addresses || rules.probes).then(|| on_own_thread("backends", checks)).transpose()?;
+
     let mirroring = Mirroring {
         client,
         rules: Arc::new(rules),
         namespace,
         workers,
         max_emptied_percent,
-        dns_server,
+        check_orders,
+        check_results,
         leader_state: leader_state_receiver,
         telemetry,
     };
@@ -92,6 +98,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         biased;
         result = &mut election => return result.and(Err(anyhow!("the election ended"))),
         result = server => return result,
+        Some(Err(error)) = OptionFuture::from(checks) => return Err(error),
         // Waking a task is free, while waking the runtime's main future costs a system call.
         result = tokio::spawn(mirroring.run(shutdown)) => result??,
     }

@@ -22,7 +22,7 @@ use std::{
 };
 use tokio::time::timeout;
 use tower::{BoxError, ServiceExt};
-use verifier::Verifier;
+pub use verifier::Verifier;
 
 const MIN_CONNECTION_LIFE: Duration = Duration::from_millis(500);
 

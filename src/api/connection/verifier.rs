@@ -12,7 +12,7 @@ use std::{io, sync::Arc};
 #[derive(Debug)]
 pub enum Verifier {
     Trusting(AuthoritySource),
-    /// The kubeconfig says `insecure-skip-tls-verify`.
+    /// The kubeconfig says `insecure-skip-tls-verify`, or this is a probe.
     Insecure,
 }
 

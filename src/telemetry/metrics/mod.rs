@@ -18,6 +18,8 @@ pub struct Metrics {
     pub work: WorkMetrics,
     pub leading: IntGauge,
     pub events_dropped: IntCounter,
+    pub probes: ResultCounters,
+    pub lookups: ResultCounters,
     watch_restarts: IntCounterVec,
     watch_contacts: GaugeVec,
 }
@@ -39,6 +41,8 @@ impl Metrics {
                 .with_label_values(&[lease_name]),
             events_dropped: ours
                 .counter("events_dropped_total", "Events lost to a full backlog or a failed request.")?,
+            probes: ResultCounters::new(&ours, "probes_total", "Probes of backends.")?,
+            lookups: ResultCounters::new(&ours, "dns_lookups_total", "Lookups of declared names.")?,
             watch_restarts: ours.counters("watch_restarts_total", "Lists and watches that failed.", &["resource"])?,
             watch_contacts: ours.gauges(
                 "watch_last_contact_timestamp_seconds",
@@ -59,6 +63,23 @@ impl Metrics {
     pub fn render(&self) -> Result<String> {
         let page = TextEncoder::new().encode_to_string(&self.registry.gather())?;
         Ok(page.lines().map(|line| bounds::respell(line) + "\n").collect())
+    }
+}
+
+#[derive(Clone)]
+pub struct ResultCounters {
+    success: IntCounter,
+    failure: IntCounter,
+}
+
+impl ResultCounters {
+    fn new(families: &Families<'_>, name: &str, help: &str) -> Result<Self> {
+        let family = families.counters(name, help, &["result"])?;
+        Ok(Self { success: family.with_label_values(&["success"]), failure: family.with_label_values(&["failure"]) })
+    }
+
+    pub fn count(&self, succeeded: bool) {
+        if succeeded { &self.success } else { &self.failure }.inc();
     }
 }
 
