@@ -1,5 +1,6 @@
 //! The program against a real etcd and kube-apiserver. `hack/test.sh` fetches them.
 
+mod backends;
 mod built_in;
 mod claims;
 mod commands;

@@ -136,8 +136,12 @@ impl Plane {
 
     /// kube-controller-manager with only its mirroring controller. Later flags override these.
     pub fn built_in(&self, flags: &[&str]) -> Process {
+        self.controller_manager("endpointslicemirroring", flags)
+    }
+
+    pub fn controller_manager(&self, controllers: &str, flags: &[&str]) -> Process {
         let kubeconfig = format!("--kubeconfig={}", self.kubeconfig("built-in"));
-        let base = [&kubeconfig, "--controllers=endpointslicemirroring", "--leader-elect=false", "--secure-port=0"];
+        let base = [&kubeconfig, "--controllers", controllers, "--leader-elect=false", "--secure-port=0"];
         Process::spawn(&program("kube-controller-manager"), base.iter().chain(flags))
     }
 }

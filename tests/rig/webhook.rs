@@ -8,6 +8,16 @@ use hyper_util::rt::TokioIo;
 use std::sync::Arc;
 use tokio::{net::TcpListener, task::JoinHandle};
 
+/// A TLS server for 127.0.0.1, and its certificate as PEM.
+pub fn self_signed() -> (tokio_rustls::TlsAcceptor, String) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let key = identity.signing_key.serialize_der().try_into().unwrap();
+    #[allow(deprecated, reason = "ring is the only provider here")]
+    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let config = config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
+    (Arc::new(config).into(), identity.cert.pem())
+}
+
 pub struct Webhook {
     site: Site,
     listener: JoinHandle<()>,
@@ -16,13 +26,7 @@ pub struct Webhook {
 impl Webhook {
     /// `decide` gives a JSON patch for a slice, or the reason for refusing it.
     pub fn install(site: &Site, decide: impl Fn(&Value) -> Result<Value, String> + Send + Sync + 'static) -> Self {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        let key = identity.signing_key.serialize_der().try_into().unwrap();
-        #[allow(deprecated, reason = "ring is the only provider here")]
-        let config = rustls::ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key);
-        let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
+        let (acceptor, certificate) = self_signed();
         let socket = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("https://{}", socket.local_addr().unwrap());
         let decide =
@@ -38,7 +42,7 @@ impl Webhook {
         });
         let webhook = json!({
             "name": "test.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(identity.cert.pem())},
+            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(certificate)},
             "namespaceSelector": {"matchLabels": {"site": site.namespace}},
             "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["endpointslices"]}],
         });

@@ -1,0 +1,98 @@
+use super::*;
+
+const IPS_ONLY: [&str; 2] =
+    ["--declared-addresses", "--allow-cidr=192.0.2.0/24,10.255.0.0/16,2001:db8::/32,127.0.0.0/8,169.254.0.0/16"];
+
+#[test]
+fn either_flag_needs_an_allow_list() {
+    for flag in ["--declared-addresses", "--probes"] {
+        let run = run(&[flag, "--deny-cidr=10.0.0.0/8"]);
+        assert_eq!(run.code, 2);
+        assert!(run.stderr.contains("needs an allow list"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn the_annotations_do_nothing_without_their_flags() {
+    let site = Site::shared();
+    let controller = site.start(&[]);
+    declare(&site, "db", json!({ADDRESSES: "192.0.2.1"}));
+    declare(&site, "probed", json!({PROBE: "not a probe"}));
+    site.create("endpoints", json!({"metadata": {"name": "probed"}, "subsets": [subset("192.0.2.2", "http:8080")]}));
+    site.expect("probed", ["192.0.2.2 @ http:8080"]);
+    site.settle(&controller);
+    site.expect("db", []);
+}
+
+#[test]
+fn only_allowed_ordinary_addresses_of_the_services_family_are_published() {
+    let site = Site::shared();
+    let _controller = site.start(&IPS_ONLY);
+    let listed = "192.0.2.2,\n 192.0.2.1\t198.51.100.1, 127.0.0.1 ::ffff:169.254.0.9 2001:db8::1,";
+    let service = declare(&site, "db", json!({ADDRESSES: listed}));
+    let [slice] = site.expect("db", ["192.0.2.1 192.0.2.2 @ http:8080"]);
+    let owner = &slice["metadata"]["ownerReferences"][0];
+    assert_eq!((&owner["kind"], &owner["uid"]), (&json!("Service"), &service["metadata"]["uid"]));
+    for refused in ["127.0.0.1", "169.254.0.9", "198.51.100.1"] {
+        await_warning(&site, "db", "AddressNotAllowed", refused);
+    }
+    await_warning(&site, "db", "IPFamilyMismatch", "2001:db8::1");
+    annotate(&site, "db", json!({ADDRESSES: null}));
+    site.expect("db", []);
+}
+
+#[test]
+fn a_mistake_keeps_the_slices_and_is_named() {
+    let site = Site::shared();
+    let controller = site.start(&IPS_ONLY);
+    declare(&site, "db", json!({ADDRESSES: "192.0.2.1"}));
+    site.expect("db", ["192.0.2.1 @ http:8080"]);
+    let writes = site.writes_during(&controller, || {
+        for (mistake, named) in [("192.0.2.2:5432", "Ports come from the Service"), (" ", "0 entries")] {
+            annotate(&site, "db", json!({ADDRESSES: mistake}));
+            await_warning(&site, "db", "InvalidAnnotation", named);
+        }
+    });
+    assert_eq!(writes, NONE);
+    controller.await_failing("invalid_annotation", 1.0);
+}
+
+#[test]
+fn the_default_controller_leaves_a_claimed_service_to_its_instance() {
+    let site = Site::shared();
+    let (default, _named) = (site.start(&IPS_ONLY), site.start(&[&IPS_ONLY[..], &["--instance=a"]].concat()));
+    let metadata = json!({"name": "db", "labels": {INSTANCE: "a"}, "annotations": {ADDRESSES: "192.0.2.1"}});
+    site.create("services", json!({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}));
+    declare(&site, "unclaimed", json!({ADDRESSES: "192.0.2.2"}));
+    site.expect("unclaimed", ["192.0.2.2 @ http:8080"]);
+    let instances = || Vec::from_iter(site.select(&format!("{MANAGED_BY}=a.endpointslice-mirror")).iter().map(summary));
+    eventually_eq(instances, ["192.0.2.1 @ :80"]);
+    site.settle(&default);
+    site.expect("db", []);
+}
+
+/// The garbage collector runs, as it would take away slices that the Endpoints still own.
+#[test]
+fn moving_from_endpoints_to_the_annotation_and_back_drops_no_route() {
+    let site = Site::alone();
+    let _collector = site.plane.controller_manager("garbagecollector", &[]);
+    let controller = site.start(&IPS_ONLY);
+    declare(&site, "db", json!({}));
+    let endpoints = json!({"metadata": {"name": "db"}, "subsets": [subset("192.0.2.1 192.0.2.2", "http:8080")]});
+    site.create("endpoints", endpoints.clone());
+    site.expect("db", ["192.0.2.1 192.0.2.2 @ http:8080"]);
+    let mut watch = RouteWatch::start(&site);
+
+    annotate(&site, "db", json!({ADDRESSES: "192.0.2.1 192.0.2.3"}));
+    await_warning(&site, "db", "DeclaredAddressesIgnored", "The Endpoints win");
+    site.expect_field("db", "/metadata/ownerReferences/0/kind", json!("Service"));
+    // It goes only once the collector has dealt with everything that it owns.
+    site.kubectl(&["delete", "endpoints", "db", "--cascade=foreground"]);
+    site.expect("db", ["192.0.2.1 192.0.2.3 @ http:8080"]);
+    site.create("endpoints", endpoints);
+    annotate(&site, "db", json!({ADDRESSES: null}));
+    site.expect_field("db", "/metadata/ownerReferences/0/kind", json!("Endpoints"));
+    site.expect("db", ["192.0.2.1 192.0.2.2 @ http:8080"]);
+    controller.await_idle();
+    assert!(watch.assert_no_gap() >= 3);
+}
