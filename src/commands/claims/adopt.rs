@@ -7,7 +7,7 @@ use super::{
     snapshot::Snapshot,
     step::{Outcome, Step, label_endpoints, label_service},
 };
-use crate::core::model::{Deferred, Endpoints, Key, Service, Slice};
+use crate::core::model::{Deferred, Endpoints, Key, Service, Slice, well_known::ADDRESSES};
 use anyhow::Result;
 use std::{collections::BTreeSet, process::ExitCode};
 
@@ -17,14 +17,18 @@ pub async fn run(run: &Run<'_>) -> Result<ExitCode> {
     run.summarise(&run.each(candidates(run).await?, start, print).await?)
 }
 
-/// Without names, the Services that have Endpoints and no selector.
+/// Without names, the Services that have no selector, and Endpoints or declared addresses.
 async fn candidates(run: &Run<'_>) -> Result<BTreeSet<Key>> {
     if !run.targets.names.is_empty() {
         return Ok(run.targets.names.iter().cloned().collect());
     }
     let selector: Option<String> = run.targets.selector.clone();
-    let services = run.list(selector, |key, service: Service| (!service.has_selector).then_some(key)).await?;
-    run.list(None, |key, _: Deferred<Endpoints>| services.contains(&key).then_some(key)).await
+    let with_endpoints: BTreeSet<Key> = run.list(None, |key, _: Deferred<Endpoints>| Some(key)).await?;
+    run.list(selector, |key, service: Service| {
+        let is_declared: bool = service.backends.is_some_and(|backends| backends.addresses.is_some());
+        (!service.has_selector && (is_declared || with_endpoints.contains(&key))).then_some(key)
+    })
+    .await
 }
 
 struct Adopt<'a> {
@@ -43,11 +47,26 @@ impl Procedure for Adopt<'_> {
         if let Some(cause) = self.objection(snapshot) {
             return Step::End(Outcome::Unsuitable(cause));
         }
+        // The label alone takes declared addresses from the default controller, so the instance must be able.
+        let is_declared: bool = snapshot.endpoints.is_none() && snapshot.service_annotation(ADDRESSES).is_some();
+        if is_declared && (controller.liveness == Liveness::Stopped || !controller.rules.declared_addresses) {
+            let cause =
+                format!("its addresses are declared, and no instance {instance} runs with --declared-addresses");
+            return Step::End(Outcome::Unsuitable(cause));
+        }
         if snapshot.service_claim() != Some(instance) {
             return label_service(snapshot, Some(instance), None);
         }
         if snapshot.endpoints_claim() == Some("") {
             return label_endpoints(snapshot, None, snapshot.skips_mirror());
+        }
+        if is_declared {
+            let cause = format!("the instance {instance} has made no slices for its declared addresses");
+            return match ours.is_empty() {
+                false => Step::End(Outcome::Done(None)),
+                true if out_of_time => Step::End(Outcome::Failed(cause)),
+                true => Step::Wait(cause),
+            };
         }
 
         let is_allowed = |ip: &_| controller.rules.address_policy.admits(snapshot.key.namespace(), *ip);

@@ -32,7 +32,7 @@ const MAX_IN_FLIGHT: usize = 64;
 /// How long past the timeout a Service may take to reach a safe state.
 const GRACE: Duration = Duration::from_secs(10);
 /// More writing steps than this mean that someone undoes them, so further ones are spaced out.
-const MAX_PROMPT_STEPS: usize = 8;
+const MAX_PROMPT_STEPS: usize = 12;
 const MENTION_WAIT_AFTER: Duration = Duration::from_secs(5);
 
 pub trait Procedure {
@@ -126,6 +126,13 @@ impl Run<'_> {
                 Ok(Ok(Step::Wait(reason))) => reason,
                 Ok(Err(failure)) if matches!(failure.kind, FailureKind::Forbidden | FailureKind::Refused) => {
                     return Ok(Report { outcome: Outcome::Failed(failure.message), changed });
+                }
+                // The controller got there first.
+                Ok(Err(failure))
+                    if matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound)
+                        && prompt_steps.next().is_some() =>
+                {
+                    continue;
                 }
                 Ok(Err(failure)) => {
                     sleep(failure.retry_after.min(GRACE)).await;

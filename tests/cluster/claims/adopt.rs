@@ -72,6 +72,22 @@ fn it_waits_only_for_the_addresses_that_the_controllers_policy_allows() {
 }
 
 #[test]
+fn declared_addresses_go_only_to_an_instance_that_serves_them_and_not_back_to_the_built_in() {
+    let site = managed_site();
+    let metadata = json!({"name": "db", "annotations": {"endpointslice-mirror/addresses": "192.0.2.1"}});
+    site.create("services", json!({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}));
+    assert_says(&site.for_east(1, &["adopt", "db"]), "no instance east runs with --declared-addresses");
+    assert_eq!(site.labels_of("services", "db"), Value::Null);
+
+    let east = site.start_east(&["--leader-elect", "--declared-addresses", "--allow-cidr=192.0.2.0/24"]);
+    eventually("a leader", || east.leads());
+    assert_says(&site.for_east(0, &["adopt"]), "/db adopted");
+    assert_says(&site.for_east(1, &["release", "--timeout=1s"]), "the built-in cannot take it over");
+    assert_eq!(site.labels_of("services", "db"), json!({INSTANCE: "east"}));
+    assert_eq!(site.managers_of("db"), [EAST]);
+}
+
+#[test]
 fn both_commands_need_an_instance_a_scope_and_the_users_own_rights() {
     let site = Site::shared();
     site.add_backend("db");
