@@ -197,6 +197,11 @@ git -C "$repository" archive "$released" deploy/helm | tar -xC "$scratch"
 old=(--namespace=kube-system --set "config.instance=old,config.deny-cidr={10.0.0.0/8},serviceMonitor.enabled=true")
 check "the released chart installs" helm install old "$scratch/deploy/helm" "${old[@]}"
 selector=$(old_selector)
+service_account_kubeconfig "$scratch/old.kubeconfig" kube-system old-endpointslice-mirror
+start_pod old "$scratch/old.kubeconfig" --instance=old --secure-port=10257
+apply_example upgraded >/dev/null 2>&1
+kubectl label service database --namespace=upgraded endpointslice-mirror/instance=old >/dev/null
+check "its roles are enough for this binary" within 30 mirrors upgraded database 192.0.2.10 192.0.2.11
 check "--reuse-values, which would drop the roles, is refused" \
   fails_with --reset-then-reuse-values helm upgrade old "$deploy/helm" --namespace=kube-system --reuse-values
 check "it upgrades" helm upgrade old "$deploy/helm" --namespace=kube-system --reset-then-reuse-values
@@ -204,6 +209,8 @@ check "the Deployment and its selector stay" prints "$selector" old_selector
 check "the values stay, beside the new default" prints_line '10.0.0.0/8.*instance: old.*max-emptied-percent: 25' \
   kubectl get configmap old-endpointslice-mirror --namespace=kube-system --output=jsonpath='{.data}'
 check "it gains no right to patch" may_not system:serviceaccount:kube-system:old-endpointslice-mirror patch endpoints
+check "mirroring goes on" follows_change upgraded 192.0.2.12
+stop old || true
 check "it rolls back" helm rollback old 1 --namespace=kube-system
 
 echo "# deploy/helm, as a named instance in one namespace"
@@ -233,4 +240,4 @@ check "extra arguments and variables reach the pod" \
   prints '--exclude-labels=private GREETING' echo "${arguments[-1]}" "$(deployment_field team "$name" 'containers[0].env[0].name')"
 check "it holds a Lease of its own" prints_line . lease_holder team endpointslice-mirror-007
 check "nothing it asked for was forbidden" was_never_forbidden chart
-finish static first second chart
+finish static first second old chart
