@@ -81,3 +81,79 @@ tests:
           - exp_labels: {severity: critical, job: endpointslice-mirror, instance: a, resource: endpoints}
             exp_annotations:
               summary: The leader has lost its watch of endpoints.
+
+  - name: a short outage of a watch is quiet, and failures that go on are not, even on a standby
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_watch_restarts_total{job="endpointslice-mirror", instance="a", resource="services"}
+        values: 0 8 10+0x18
+      - series: endpointslice_mirror_watch_restarts_total{job="endpointslice-mirror", instance="b", resource="endpoints"}
+        values: 0+1x20
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorWatchFailing, eval_time: 9m}
+      - alertname: EndpointSliceMirrorWatchFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror, instance: b, resource: endpoints}
+            exp_annotations:
+              summary: The watch of endpoints keeps failing on b.
+
+  - name: an adoption is quiet, and a writer that keeps removing the labels is not
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_doubly_mirrored_services{job="endpointslice-mirror", instance="a"}
+        values: 9 9 0+0x4 2 0 2 2 0 2 0 2 2 0 2 2 0+0x5
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorDoublyMirrored, eval_time: 11m}
+      - alertname: EndpointSliceMirrorDoublyMirrored
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror}
+            exp_annotations:
+              summary: "Services that the built-in mirrors too, outside the address policy: 2."
+      - {alertname: EndpointSliceMirrorDoublyMirrored, eval_time: 23m}
+
+  - name: Services emptied by policy are reported within a minute
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_policy_emptied_services{job="endpointslice-mirror", instance="a"}
+        values: 0 103 103 0
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorEmptiedByPolicy, eval_time: 1m}
+      - alertname: EndpointSliceMirrorEmptiedByPolicy
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror}
+            exp_annotations:
+              summary: "Services that the address policy leaves without an address: 103."
+      - {alertname: EndpointSliceMirrorEmptiedByPolicy, eval_time: 3m}
+
+  - name: a backend's restart is quiet, and a Service that stays down is not
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_all_probes_failing_services{job="endpointslice-mirror", instance="a"}
+        values: 1 1 0 1 1 1 0
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorAllProbesFailing, eval_time: 4m}
+      - alertname: EndpointSliceMirrorAllProbesFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror}
+            exp_annotations:
+              summary: "Services whose addresses all fail their probe: 1."
+      - {alertname: EndpointSliceMirrorAllProbesFailing, eval_time: 6m}
+
+  - name: only lookups that go on failing are reported
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_failing_names{job="endpointslice-mirror", instance="a"}
+        values: 3 3 0 2+0x5 0
+    alert_rule_test:
+      - {alertname: EndpointSliceMirrorLookupsFailing, eval_time: 7m}
+      - alertname: EndpointSliceMirrorLookupsFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror}
+            exp_annotations:
+              summary: "Declared names that cannot be resolved: 2."
+      - {alertname: EndpointSliceMirrorLookupsFailing, eval_time: 9m}

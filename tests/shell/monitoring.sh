@@ -51,6 +51,10 @@ mapfile -t alerts < <(sed -n 's/^ *- alert: //p' "$monitoring/alerts.yaml")
 for alert in "${alerts[@]}"; do
   check "$alert has a runbook entry" grep -x "## $alert" "$repository/docs/alerts.md"
 done
+# shellcheck disable=SC2016 # These are Markdown's fences.
+{ echo scrape_configs: && sed -n '/^```yaml/,/^```/{/^```/!p}' "$repository/docs/install.md"; } |
+  sed 's|/var/run/secrets/[a-z./]*|/dev/null|' >"$scratch/documented.yaml"
+check "the documented scrape job is valid" promtool check config "$scratch/documented.yaml"
 
 start_cluster
 kubectl apply --kustomize="$repository/deploy/base" >/dev/null

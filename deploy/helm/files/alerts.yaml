@@ -33,3 +33,40 @@ groups:
           severity: critical
         annotations:
           summary: The leader has lost its watch of {{ $labels.resource }}.
+      # The backoff ends at a minute or less, so a watch that fails for good stays above this.
+      - alert: EndpointSliceMirrorWatchFailing
+        expr: increase(endpointslice_mirror_watch_restarts_total{job="endpointslice-mirror"}[5m]) > 3
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The watch of {{ $labels.resource }} keeps failing on {{ $labels.instance }}.
+      # Under a writer that keeps removing the labels, the gauge drops to 0 each time that they are restored.
+      - alert: EndpointSliceMirrorDoublyMirrored
+        expr: max by (job) (max_over_time(endpointslice_mirror_doubly_mirrored_services{job="endpointslice-mirror"}[2m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Services that the built-in mirrors too, outside the address policy: {{ $value }}."
+      - alert: EndpointSliceMirrorEmptiedByPolicy
+        expr: max by (job) (endpointslice_mirror_policy_emptied_services{job="endpointslice-mirror"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Services that the address policy leaves without an address: {{ $value }}."
+      - alert: EndpointSliceMirrorAllProbesFailing
+        expr: max by (job) (endpointslice_mirror_all_probes_failing_services{job="endpointslice-mirror"}) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Services whose addresses all fail their probe: {{ $value }}."
+      - alert: EndpointSliceMirrorLookupsFailing
+        expr: max by (job) (endpointslice_mirror_failing_names{job="endpointslice-mirror"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Declared names that cannot be resolved: {{ $value }}."
