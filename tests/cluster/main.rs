@@ -10,6 +10,7 @@ mod election;
 mod faults;
 mod flags;
 mod metrics;
+mod migrate;
 mod options;
 #[path = "../rig/mod.rs"]
 mod rig;

@@ -17,8 +17,9 @@ fn size() {
 
 #[test]
 fn keys_and_values() {
-    let input = format!("{OTHER_KIND}data: [{}]", "1,".repeat(4_000_001));
-    render(input, &[]).assert_refused("more than 4000000 keys and values");
+    for data in [format!("[{}]", "1,".repeat(4_000_001)), "\n- - - - a".repeat(1_000_001)] {
+        render(format!("{OTHER_KIND}data: {data}"), &[]).assert_refused("error: the input has more than 4000000 keys");
+    }
 }
 
 #[test]

@@ -121,3 +121,10 @@ fn what_a_kustomization_would_miss() {
     assert_left(&[&files("patches: [{path: p.yaml}]")[..], &[("prod/p.yaml", patch)]].concat(), SLICES, refers);
     Repository::of(&files("namePrefix: prod-")).migrate(&[ANNOTATIONS]).saying("Converted 1").printed();
 }
+
+#[test]
+fn a_document_that_may_hold_endpoints_is_no_success() {
+    let repository = Repository::of(&[("a.yaml", pair("", ONE_ADDRESS).replace("Endpoints", "Endpoint"))]);
+    assert_eq!(repository.migrate(&[]).saying("kind: Endpoints").saying("were not understood").code, Some(1));
+    repository.run(&["migrate", "-"]).assert_refused("for stdin, use render");
+}

@@ -5,7 +5,7 @@ mod reader;
 mod render;
 mod writer;
 
-pub use reader::{Kind, Manifests, Object, read};
+pub use reader::{Kind, Object, read};
 pub use render::printer::yaml as yaml_document;
 pub use writer::{Writer, WriterKind, writer_of};
 

@@ -98,6 +98,9 @@ fn report(arguments: &Arguments, input: &Input, plan: &Plan<'_>, rewrites: &[Rew
         (_, true) => format!("Converted {objects} by changing {files}, and left {left}"),
         (_, false) => format!("Would convert {objects} by changing {files}, and leave {left}. --write does it"),
     });
+    if !input.faults.is_empty() {
+        output::note("Some documents were not understood, and may hold more Endpoints");
+    }
     if converted > 0 {
         output::note(&format!("{}:", if arguments.to == Target::Slices { SLICES_NEED } else { ANNOTATIONS_NEED }));
         deletions(plan).iter().for_each(|command| output::note(&format!("  {command}")));

@@ -57,6 +57,7 @@ pub fn check_size<'a>(texts: impl Iterator<Item = &'a str>) -> Result<(), String
     let entries = texts.flat_map(|text| text.as_bytes().split_inclusive(|byte| matches!(byte, b'\n' | b',' | b'[')));
     let nodes = entries.map(|entry| match entry.trim_ascii() {
         [] | [b'#', ..] | [b'}' | b']'] | [b'}' | b']', b','] => 0,
+        entry @ [b'-', b' ', b'-', b' ', ..] => entry.chunks(2).take_while(|pair| pair == b"- ").count(),
         [b'-' | b'{', rest @ ..] if rest.contains(&b':') => 3,
         entry => 1 + usize::from(entry.contains(&b':')),
     });

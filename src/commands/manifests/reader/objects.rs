@@ -143,6 +143,9 @@ fn kind_of(value: &Value) -> Result<Option<Kind>, String> {
     if dns_label(&kind.to_ascii_lowercase(), 63).is_err() {
         return Err(format!("kind: {kind:?} must be ASCII letters and digits"));
     }
+    if kind.eq_ignore_ascii_case("list") && kind != "List" {
+        return Err(format!("there is no kind {kind:?}: write kind: List"));
+    }
     let Some(meant) = resembling(kind) else { return Ok(None) };
     let (version, wanted) = (field("apiVersion")?, meant.api_version());
     // Only the group of a custom resource has a dot, and only there can such a kind be something else.
