@@ -70,7 +70,7 @@ fn what_came_with_pasting_is_named() {
     render(BLOCK.replace("  name", "\u{a0}\u{a0}name"), &[]).assert_refused("stdin:4:1: a non-breaking space");
     render(BLOCK.replace("kind: ", "kind:\u{a0}"), &[]).assert_refused("stdin:2:6: a non-breaking space");
     render(format!("```yaml\n{BLOCK}```\n"), &[]).assert_refused("stdin:1:1: a Markdown fence");
-    render(CHART_JSON.replacen("\n", " // all\n", 1), &[]).assert_refused("stdin:1:2: JSON has no // comments");
+    render(CHART_JSON.replace("\"subsets", " // all\n\"subsets"), &[]).assert_refused("JSON has no // comments");
     render(CHART_JSON.replace("List", "LIST"), &[]).assert_refused("write kind: List");
 }
 

@@ -83,6 +83,10 @@ fn items_of_a_list_stay_items() {
     };
     assert_eq!(migrated(&list(&[SERVICE, ENDPOINTS]), ANNOTATIONS), list(&[&annotated()]));
     assert_eq!(migrated(&list(&[&format!("{ENDPOINTS}  notReadyAddresses:\n")]), &[]), list(&[&slice()]));
+    let unindented =
+        format!("apiVersion: v1\nkind: List\nitems:\n- {}\n", serde_saphyr::from_str::<Value>(ENDPOINTS).unwrap());
+    let after = format!("apiVersion: v1\nkind: List\nitems:\n  []\n---\n{}", annotated());
+    assert_eq!(migrated(&format!("{unindented}---\n{SERVICE}"), ANNOTATIONS), after);
 
     let dual = ENDPOINTS.replace("  ports", "  - ip: 2001:db8::1\n  ports");
     let two = render(&dual, &["--standalone"]).printed();

@@ -63,7 +63,7 @@ fn rewrite(source: &Source, mut document: Document<'_>, edits: &[&Edit<'_>]) -> 
     let line_end =
         |text: &str| lines(text).find_map(|line| ["\r\n", "\n", "\r"].into_iter().find(|end| line.ends_with(end)));
     let splicer = Splicer::new(text, &document, line_end(text).or_else(|| line_end(&source.text)).unwrap_or("\n"));
-    let mut splices: Vec<Splice> = edits.iter().map(|edit| splicer.splice(edit)).collect::<Result<_>>()?;
+    let mut splices: Vec<Splice> = splicer.splices(edits)?;
     splices.sort_by_key(|splice| splice.bytes.start);
 
     let (mut new, mut copied) = (String::new(), 0);

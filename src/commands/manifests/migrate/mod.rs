@@ -81,8 +81,8 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
 
 fn report(arguments: &Arguments, input: &Input, plan: &Plan<'_>, rewrites: &[Rewrite<'_>]) {
     let emptied = rewrites.iter().filter(|rewrite| rewrite.is_empty());
-    let emptied =
-        emptied.map(|rewrite| format!("{} holds no object any more, and can be removed", rewrite.source.name));
+    let emptied = emptied
+        .map(|rewrite| format!("{} holds no object any more: remove it and any reference to it", rewrite.source.name));
     let renaming = (arguments.to == Target::Slices && !rewrites.is_empty()).then(|| NAME_PREFIX.into());
     let notes = input.notes.iter().chain(plan.conversions.values().flat_map(|conversion| &conversion.notes));
     for note in notes.cloned().chain(emptied).chain(renaming) {

@@ -14,7 +14,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Serializer, Value, json, ser::PrettyFormatter};
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
 const NOT_FOUND: &str = "they are written in a way that migrate cannot edit";
@@ -42,7 +42,18 @@ impl<'a> Splicer<'a> {
         Self { text, document, line_end, comments }
     }
 
-    pub fn splice(&self, edit: &Edit<'_>) -> Result<Splice> {
+    pub fn splices(&self, edits: &[&Edit<'_>]) -> Result<Vec<Splice>> {
+        let removals = edits.iter().filter(|edit| matches!(edit.change, Change::Remove));
+        let removed: HashSet<&[String]> = removals.map(|edit| &*edit.object.site.path).collect();
+        let empties_list = |path: &[String]| {
+            let Some((_, list)) = path.split_last().filter(|(index, _)| *index == "0") else { return false };
+            let items = (0_usize..).map(|index| [list, &[index.to_string()]].concat());
+            items.take_while(|item| self.document.place(item).is_some()).all(|item| removed.contains(&*item))
+        };
+        edits.iter().map(|edit| self.splice(edit, empties_list(&edit.object.site.path))).collect()
+    }
+
+    fn splice(&self, edit: &Edit<'_>, empties_list: bool) -> Result<Splice> {
         let path: &[String] = &edit.object.site.path;
         let slices: &[Value] = match &edit.change {
             Change::Annotate(addresses) => return self.annotate(path, addresses),
@@ -57,17 +68,18 @@ impl<'a> Splicer<'a> {
         let bytes = self.bytes(self.place(path)?);
         // The list that holds the object, or else the object itself.
         let outer = self.place(&path[..path.len().saturating_sub(1)])?;
-        match (self.is_flow(outer), path.is_empty()) {
+        let is_flow = self.text[outer.bytes.start..].starts_with(if path.is_empty() { '{' } else { '[' });
+        match (is_flow, path.is_empty()) {
             (true, true) if slices.len() > 1 => {
                 self.in_flow(bytes, &[json!({"apiVersion": "v1", "kind": "List", "items": slices})])
             }
             (true, false) if slices.is_empty() => self.remove_flow_item(bytes),
             (true, _) => self.in_flow(bytes, slices),
-            (false, is_root) => self.in_block(bytes, slices, is_root),
+            (false, is_root) => self.in_block(bytes, slices, is_root, empties_list),
         }
     }
 
-    fn in_block(&self, mut bytes: Range<usize>, slices: &[Value], is_root: bool) -> Result<Splice> {
+    fn in_block(&self, mut bytes: Range<usize>, slices: &[Value], is_root: bool, empties_list: bool) -> Result<Splice> {
         if !is_root {
             bytes.start = self.text[..bytes.start].trim_end().strip_suffix('-').context(NOT_FOUND)?.len();
         }
@@ -80,6 +92,8 @@ impl<'a> Splicer<'a> {
             let margins = std::iter::once(first).chain(std::iter::repeat(others));
             lines.extend(margins.zip(yaml(slice)?.lines()).map(|(margin, line)| format!("{margin}{line}")));
         }
+        // kubectl refuses a List whose items are null.
+        lines.extend(empties_list.then(|| "  []".into()));
         if lines.is_empty() {
             let rest: &str = &self.text[bytes.end..];
             bytes.start = self.text[..bytes.start].trim_end_matches(' ').len();
@@ -174,10 +188,6 @@ impl<'a> Splicer<'a> {
     fn bytes(&self, place: &Place) -> Range<usize> {
         let length = self.text.get(place.bytes.clone()).unwrap_or_default().trim_end().len();
         place.bytes.start..place.bytes.start + length
-    }
-
-    fn is_flow(&self, place: &Place) -> bool {
-        self.text[place.bytes.start..].starts_with(['{', '['])
     }
 
     fn end_of_line(&self, offset: usize) -> usize {

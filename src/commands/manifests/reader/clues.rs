@@ -19,10 +19,10 @@ pub fn causes(document: &Document<'_>, is_parsed: bool) -> Vec<String> {
         Some(format!("{}: {name} (U+{code:04X}) is no space to YAML: replace each one", at(&space.to_string())?))
     });
     let mut causes: Vec<String> = spaces.collect();
+    let comment = at(" // ").or_else(|| at("\t// ")).filter(|_| document.text.trim_start().starts_with('{'));
+    causes.extend(comment.map(|origin| format!("{origin}: JSON has no // comments: remove this one")));
     if !is_parsed {
         causes.extend(at("```").map(|origin| format!("{origin}: a Markdown fence (```) is no YAML: remove the line")));
-        let comment = at(" // ").or_else(|| at("\t// ")).filter(|_| document.text.trim_start().starts_with('{'));
-        causes.extend(comment.map(|origin| format!("{origin}: JSON has no // comments: remove this one")));
         causes.extend(at("{{").map(|origin| format!("{origin}: is this a template that was not rendered?")));
     }
     causes
