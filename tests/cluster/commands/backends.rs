@@ -63,3 +63,43 @@ fn a_service_that_declares_addresses_is_pointed_to_the_instance_that_reads_them(
     eventually_eq(|| found(&site.check(&[])), NONE);
     assert_eq!(explain(&site, "db", &[])["mirrored"], true);
 }
+
+#[test]
+fn explain_says_which_addresses_fail_and_why() {
+    in_own_network(|| {
+        let site = Site::alone();
+        let _dns = Dns::start("192.0.2.1 db.example\n192.0.2.2 db.example\n");
+        let backend = Backend::start("192.0.2.1:80", Speaks::Http);
+        let mut controller = lead(&site, &[&["--probes", Dns::FLAG], &DECLARED[..]].concat());
+        let probe = "{httpGet: {port: http}, periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 30}";
+        site.create("services", service("db", json!({ADDRESSES: "db.example, typo.example", PROBE: probe})));
+        let field = |name: &str| explain(&site, "db", &[])[name].take();
+        eventually_eq(|| field("failing"), json!([{"address": "192.0.2.2", "reason": "connection refused"}]));
+        site.expect("db", ["192.0.2.1 !192.0.2.2 @ http:80"]);
+        assert_eq!(field("names"), json!({"db.example": ["192.0.2.1", "192.0.2.2"], "typo.example": []}));
+        eventually("the failed lookup", || field("events").to_string().contains("typo.example: there is no such name"));
+        assert_has(
+            &site.command(&["explain", "db"]).stdout,
+            &["Failing their probe\n  192.0.2.2: connection refused", "typo.example: no address", "LookupFailed"],
+        );
+        assert_eq!(found(&site.check(&[])), ["db warning ProbeFailed", "db warning NameWithoutAddresses"]);
+        assert_eq!(site.command(&["diff"]).code, 0);
+
+        site.patch_metadata("services", "db", json!({"annotations": {ADDRESSES: "db.example"}}));
+        backend.answer_with(503);
+        eventually_eq(|| found(&site.check(&[])), ["db error AllProbesFailed"]);
+        assert_eq!(field("failing")[0], json!({"address": "192.0.2.1", "reason": "HTTP status 503"}));
+
+        backend.answer_with(200);
+        let second = Backend::start("192.0.2.2:80", Speaks::Http);
+        site.expect("db", ["192.0.2.1 192.0.2.2 @ http:80"]);
+        eventually_eq(|| found(&site.check(&[])), NONE);
+
+        // With the controller gone, any connection would be a command's own.
+        controller.process.kill();
+        drop((backend, second));
+        let silent = Backend::start("0.0.0.0:80", Speaks::Nothing);
+        assert_eq!((field("failing"), site.command(&["diff"]).code), (json!([]), 0));
+        assert_eq!(silent.connections(), 0);
+    });
+}
