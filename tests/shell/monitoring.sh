@@ -31,6 +31,12 @@ alert_metrics() {
   grep -o '[a-z_]*{job=' "$monitoring/alerts.yaml" | sed 's/{job=//' | sort -u
 }
 
+# Up to its discovery, as no pods run here.
+documented_job() {
+  sed -n '/^- job_name:/,/kubernetes_sd_configs/p' "$repository/docs/install.md" |
+    sed "/kubernetes_sd_configs/d; s|/var/run/secrets/[a-z./]*|$scratch/prometheus.token|"
+}
+
 # shellcheck disable=SC2016 # These are Grafana's variables.
 dashboard_queries() {
   sed -n 's/^ *"expr": "\(.*\)"$/\1/p' "$monitoring/dashboard.json" |
@@ -51,10 +57,6 @@ mapfile -t alerts < <(sed -n 's/^ *- alert: //p' "$monitoring/alerts.yaml")
 for alert in "${alerts[@]}"; do
   check "$alert has a runbook entry" grep -x "## $alert" "$repository/docs/alerts.md"
 done
-# shellcheck disable=SC2016 # These are Markdown's fences.
-{ echo scrape_configs: && sed -n '/^```yaml/,/^```/{/^```/!p}' "$repository/docs/install.md"; } |
-  sed 's|/var/run/secrets/[a-z./]*|/dev/null|' >"$scratch/documented.yaml"
-check "the documented scrape job is valid" promtool check config "$scratch/documented.yaml"
 
 start_cluster
 kubectl apply --kustomize="$repository/deploy/base" >/dev/null
@@ -75,11 +77,8 @@ cat >"$scratch/prometheus.yaml" <<YAML
 global: {scrape_interval: 500ms, evaluation_interval: 500ms}
 rule_files: ["$monitoring/alerts.yaml"]
 scrape_configs:
-  - job_name: endpointslice-mirror
-    scheme: https
-    tls_config: {insecure_skip_verify: true}
-    authorization: {credentials_file: "$scratch/prometheus.token"}
-    static_configs: [{targets: ["${targets[0]}", "${targets[1]}"]}]
+$(documented_job)
+  static_configs: [{targets: ["${targets[0]}", "${targets[1]}"]}]
 YAML
 prometheus_address=127.0.0.1:$(free_port)
 start prometheus prometheus --config.file="$scratch/prometheus.yaml" --storage.tsdb.path="$scratch/tsdb" \
