@@ -69,14 +69,13 @@ pub fn missing_labels(
     (!is_labelled).then_some(Request::LabelEndpoints { instance: instance.clone(), version: version? })
 }
 
-/// Backs off from a writer that keeps removing the labels.
-pub fn may_label(status: &Status, outcome: &mut Outcome, now: Instant) -> bool {
-    let Some(remaining) = status.label_remover.remaining(now) else { return true };
+/// `backoff` is what is left of the wait for a writer that keeps removing the labels.
+pub fn note_label_backoff(backoff: Option<Duration>, outcome: &mut Outcome) {
+    let Some(remaining) = backoff else { return };
     let message = format!(
         "Whoever writes these Endpoints keeps removing the labels {SKIP_MIRROR} and {INSTANCE}, so restoring them is \
          backing off, and the built-in mirrors them too meanwhile. Have the writer keep or set both labels"
     );
     outcome.warnings.push(Warning { reason: Reason::ClaimLabelsRemoved, message });
     outcome.again_after = Some(remaining).filter(|remaining| !remaining.is_zero());
-    remaining.is_zero()
 }

@@ -239,10 +239,9 @@ impl Engine {
     }
 
     fn with_context<T>(&mut self, key: &Key, now: Instant, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
-        let is_own_list = self.inherited_epoch < Some(self.cache.slices_epoch());
         let mut touched: Vec<Key> = Vec::new();
         let result = work(&mut Context {
-            slices_are_trusted: self.cache.slices_are_live() && is_own_list,
+            inherited_epoch: self.inherited_epoch,
             cache: &mut self.cache,
             status: self.statuses.entry(key.clone()).or_default(),
             rules: &self.rules,

@@ -27,6 +27,9 @@ pub struct Outcome {
     pub failure: Option<Failure>,
     /// Nothing has failed, but something is being waited for.
     pub again_after: Option<Duration>,
+    /// For the fields of `Status` with these names.
+    pub has_checked_inputs: bool,
+    pub source: Option<u64>,
     pub writes: usize,
     pub churn: Churn,
     saw_foreign_write: bool,
@@ -127,6 +130,10 @@ fn remember(status: &mut Status, outcome: &Outcome, input: InputAge, now: Instan
         status.tally = outcome.tally;
         status.left = outcome.slices.as_deref().map(fingerprint);
         status.warned = (!outcome.warnings.is_empty()).then_some(now);
+    }
+    status.has_checked_inputs |= outcome.has_checked_inputs;
+    if outcome.has_checked_inputs || status.source.is_none() {
+        status.source = outcome.source;
     }
     if is_complete {
         (status.taken_names, status.distrusts_admission) = (Vec::new(), false);

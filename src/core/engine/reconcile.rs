@@ -6,13 +6,13 @@ use super::{
     claims::{self, Handover},
     outcome::Outcome,
     rereads::{Knowledge, Reread, Stakes, rereads},
-    status::{InputAge, Status},
+    status::{InputAge, Status, fingerprint},
     writes::Writes,
 };
 use crate::core::{
-    cache::Cache,
-    mirror::{Rules, Verdict},
-    model::{Checks, Key, Slice},
+    cache::{Cache, Epoch},
+    mirror::{Facts, Rules},
+    model::{Key, Slice},
     queue::Ticket,
 };
 use std::{collections::VecDeque, time::Instant};
@@ -25,7 +25,7 @@ pub struct Context<'a> {
     pub cache: &'a mut Cache,
     pub status: &'a mut Status,
     pub rules: &'a Rules,
-    pub slices_are_trusted: bool,
+    pub inherited_epoch: Option<Epoch>,
     pub notices: &'a mut VecDeque<Notice>,
     /// Services whose slices a reply has changed.
     pub touched: &'a mut Vec<Key>,
@@ -49,6 +49,8 @@ pub struct Reconcile {
     /// What other controllers have for the Service, once a handover has asked.
     pub other_slices: Option<Vec<Slice>>,
     reread: Vec<Reread>,
+    /// [`Facts::source`] at the last plan.
+    source: Option<u64>,
     replans: u8,
 }
 
@@ -69,58 +71,84 @@ impl Reconcile {
         }
     }
 
-    fn reconcile(&mut self, Context { cache, status, rules, slices_are_trusted, now, .. }: &mut Context<'_>) -> Step {
-        let key = self.ticket.key.clone();
-        let loaded = cache.load(&key);
+    fn reconcile(&mut self, context: &mut Context<'_>) -> Step {
+        let (key, rules, now) = (self.ticket.key.clone(), context.rules, context.now);
+        let loaded = context.cache.load(&key);
         let facts = loaded.facts();
 
         // The slices that the Service should have, and the writes that lead there.
         let verdict = facts.verdict(rules);
-        let mut plan = facts.plan(&verdict, &status.taken_names, rules);
+        let mut plan = facts.plan(&verdict, &context.status.taken_names, rules);
 
         // A Service that passes to another controller keeps our slices until that one has its own.
-        match claims::handover(&facts, &verdict, self.other_slices.as_deref(), status, rules, *now) {
+        match claims::handover(&facts, &verdict, self.other_slices.as_deref(), context.status, rules, now) {
             Handover::Done => {}
             Handover::Ask => return Step::Read([Request::ListOtherSlices].into()),
             Handover::Wait(delay) => (plan, self.outcome.again_after) = (Vec::new(), Some(delay)),
         }
-        let labels = claims::missing_labels(&facts, &verdict, cache.endpoints_version(&key), rules);
+        let labels = claims::missing_labels(&facts, &verdict, context.cache.endpoints_version(&key), rules);
+        let label_backoff = labels.as_ref().and_then(|_| context.status.label_remover.remaining(now));
+        let labels = labels.filter(|_| label_backoff.is_none_or(|remaining| remaining.is_zero()));
 
         // What the plan rests on, and may be out of date, is read again. Then all this runs once more.
-        let known = Knowledge {
-            lacks_endpoints: cache.lacks_endpoints(&key),
-            inputs_are_live: cache.inputs_are_live(),
-            slices_are_trusted: *slices_are_trusted,
-            last_write_is_unknown: status.last_write_is_unknown,
-            follows_own_work: self.input == InputAge::Changed && status.left.is_some(),
-        };
         let stakes = Stakes::of(&plan, labels.is_some(), &facts, &verdict);
-        if let Some(reread) = rereads(&known, &stakes).find(|reread| !self.reread.contains(reread)) {
-            self.reread.push(reread);
-            return Step::Read(reread.requests(&key).into());
-        }
-        if known.lacks_endpoints {
-            return self.replan(Failure::new(FailureKind::Conflict, "the Service keeps changing"));
+        if let Some(reads) = self.read_first(&stakes, &facts, context) {
+            return reads;
         }
 
         // The outcome is what was found here, and what the replies to the writes add.
-        self.outcome.note(&facts, &verdict, status, rules);
-        let labels = labels.filter(|_| claims::may_label(status, &mut self.outcome, *now));
-        let writes = Writes::new(plan, labels, status.distrusts_admission, &facts, &verdict);
-        match verdict {
-            Verdict::Mirrored(desired) => {
-                let checks = desired.checks;
-                cache.checks.require(&key, checks);
-            }
-            Verdict::Excluded(_) => cache.checks.require(&key, Checks::default()),
-            Verdict::Frozen(_) => {}
+        self.outcome.note(&facts, &verdict, context.status, rules);
+        claims::note_label_backoff(label_backoff, &mut self.outcome);
+        let writes = Writes::new(plan, labels, context.status.distrusts_admission, &facts, &verdict);
+        if let Some(checks) = verdict.into_checks() {
+            context.cache.checks.require(&key, checks);
         }
         Step::Write(writes)
     }
 
+    fn read_first(&mut self, stakes: &Stakes, facts: &Facts<'_>, context: &Context<'_>) -> Option<Step> {
+        let source = facts.source(context.rules);
+        let source_moved = std::mem::replace(&mut self.source, source) != source && source.is_some();
+        let (known, has_read_inputs) = (self.knowledge(facts, context), self.reread.contains(&Reread::Inputs));
+        // The two objects are read in turn, so the reads show one moment only if they brought no news of this kind.
+        if has_read_inputs && (known.lacks_endpoints || source_moved && stakes.revises) {
+            return Some(self.replan(Failure::new(FailureKind::Conflict, "the Service keeps changing")));
+        }
+        if let Some(reread) = rereads(&known, stakes).find(|reread| !self.reread.contains(reread)) {
+            self.reread.push(reread);
+            return Some(Step::Read(reread.requests(facts.key).into()));
+        }
+        self.outcome.source = source;
+        self.outcome.has_checked_inputs = has_read_inputs || stakes.writes;
+        None
+    }
+
+    fn knowledge(&self, facts: &Facts<'_>, context: &Context<'_>) -> Knowledge {
+        let Context { cache, status, .. } = context;
+        Knowledge {
+            lacks_endpoints: cache.lacks_endpoints(facts.key),
+            inputs_are_live: cache.inputs_are_live(),
+            slices_are_trusted: cache.slices_are_live() && context.inherited_epoch < Some(cache.slices_epoch()),
+            last_write_is_unknown: status.last_write_is_unknown,
+            follows_own_work: self.input == InputAge::Changed && status.left == Some(fingerprint(facts.slices)),
+            may_lag_former_leader: context.inherited_epoch.is_some() && !status.has_checked_inputs,
+            source_has_changed: self.source.is_some() && self.source != status.source,
+        }
+    }
+
     pub fn new(ticket: Ticket, input: InputAge, now: Instant) -> Self {
         let (step, outcome) = (Step::Plan, Outcome::default());
-        Self { ticket, started: now, input, step, outcome, other_slices: None, reread: Vec::new(), replans: 0 }
+        Self {
+            ticket,
+            started: now,
+            input,
+            step,
+            outcome,
+            other_slices: None,
+            reread: Vec::new(),
+            source: None,
+            replans: 0,
+        }
     }
 
     /// Drops the plan, to make the next one from fresh reads.

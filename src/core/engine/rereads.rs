@@ -31,6 +31,10 @@ pub struct Knowledge {
     pub last_write_is_unknown: bool,
     /// The input has changed since this leader last left the slices as they should be.
     pub follows_own_work: bool,
+    /// The watches began before this replica led, and it has neither read nor written for this Service since.
+    pub may_lag_former_leader: bool,
+    /// The claim or the source of the addresses has changed, which both objects decide together.
+    pub source_has_changed: bool,
 }
 
 /// What the plan would do.
@@ -38,15 +42,17 @@ pub struct Knowledge {
 pub struct Stakes {
     pub writes: bool,
     pub deletes: bool,
+    /// It has the built-in stand back.
+    pub labels: bool,
     /// It writes to a Service that has slices.
     pub revises: bool,
-    /// It takes a wanted route out of a slice, as the route is also in one that it does not write.
+    /// It takes a wanted route out of a slice, as the route is also in one that it has not written yet.
     pub counts_on_unwritten_slice: bool,
 }
 
 /// The usual change, an edit of Endpoints that this leader has mirrored before, needs none.
 pub fn rereads(known: &Knowledge, plan: &Stakes) -> impl Iterator<Item = Reread> + use<> {
-    let reasons: [(Reread, bool); 7] = [
+    let reasons: [(Reread, bool); 11] = [
         // The Endpoints were not kept while the Service had a selector.
         (Reread::Inputs, known.lacks_endpoints),
         // A write timed out, so it may or may not have been applied.
@@ -55,11 +61,17 @@ pub fn rereads(known: &Knowledge, plan: &Stakes) -> impl Iterator<Item = Reread>
         (Reread::Inputs, plan.deletes),
         // Slices that someone else wrote may stem from input that we have not seen yet.
         (Reread::Inputs, plan.revises && !known.follows_own_work),
+        (Reread::Inputs, plan.revises && known.may_lag_former_leader),
+        // One watch may have told of a step of a migration, and the other not yet of the step before it.
+        (Reread::Inputs, plan.revises && known.source_has_changed),
         // Changes go unseen while a watch is down.
         (Reread::Inputs, plan.writes && !known.inputs_are_live),
         (Reread::Slices, plan.writes && !known.slices_are_trusted),
         // Preconditions vouch only for the slices that are written.
         (Reread::Slices, plan.counts_on_unwritten_slice),
+        // The labels outlast the Service's claim, and leave our slices as the only ones.
+        (Reread::Inputs, plan.labels),
+        (Reread::Slices, plan.labels),
     ];
     reasons.into_iter().filter_map(|(reread, applies)| applies.then_some(reread))
 }

@@ -19,6 +19,10 @@ pub struct Status {
     pub taken_names: Vec<String>,
     /// The `fingerprint` of the slices as the last reconcile left them.
     pub left: Option<u64>,
+    /// This leader has read the inputs, or has had reason to write without that.
+    pub has_checked_inputs: bool,
+    /// The `Facts::source` that the slices follow.
+    pub source: Option<u64>,
     pub competing_writer: CompetingWriterBackoff,
     pub label_remover: CompetingWriterBackoff,
     /// Since when our slices wait for another controller's.
@@ -35,6 +39,7 @@ impl Status {
     /// Forgets what only holds while this replica leads without a break.
     pub fn inherit(&mut self) {
         (self.input, self.left, self.handover_since) = (InputAge::Inherited, None, None);
+        self.has_checked_inputs = false;
     }
 }
 

@@ -52,18 +52,12 @@ impl Writes {
 
 impl Stakes {
     pub fn of(plan: &[Write], labels: bool, facts: &Facts<'_>, verdict: &Verdict<'_>) -> Self {
-        let written = || {
-            plan.iter().filter_map(|write| match write {
-                Write::Create { .. } => None,
-                Write::Update { slice, .. } | Write::Delete { slice } => Some(&**slice),
-            })
-        };
         Self {
             writes: labels || !plan.is_empty(),
             deletes: plan.iter().any(|write| write.after().is_none_or(|content| content.endpoints.is_empty())),
             revises: !plan.is_empty() && !facts.slices.is_empty(),
-            counts_on_unwritten_slice: written().count() < facts.slices.len()
-                && !Coverage::new(verdict.groups(), written(), plan).allows_all(plan),
+            labels,
+            counts_on_unwritten_slice: facts.slices.len() > 1 && !Coverage::is_self_contained(verdict.groups(), plan),
         }
     }
 }

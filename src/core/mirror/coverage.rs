@@ -87,10 +87,23 @@ impl Coverage {
 
     /// Whether the writes may go in this order.
     pub fn allows_all(mut self, writes: &[Write]) -> bool {
-        writes.iter().all(|write| {
-            let allowed = self.allows(write);
+        writes.iter().all(|write| self.apply_if_allowed(write))
+    }
+
+    pub fn apply_if_allowed(&mut self, write: &Write) -> bool {
+        let allowed = self.allows(write);
+        if allowed {
             self.apply(write);
-            allowed
+        }
+        allowed
+    }
+
+    /// Whether the writes drop no wanted route, whatever has happened to the slices that are not written yet.
+    pub fn is_self_contained(wanted: &[Group], writes: &[Write]) -> bool {
+        let mut coverage = Self::new(wanted, [], writes);
+        writes.iter().all(|write| {
+            replaced(write).into_iter().for_each(|content| coverage.hold(content));
+            coverage.apply_if_allowed(write)
         })
     }
 

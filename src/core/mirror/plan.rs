@@ -60,13 +60,7 @@ fn in_safe_order(
     let mut ordered: Vec<Write> = Vec::with_capacity(waiting.len());
     while !waiting.is_empty() {
         let taken_before = ordered.len();
-        ordered.extend(waiting.extract_if(.., |write| {
-            let allowed = coverage.allows(write);
-            if allowed {
-                coverage.apply(write);
-            }
-            allowed
-        }));
+        ordered.extend(waiting.extract_if(.., |write| coverage.apply_if_allowed(write)));
         if ordered.len() == taken_before {
             let Write::Update { slice, content } = waiting.remove(0) else { break };
             let Some(spare) = Some(content).filter(|_| !slice.terminating).and_then(&mut create) else { break };

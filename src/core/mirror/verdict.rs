@@ -1,8 +1,16 @@
 //! The entry to the rules: from what is known of one Service to what should happen to it.
 
-use super::{Desired, Exclusion, Group, Input, Lookups, Reason, Rules, Warning, Write, eligible, plan::plan};
-use crate::core::model::{Endpoints, Key, Service, Slice};
-use std::sync::Arc;
+use super::{
+    Desired, Exclusion, Group, Input, Lookups, Reason, Rules, Warning, Write, declaration, eligible, plan::plan,
+};
+use crate::core::model::{
+    Checks, Endpoints, Key, Service, Slice,
+    well_known::{INSTANCE, SKIP_MIRROR},
+};
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 pub struct Facts<'a> {
     pub key: &'a Key,
@@ -48,6 +56,16 @@ impl<'a> Facts<'a> {
         }
     }
 
+    /// A hash of what decides whose Service this is, and where its addresses come from. It is `None`
+    /// where one object is enough to rule the Service out, as it is without claims and declared addresses.
+    pub fn source(&self, rules: &Rules) -> Option<u64> {
+        let service = self.service.filter(|service| !service.has_selector)?;
+        let mut hasher = DefaultHasher::new();
+        let labels = self.endpoints.map(|endpoints| [INSTANCE, SKIP_MIRROR].map(|label| endpoints.labels.get(label)));
+        (&service.instance, declaration(service, rules), labels).hash(&mut hasher);
+        (rules.instance.is_some() || rules.declared_addresses).then(|| hasher.finish())
+    }
+
     fn undecodable(&self) -> Option<Warning> {
         let service = self.service.and_then(|service| Some(("Service", service.defect.as_ref()?)));
         let endpoints = self.endpoints.and_then(|endpoints| Some(("Endpoints", endpoints.defect.as_ref()?)));
@@ -61,6 +79,15 @@ impl<'a> Facts<'a> {
 impl Verdict<'_> {
     pub fn groups(&self) -> &[Group] {
         if let Self::Mirrored(desired) = self { &desired.groups } else { &[] }
+    }
+
+    /// The lookups and probes to keep up. `None` leaves them as they are.
+    pub fn into_checks(self) -> Option<Checks> {
+        match self {
+            Self::Mirrored(desired) => Some(desired.checks),
+            Self::Excluded(_) => Some(Checks::default()),
+            Self::Frozen(_) => None,
+        }
     }
 
     pub fn warnings(&self) -> &[Warning] {

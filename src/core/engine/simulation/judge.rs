@@ -1,75 +1,208 @@
-//! The guarantees of docs/guarantees.md, with their stated limits and no others.
+//! The guarantees of docs/guarantees.md. The judge sees the server, and not what a controller believes.
+//!
+//! A controller may lag, so a write is right if one state that the Service has really been in asks for
+//! it, and that state is no older than the one that the slices already followed.
 
-use super::server::{Server, is_ours};
+use super::{
+    intent::{Claim, FLAKY_ADDRESS, Intent, is_steady},
+    server::Server,
+};
 use crate::core::{
     mirror::{
-        Write,
-        tests::oracle::{Route, routes, wanted_routes},
+        Rules, Write,
+        tests::oracle::{Route, routes},
     },
-    model::{Key, Owner, Slice, well_known::SKIP_MIRROR},
+    model::{Key, Owner, Slice, Version},
 };
 use std::{
-    collections::{HashMap, HashSet},
-    time::Instant,
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-#[derive(Default)]
+const MAX_HANDOVER: Duration = Duration::from_secs(30);
+
 pub struct Judge {
-    /// When someone other than a controller last changed a Service, after it was created.
-    pub edited: HashMap<Key, Instant>,
-    /// Services that a write reached after its sender had given up on it or lost the Lease.
-    pub written_late: HashSet<Key>,
-    /// Services that someone else gave a slice.
-    pub planted: HashSet<Key>,
+    rules: Arc<Rules>,
+    histories: HashMap<Key, History>,
+    /// The revisions of slices that the leader wrote while it was waiting for the reply.
+    timely: HashSet<(Box<str>, Version)>,
 }
 
-fn wanted(server: &Server, key: &Key) -> Option<Vec<Route>> {
-    server.services.get(key).filter(|service| !service.has_selector)?;
-    server.endpoints.get(key).filter(|endpoints| endpoints.labels.get(SKIP_MIRROR) != Some("true")).map(wanted_routes)
+#[derive(Default)]
+struct History {
+    intents: Vec<(Instant, Intent)>,
+    /// The oldest of them that the slices can be following.
+    followed: usize,
+    /// What others have taken out of slices. No read can rule out that this happens just after it.
+    taken: Vec<(Instant, BTreeSet<Route>)>,
+}
+
+/// A request that the server has just applied, as its sender knew it.
+pub struct Applied<'a> {
+    pub key: &'a Key,
+    pub reconcile_started: Instant,
+    pub known_slices: &'a [Arc<Slice>],
+    pub before: &'a [Slice],
+    pub now: Instant,
+}
+
+impl Judge {
+    pub fn new(rules: Arc<Rules>) -> Self {
+        Self { rules, histories: HashMap::new(), timely: HashSet::new() }
+    }
+
+    pub fn note_inputs(&mut self, server: &Server, key: &Key, now: Instant) {
+        self.histories.entry(key.clone()).or_default().intents.push((now, Intent::of(server, key, &self.rules)));
+    }
+
+    pub fn describe(&self, key: &Key) -> String {
+        let intents = &self.histories[key].intents;
+        let Intent { claim, routes, has_name, is_probed, .. } = &intents.last().unwrap().1;
+        let routes = Vec::from_iter(routes.iter().map(|(ip, _, port, ready)| format!("{ip} {port} {ready}")));
+        format!("state {}: {claim:?}, name: {has_name}, probed: {is_probed}, {routes:?}", intents.len() - 1)
+    }
+
+    /// For what users and other controllers do, and for the one kind of write that cannot be fenced:
+    /// one that arrives after its sender has given up on it or lost the Lease.
+    pub fn note_outsider(&mut self, server: &Server, key: &Key, before: &[Slice], now: Instant) {
+        let after = server.all_slices_of(key);
+        let changed = before.iter().filter(|slice| !after.contains(slice));
+        self.histories.entry(key.clone()).or_default().taken.push((now, routes(changed).into_iter().collect()));
+    }
+
+    /// The slices are old again, and so may follow any state.
+    pub fn note_restore(&mut self, server: &Server, key: &Key, before: &[Slice], now: Instant) {
+        self.note_inputs(server, key, now);
+        self.note_outsider(server, key, before, now);
+        self.histories.entry(key.clone()).or_default().followed = 0;
+    }
+
+    pub fn check_write(&mut self, server: &Server, write: &Write, applied: &Applied<'_>) {
+        let name = applied.key.sibling(write.slice_name());
+        let (old, new) = (applied.before.iter().find(|slice| slice.key == name), server.slices.get(&name));
+        let is_foreign = write.before().is_some() && !old.is_some_and(|old| server.is_ours(old));
+        assert!(!is_foreign, "wrote a foreign slice: {write:?}");
+        self.check_routes(server, write, applied);
+        let Some(new) = new.filter(|_| write.after().is_some()) else { return };
+        self.timely.insert((new.uid.clone(), new.version));
+        // A plan may hold an address twice for a moment. It must not do so because it forgot a slice of its own.
+        let is_forgotten = |other: &Slice| {
+            self.timely.contains(&(other.uid.clone(), other.version))
+                && !applied.known_slices.iter().any(|known| known.is_same_revision(other))
+        };
+        let mut others = server.slices_of(applied.key).filter(|other| other.key != name && is_forgotten(other));
+        let twin = others.find(|other| overlap(new, other) && !old.is_some_and(|old| overlap(old, other)));
+        assert!(twin.is_none(), "made a duplicate: {new:?} beside {twin:?}");
+    }
+
+    fn check_routes(&mut self, server: &Server, write: &Write, applied: &Applied<'_>) {
+        let steady = |slices: Vec<&Slice>| -> BTreeSet<Route> {
+            routes(slices).into_iter().filter(|route| is_steady(route, &self.rules)).collect()
+        };
+        let history = self.histories.get_mut(applied.key).unwrap();
+        let ours: Vec<&Slice> = applied.before.iter().filter(|slice| server.is_ours(slice)).collect();
+        let had_slices = !ours.is_empty();
+        let (before, after) = (steady(ours), steady(server.slices_of(applied.key).collect()));
+        let anywhere = steady(server.all_slices_of(applied.key).iter().collect());
+        let (gained, lost) = (&after - &before, &(&before - &after) - &history.taken_since(applied.reconcile_started));
+
+        let oldest = match write {
+            _ if !had_slices => 0,
+            // A delete reads its inputs first.
+            Write::Delete { .. } => history.followed.max(history.index_at(applied.reconcile_started)),
+            _ => history.followed,
+        };
+        let has_waited = history.intents[history.followed..]
+            .iter()
+            .any(|(since, intent)| intent.claim == Claim::Others && applied.now >= *since + MAX_HANDOVER);
+        // A Service's first slices are made without a read, so news of its Endpoints may be still on the way.
+        let is_listed = |intent: &Intent, route: &Route| {
+            intent.routes.contains(route) || !had_slices && intent.declared_routes.contains(route)
+        };
+        let adds_rightly = |intent: &Intent| intent.has_name || gained.iter().all(|route| is_listed(intent, route));
+        let drops_rightly = |intent: &Intent| {
+            let mut wanted = lost.iter().filter(|route| intent.routes.contains(route));
+            match intent.claim {
+                Claim::Ours => wanted.next().is_none(),
+                Claim::Others => has_waited || wanted.all(|route| anywhere.contains(route)),
+                Claim::Void => true,
+            }
+        };
+        let mut candidates = history.intents.iter().enumerate().skip(oldest);
+        let Some((index, (_, intent))) = candidates.find(|(_, (_, it))| adds_rightly(it) && drops_rightly(it)) else {
+            let name = write.slice_name();
+            panic!("no state since {oldest} asks for the {} of {name}: adds {gained:?}, drops {lost:?}", write.verb());
+        };
+        // The reason for leaving a Service says nothing about how new its addresses are.
+        if intent.claim == Claim::Ours && write.after().is_some() || !had_slices {
+            history.followed = index;
+        }
+    }
+
+    /// The built-in is told to stand back only when our slices have every route.
+    pub fn check_labelling(&self, server: &Server, applied: &Applied<'_>) {
+        let history = &self.histories[applied.key];
+        let recent = &history.intents[history.index_at(applied.reconcile_started)..];
+        assert!(recent.iter().any(|(_, intent)| intent.claim == Claim::Ours), "labelled Endpoints that are not ours");
+        let (held, taken) = (routes(server.slices_of(applied.key)), history.taken_since(applied.reconcile_started));
+        // With probes, an address may be waiting for its first verdict.
+        let is_held = |route: &Route| {
+            held.iter().chain(&taken).any(|it| it == route || self.rules.probes && unready(it) == unready(route))
+        };
+        let missing = Intent::of(server, applied.key, &self.rules).routes.into_iter().find(|route| !is_held(route));
+        assert_eq!(missing, None, "labelled the Endpoints of {} too early", applied.key);
+    }
+
+    /// In the calm, the flaky address fails.
+    pub fn check_converged(&self, server: &Server, key: &Key) {
+        let Intent { claim, routes: mut wanted, is_probed, .. } = Intent::of(server, key, &self.rules);
+        if claim != Claim::Ours {
+            let left = server.slices_of(key).find(|slice| !slice.terminating || !slice.content.endpoints.is_empty());
+            return assert_eq!(left, None, "{key} is not mirrored");
+        }
+        let mut held = routes(server.slices_of(key));
+        let (service, endpoints) = (server.services.get(key).unwrap(), server.endpoints.get(key));
+        let listed = endpoints.iter().flat_map(|it| &it.subsets).flat_map(|it| &it.ready).filter_map(|it| it.ip());
+        let one_passes = listed.chain(wanted.iter().filter(|it| it.3).map(|it| it.0)).any(|ip| ip != FLAKY_ADDRESS);
+        // When all fail, the last ready ones stay, and which those are depends on the schedule.
+        let all_may_fail = held.iter_mut().filter(|_| !one_passes);
+        for route in wanted.iter_mut().chain(all_may_fail).filter(|route| is_probed && route.0 == FLAKY_ADDRESS) {
+            route.3 = false;
+        }
+        assert_eq!(held, wanted, "{key} did not converge");
+
+        let declares = service.backends.as_ref().is_some_and(|backends| backends.addresses.is_some());
+        let owner = match endpoints.filter(|_| !declares) {
+            Some(endpoints) => Owner::Endpoints(endpoints.uid.clone()),
+            None => Owner::service(key.name(), &service.uid),
+        };
+        assert!(server.slices_of(key).all(|it| it.terminating || it.content.owner == owner), "{key} has a wrong owner");
+        for endpoint in server.slices_of(key).flat_map(|slice| &slice.content.endpoints) {
+            let node = server.nodes.get(&Key::new("", endpoint.address.node_name()));
+            let zone = endpoint.placement.as_ref().and_then(|placement| placement.zone.as_ref());
+            assert_eq!(zone, node.and_then(|node| node.zone.as_ref()), "{key} has a wrong zone");
+        }
+        assert!(!self.rules.keep_claims || endpoints.is_none_or(super::intent::skips), "{key} was not labelled");
+    }
+}
+
+impl History {
+    fn index_at(&self, moment: Instant) -> usize {
+        self.intents.iter().rposition(|(since, _)| *since <= moment).unwrap_or_default()
+    }
+
+    fn taken_since(&self, moment: Instant) -> BTreeSet<Route> {
+        self.taken.iter().filter(|(when, _)| *when >= moment).flat_map(|(_, routes)| routes.clone()).collect()
+    }
+}
+
+fn unready(route: &Route) -> Route {
+    (route.0, route.1.clone(), route.2.clone(), false)
 }
 
 fn overlap(left: &Slice, right: &Slice) -> bool {
     let shares = |id| right.content.endpoints.iter().any(|endpoint| endpoint.address.id() == id);
     left.content.ports == right.content.ports
         && left.content.endpoints.iter().any(|endpoint| shares(endpoint.address.id()))
-}
-
-impl Judge {
-    /// `old` is the slice before the write, which has just been applied.
-    pub fn check_write(&self, server: &Server, key: &Key, write: &Write, old: Option<&Slice>, sync_started: Instant) {
-        assert!(old.is_none_or(|old| is_ours(old) && old.service == *key), "wrote a foreign slice: {write:?}");
-        // A late write that stems from other input cannot be fenced.
-        if self.written_late.contains(key) && self.edited.contains_key(key) {
-            return;
-        }
-        let name = key.sibling(write.slice_name());
-        let others = || server.slices_of(key).filter(|slice| !slice.terminating && slice.key != name);
-        match (write, server.slices.get(&name), old) {
-            (Write::Delete { .. }, _, Some(old))
-                if self.edited.get(key).is_none_or(|edited| *edited < sync_started) =>
-            {
-                let (wanted, kept) = (wanted(server, key).unwrap_or_default(), routes(others()));
-                let lost = routes([old]).into_iter().find(|route| wanted.contains(route) && !kept.contains(route));
-                assert_eq!(lost, None, "deleted the wanted slice {name}");
-            }
-            (Write::Create { .. } | Write::Update { .. }, Some(new), _) if !self.planted.contains(key) => {
-                let twin = others().find(|other| overlap(new, other) && !old.is_some_and(|old| overlap(old, other)));
-                assert!(twin.is_none(), "made a duplicate: {new:?} beside {twin:?}");
-            }
-            _ => {}
-        }
-    }
-
-    pub fn check_converged(server: &Server, key: &Key) {
-        let Some(wanted) = wanted(server, key) else {
-            let left = server.slices_of(key).find(|slice| !slice.terminating || !slice.content.endpoints.is_empty());
-            return assert_eq!(left, None, "{key} is not mirrored");
-        };
-        assert_eq!(routes(server.slices_of(key)), wanted, "{key} did not converge");
-        let owner = Owner::Endpoints(server.endpoints.get(key).unwrap().uid.clone());
-        assert!(
-            server.slices_of(key).all(|slice| slice.terminating || slice.content.owner == owner),
-            "{key} has a wrong owner"
-        );
-    }
 }

@@ -1,7 +1,9 @@
 //! Drives real engines against a model of the API server, on virtual time. A seed decides every
 //! reordering, delay, loss, relist, crash and change of leader.
 
+mod intent;
 mod judge;
+mod mix;
 mod replica;
 mod scenes;
 mod schedule;
@@ -9,18 +11,18 @@ mod server;
 mod user;
 
 use schedule::Schedule;
+use std::panic::catch_unwind;
 
 #[test]
 fn every_schedule_keeps_the_invariants_and_converges() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let (first, count) = (setting("FIRST_SEED", 0), setting("SCHEDULES", 2000));
-    let mut writes = 0;
-    for seed in first..first + count {
-        match std::panic::catch_unwind(|| Schedule::new(seed, count == 1).run()) {
-            Ok(applied) => writes += applied,
-            Err(_) => panic!("seed {seed} failed; trace it with: hack/simulate.sh 1 {seed}"),
-        }
-    }
+    let outcomes = (first..first + count).map(|seed| (seed, catch_unwind(|| Schedule::new(seed, count == 1).run())));
+    let writes: u64 = outcomes
+        .map(|(seed, writes)| {
+            writes.unwrap_or_else(|_| panic!("seed {seed} failed; trace it with: hack/simulate.sh 1 {seed}"))
+        })
+        .sum();
     println!("{count} schedules passed, with {writes} writes");
     assert!(writes >= count || count < 100, "the schedules hardly do anything");
 }

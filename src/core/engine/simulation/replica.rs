@@ -1,19 +1,23 @@
-//! One controller process: an engine and its three informers.
+//! One controller process: an engine, its informers, its resolver and its prober.
 
-use super::server::{Resource, Server};
+use super::{
+    intent::FLAKY_ADDRESS,
+    server::{Resource, Server},
+};
 use crate::core::{
-    cache::{Change, Observation},
-    engine::{Engine, WorkerSettings},
+    cache::{Change, CheckOrder, Observation},
+    engine::{Engine, Notice, WorkerSettings},
     mirror::Rules,
+    model::{Health, Key, Probing, Query, Target},
 };
 use fastrand::Rng;
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-pub const RESOURCES: [Resource; 3] = [Resource::Services, Resource::Endpoints, Resource::Slices];
+pub const RESOURCES: [Resource; 4] = [Resource::Services, Resource::Endpoints, Resource::Slices, Resource::Nodes];
 
 enum Feed {
     Broken,
@@ -21,38 +25,53 @@ enum Feed {
     Requested,
     /// The rest of the list, and the place in the history where the watch goes on.
     Open(VecDeque<Observation>, usize),
+    Interrupted(usize),
 }
 
 pub struct Replica {
     pub id: u64,
     pub engine: Engine,
-    pub stalled_until: [Option<Instant>; 3],
-    feeds: [Feed; 3],
+    pub stalled_until: [Option<Instant>; 4],
+    feeds: [Feed; 4],
+    queries: BTreeSet<Query>,
+    probed: BTreeMap<Key, Probing>,
 }
 
 impl Replica {
     pub fn new(rules: &Arc<Rules>, rng: &mut Rng) -> Self {
-        let workers = WorkerSettings {
-            workers: rng.usize(1..4),
-            coalesce_period: Duration::ZERO,
-            batch_period: Duration::from_millis(rng.choice([0, 0, 20]).unwrap()),
-        };
+        let mut period = || Duration::from_millis(rng.choice([0, 0, 0, 20]).unwrap());
+        let (coalesce_period, batch_period) = (period(), period());
+        let workers = WorkerSettings { workers: rng.usize(1..4), coalesce_period, batch_period };
         Self {
             id: rng.u64(..),
             engine: Engine::new(rules.clone(), workers, rng.fork()),
-            stalled_until: [None; 3],
-            feeds: [(); 3].map(|()| Feed::Broken),
+            stalled_until: [None; 4],
+            feeds: [(); 4].map(|()| Feed::Broken),
+            queries: BTreeSet::new(),
+            probed: BTreeMap::new(),
         }
     }
 
+    /// Lists that begin after the election have all that a former leader saw and wrote.
     pub fn lead(&mut self, now: Instant) {
-        self.engine.handle_elected(true, now);
+        let has_listed = self.engine.cache.slices_epoch() != Default::default()
+            || self.feeds.iter().any(|feed| !matches!(feed, Feed::Broken));
+        self.engine.handle_elected(has_listed, now);
         self.feeds[Resource::Slices as usize] = Feed::Broken;
     }
 
     pub fn break_feed(&mut self, resource: Resource, now: Instant) {
         self.feeds[resource as usize] = Feed::Broken;
-        self.engine.handle_observation(reset(resource), now);
+        self.engine.handle_observation(resource.signal(|| Change::Reset), now);
+    }
+
+    pub fn interrupt_feed(&mut self, resource: Resource, now: Instant) {
+        if let Feed::Open(list, cursor) = &self.feeds[resource as usize]
+            && list.is_empty()
+        {
+            self.feeds[resource as usize] = Feed::Interrupted(*cursor);
+            self.engine.handle_observation(resource.signal(|| Change::Interrupted), now);
+        }
     }
 
     /// Moves an informer one step on. Returns false if it has caught up.
@@ -62,23 +81,69 @@ impl Replica {
             _ if self.stalled_until[resource as usize] > Some(now) => {}
             Feed::Broken => {
                 *feed = Feed::Requested;
-                self.engine.handle_observation(reset(resource), now);
+                self.engine.handle_observation(resource.signal(|| Change::Reset), now);
             }
             Feed::Requested => *feed = Feed::Open(server.list(resource).into(), server.history(resource).len()),
+            Feed::Interrupted(cursor) => {
+                *feed = Feed::Open(VecDeque::new(), *cursor);
+                self.engine.handle_observation(resource.signal(|| Change::Resumed), now);
+            }
             Feed::Open(list, cursor) => {
                 let watched = || server.history(resource).get(*cursor).cloned().inspect(|_| *cursor += 1);
-                let Some(observation) = list.pop_front().or_else(watched) else { return false };
-                self.engine.handle_observation(observation, now);
+                let next = list.pop_front().or_else(watched);
+                let has_news = next.is_some();
+                let bookmark = || resource.signal(|| Change::Bookmark(server.version()));
+                self.engine.handle_observation(next.unwrap_or_else(bookmark), now);
+                return has_news;
             }
         }
         true
     }
+
+    /// Does what the driver does after polling for requests. Returns whether there was an order.
+    pub fn follow_orders(&mut self, now: Instant) -> bool {
+        while let Some(notice) = self.engine.poll_notice() {
+            if matches!(notice, Notice::Restored) {
+                RESOURCES.into_iter().for_each(|resource| self.break_feed(resource, now));
+            }
+        }
+        let orders = Vec::from_iter(std::iter::from_fn(|| self.engine.poll_check_order()));
+        let has_orders = !orders.is_empty();
+        for order in orders {
+            match order {
+                CheckOrder::Resolve(query) => assert!(self.queries.insert(query)),
+                CheckOrder::StopResolving(query) => assert!(self.queries.remove(&query)),
+                CheckOrder::Probe(service, probing) => _ = self.probed.insert(service, probing),
+                CheckOrder::StopProbing(service) => assert!(self.probed.remove(&service).is_some()),
+            }
+        }
+        has_orders
+    }
+
+    pub fn check_backends(&mut self, server: &Server, dns_is_up: bool, flaky_passes: bool, now: Instant) {
+        for query in &self.queries {
+            let answer = if dns_is_up { Ok(server.zone.as_slice().into()) } else { Err("down".into()) };
+            self.engine.handle_observation(Observation::Answer(query.clone(), answer), now);
+        }
+        let verdict = |target: &Target| match target.ip != FLAKY_ADDRESS || flaky_passes {
+            true => (target.clone(), Health::Passing),
+            false => (target.clone(), Health::Failing("down".into())),
+        };
+        for (service, probing) in &self.probed {
+            let verdicts = probing.targets.keys().map(verdict).collect();
+            self.engine.handle_observation(Observation::Verdicts(service.clone(), verdicts), now);
+        }
+    }
 }
 
-fn reset(resource: Resource) -> Observation {
-    match resource {
-        Resource::Services => Observation::Service(Change::Reset),
-        Resource::Endpoints => Observation::Endpoints(Change::Reset),
-        Resource::Slices => Observation::Slice(Change::Reset),
+impl Resource {
+    /// A change that has no object in it.
+    fn signal(self, change: impl Fn() -> Change<()>) -> Observation {
+        match self {
+            Self::Services => Observation::Service(change().map(|()| unreachable!())),
+            Self::Endpoints => Observation::Endpoints(change().map(|()| unreachable!())),
+            Self::Slices => Observation::Slice(change().map(|()| unreachable!())),
+            Self::Nodes => Observation::Node(change().map(|()| unreachable!())),
+        }
     }
 }

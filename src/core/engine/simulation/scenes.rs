@@ -1,4 +1,4 @@
-//! Orders of events that are too rare for random schedules to find reliably.
+//! Rare orders of events, played on purpose.
 
 use super::{
     replica::{RESOURCES, Replica},
@@ -25,7 +25,8 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let mut scene = Self { server: Server::new(false), key: Key::new("ns", "db"), now: Instant::now() };
+        let mut scene =
+            Self { server: Server::new(&Default::default(), false), key: Key::new("ns", "db"), now: Instant::now() };
         let version = scene.server.next_version();
         scene.server.services.set(&scene.key, version, Some(Service::default()));
         scene

@@ -1,15 +1,16 @@
 //! One run: a storm of seeded faults, and then a calm in which everything must converge.
 
 use super::{
-    judge::Judge,
+    judge::{Applied, Judge},
+    mix::{Action, random_mix, random_rules},
     replica::{RESOURCES, Replica},
     server::Server,
-    user,
+    user::User,
 };
 use crate::core::{
     engine::{Failure, FailureKind, Job, Polled, Reply, Request},
     mirror::Rules,
-    model::Key,
+    model::{Key, Slice},
     queue::Priority,
 };
 use fastrand::Rng;
@@ -19,37 +20,19 @@ use std::{
 };
 
 const STORM_STEPS: usize = 900;
-const CALM_ROUNDS: usize = 2000;
+const CALM_ROUNDS: usize = 4000;
 const LEADER: usize = 0;
 const STANDBY: usize = 1;
 /// A leader that has lost the Lease and goes on writing, as it would with a broken clock.
 const FORMER_LEADER: usize = 2;
-
-#[derive(Clone, Copy, Debug)]
-enum Action {
-    Work,
-    Feed(usize),
-    Deliver,
-    Wait,
-    Create,
-    Edit,
-    Tamper,
-    Reject,
-    LoseReply,
-    Abandon,
-    Stall,
-    BreakFeed,
-    Crash,
-    Depose,
-    Restore,
-}
 
 /// A request on its way to the server or back.
 struct Flight {
     sender: u64,
     key: Key,
     request: Request,
-    sync_started: Instant,
+    reconcile_started: Instant,
+    known_slices: Vec<Arc<Slice>>,
     /// `None` once the sender has stopped waiting.
     job: Option<Box<Job>>,
     result: Option<Result<Reply, Failure>>,
@@ -74,17 +57,17 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(seed: u64, trace: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let rules = Arc::new(Rules { max_endpoints_per_slice: rng.choice([2, 1000]).unwrap(), ..Rules::default() });
+        let rules = Arc::new(random_rules(&mut rng));
         Self {
             now: Instant::now(),
             trace,
-            server: Server::new(rng.u8(..5) == 0),
+            server: Server::new(&rules, rng.u8(..5) == 0),
             snapshot: None,
             replicas: vec![Replica::new(&rules, &mut rng), Replica::new(&rules, &mut rng)],
             flights: Vec::new(),
             strays: Vec::new(),
-            keys: Vec::new(),
-            judge: Judge::default(),
+            keys: Vec::from_iter((0..rng.usize(1..3)).map(|index| Key::new("ns", &format!("service-{index}")))),
+            judge: Judge::new(rules.clone()),
             writes: 0,
             rules,
             rng,
@@ -93,24 +76,20 @@ impl Schedule {
 
     /// Returns how many writes were applied.
     pub fn run(mut self) -> u64 {
+        self.note(|| format!("{:?}", self.rules));
         self.replicas[LEADER].lead(self.now);
-        self.act(Action::Create);
-        let deck = self.deck();
+        self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.create()));
+        let mix = random_mix(&self.rules, &mut self.rng);
         for _ in 0..STORM_STEPS {
-            let action = deck[self.rng.usize(..deck.len())];
+            let action = mix[self.rng.usize(..mix.len())];
             self.act(action);
         }
+        if self.server.namespace_is_terminating {
+            self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.delete_all()));
+        }
         self.calm();
-        self.keys.iter().for_each(|key| Judge::check_converged(&self.server, key));
+        self.keys.iter().for_each(|key| self.judge.check_converged(&self.server, key));
         self.check_at_rest();
-        let gauges = self.replicas[LEADER].engine.gauges(self.now + Duration::from_secs(3600));
-        let live_slices =
-            self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
-        assert_eq!(
-            (gauges.tally.slices, gauges.failing),
-            (live_slices.count() as u32, Default::default()),
-            "the gauges are wrong"
-        );
         self.writes
     }
 
@@ -120,58 +99,48 @@ impl Schedule {
             self.replicas[LEADER].engine.queue().add(key.clone(), Priority::Backlog, Duration::ZERO, self.now);
         }
         self.calm();
-        assert_eq!(self.writes, writes, "a sync of a converged Service wrote");
-    }
-
-    /// Each schedule has its own mix, in which some faults are absent and some watches lag far behind.
-    fn deck(&mut self) -> Vec<Action> {
-        let mut deck: Vec<Action> = Vec::new();
-        let mut add = |action: Action, weights: &[usize]| deck.extend(vec![action; *self.rng.choice(weights).unwrap()]);
-        add(Action::Work, &[120]);
-        add(Action::Deliver, &[40, 160]);
-        (0..RESOURCES.len()).for_each(|resource| add(Action::Feed(resource), &[20, 60, 150]));
-        add(Action::Wait, &[20]);
-        add(Action::Create, &[2]);
-        add(Action::Edit, &[4, 20]);
-        for fault in [Action::Tamper, Action::Reject, Action::LoseReply, Action::Abandon] {
-            add(fault, &[0, 0, 0, 8, 40]);
-        }
-        add(Action::Stall, &[0, 4, 10]);
-        for fault in [Action::BreakFeed, Action::Crash, Action::Depose, Action::Restore] {
-            add(fault, &[0, 0, 0, 2, 5]);
-        }
-        deck
+        assert_eq!(self.writes, writes, "a reconcile of a converged Service wrote");
+        let gauges = self.replicas[LEADER].engine.gauges(self.now + Duration::from_secs(3600));
+        let live = self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
+        assert_eq!((gauges.tally.slices as usize, gauges.failing), (live.count(), Default::default()), "wrong gauges");
     }
 
     fn act(&mut self, action: Action) {
         self.now += Duration::from_millis(1);
-        let replica = self.rng.usize(..self.replicas.len());
+        let (now, index) = (self.now, self.rng.usize(..self.replicas.len()));
         let flight = (!self.flights.is_empty()).then(|| self.rng.usize(..self.flights.len()));
+        let [key, other] = [(); 2].map(|()| self.rng.choice(&self.keys).unwrap().clone());
+        let resource = RESOURCES[self.rng.choice([0, 1, 1, 2, 2, 2, 3]).unwrap()];
         if !matches!(action, Action::Work | Action::Feed(_) | Action::Deliver | Action::Wait) {
-            self.note(|| format!("{action:?}"));
+            self.note(|| format!("{action:?} ({key}, {resource:?} of {})", self.replicas[index].id % 100));
         }
+        let replica = &mut self.replicas[index];
         match (action, flight) {
-            (Action::Work, _) => _ = self.work(if replica == STANDBY { LEADER } else { replica }),
-            (Action::Feed(resource), _) => {
-                _ = self.replicas[replica].advance_feed(RESOURCES[resource], &self.server, self.now)
-            }
-            (Action::Deliver, Some(index)) => self.deliver(index),
+            (Action::Work, _) => _ = self.work(if index == STANDBY { LEADER } else { index }),
+            (Action::Feed(resource), _) => _ = replica.advance_feed(resource, &self.server, now),
+            (Action::Deliver, Some(flight)) => self.deliver(flight),
             (Action::Wait, _) => self.wait(),
-            (Action::Create, _) if self.keys.len() < 4 => {
-                let key = Key::new("ns", &format!("service-{}", self.keys.len()));
-                user::create(&mut self.server, &key, &mut self.rng);
-                self.keys.push(key);
+            (Action::Edit, _) => self.edit(&key, |user| user.edit()),
+            (Action::EditNode, _) => self.user(&key).edit_node(),
+            (Action::EditDns, _) => self.user(&key).edit_dns(),
+            (Action::CheckBackends, _) => replica.check_backends(&self.server, self.rng.bool(), self.rng.bool(), now),
+            (Action::Tamper, _) => self.change_slices(&key, |user| user.tamper(&other)),
+            (Action::BuiltIn, _) => self.change_slices(&key, |user| user.run_built_in()),
+            (Action::Reject | Action::LoseReply | Action::Abandon, Some(flight)) => self.fail(flight, action),
+            (Action::Forbid, _) => {
+                self.server.forbidden = self.rng.choice(["", "", "create", "update", "delete"]).unwrap()
             }
-            (Action::Edit | Action::Tamper, _) => self.edit(action),
-            (Action::Reject | Action::LoseReply | Action::Abandon, Some(index)) => self.fail(index, action),
-            (Action::Stall, _) => {
-                let until = self.now + Duration::from_secs(self.rng.u64(..5));
-                self.replicas[replica].stalled_until[self.rng.choice([0, 1, 2, 2, 2]).unwrap()] = Some(until);
+            (Action::TerminateNamespace, _) => self.server.namespace_is_terminating = true,
+            (Action::Stall | Action::InterruptFeed, _) => {
+                replica.stalled_until[resource as usize] = Some(now + Duration::from_millis(self.rng.u64(..4000)));
+                if matches!(action, Action::InterruptFeed) {
+                    replica.interrupt_feed(resource, now);
+                }
             }
-            (Action::BreakFeed, _) => self.replicas[replica].break_feed(self.rng.choice(RESOURCES).unwrap(), self.now),
+            (Action::BreakFeed, _) => replica.break_feed(resource, now),
             (Action::Crash | Action::Depose, _) => self.change_leader(action),
             (Action::Restore, _) => self.restore(),
-            _ => {}
+            (Action::Deliver | Action::Reject | Action::LoseReply | Action::Abandon, None) => {}
         }
     }
 
@@ -181,13 +150,36 @@ impl Schedule {
         }
     }
 
+    fn user<'a>(&'a mut self, key: &'a Key) -> User<'a> {
+        User { server: &mut self.server, rules: &self.rules, rng: &mut self.rng, key }
+    }
+
+    fn edit(&mut self, key: &Key, change: impl FnOnce(&mut User<'_>)) {
+        change(&mut self.user(key));
+        self.judge.note_inputs(&self.server, key, self.now);
+        self.note(|| format!("  {}", self.judge.describe(key)));
+    }
+
+    fn change_slices(&mut self, key: &Key, change: impl FnOnce(&mut User<'_>)) {
+        let before = self.server.all_slices_of(key);
+        change(&mut self.user(key));
+        self.judge.note_outsider(&self.server, key, &before, self.now);
+    }
+
+    /// Returns whether the replica did anything.
     fn work(&mut self, index: usize) -> bool {
         let replica = &mut self.replicas[index];
-        let step = replica.engine.poll_request(self.now);
-        while replica.engine.poll_notice().is_some() {}
-        let Polled::Send(job) = step else { return matches!(step, Polled::Finished) };
-        let (key, request, sync_started) = (job.key().clone(), job.request.clone(), job.reconcile.started);
-        self.flights.push(Flight { sender: replica.id, key, request, sync_started, job: Some(job), result: None });
+        let (polled, has_orders) = (replica.engine.poll_request(self.now), replica.follow_orders(self.now));
+        let Polled::Send(job) = polled else { return has_orders || matches!(polled, Polled::Finished) };
+        self.flights.push(Flight {
+            sender: replica.id,
+            key: job.key().clone(),
+            request: job.request.clone(),
+            reconcile_started: job.reconcile.started,
+            known_slices: replica.engine.cache.slices(job.key()),
+            job: Some(job),
+            result: None,
+        });
         true
     }
 
@@ -197,19 +189,6 @@ impl Schedule {
             let stray = self.strays.swap_remove(self.rng.usize(..self.strays.len()));
             let _ = self.serve(&stray);
         }
-    }
-
-    /// Every second Service is left as it was created, so that the strictest checks apply to it.
-    fn edit(&mut self, action: Action) {
-        let mut pick = || self.keys[self.rng.usize(..self.keys.len()) & !1].clone();
-        let (key, other) = (pick(), pick());
-        if matches!(action, Action::Edit) {
-            user::edit_input(&mut self.server, &key, &mut self.rng);
-        } else if user::tamper(&mut self.server, &key, &other, &mut self.rng) {
-            self.judge.planted.extend([key.clone(), other.clone()]);
-            self.judge.edited.insert(other, self.now);
-        }
-        self.judge.edited.insert(key, self.now);
     }
 
     fn deliver(&mut self, index: usize) {
@@ -224,22 +203,33 @@ impl Schedule {
     }
 
     fn serve(&mut self, flight: &Flight) -> Result<Reply, Failure> {
-        let Flight { key, request, .. } = flight;
-        let Request::Write(write) = request else {
-            self.note(|| format!("  {} {key}: {request:?}", flight.sender % 100));
-            return self.server.serve(key, request, 0);
-        };
-        let old = self.server.slices.get(&key.sibling(write.slice_name())).cloned();
+        let Flight { key, request, reconcile_started, known_slices, .. } = flight;
+        let is_late = flight.job.is_none() || flight.sender != self.replicas[LEADER].id;
+        let before = self.server.all_slices_of(key);
         let result = self.server.serve(key, request, self.rng.u64(..));
-        let failure = result.as_ref().err().map(|failure| failure.kind);
-        self.note(|| format!("  {} {key}: {} {} {failure:?}", flight.sender % 100, write.verb(), write.slice_name()));
-        if result.is_ok() {
-            if flight.job.is_none() || flight.sender != self.replicas[LEADER].id {
-                self.judge.written_late.insert(key.clone());
+        self.note(|| {
+            let what = match request {
+                Request::Write(write) | Request::DryRun(write) => format!("{} {}", write.verb(), write.slice_name()),
+                read => format!("{read:?}"),
+            };
+            let failure = result.as_ref().err().map(|failure| failure.kind);
+            format!("  {} {key}: {what}, late: {is_late}, failure: {failure:?}", flight.sender % 100)
+        });
+        let applied =
+            Applied { key, reconcile_started: *reconcile_started, known_slices, before: &before, now: self.now };
+        match request {
+            _ if result.is_err() => return result,
+            Request::Write(_) if is_late => self.judge.note_outsider(&self.server, key, &before, self.now),
+            Request::Write(write) => self.judge.check_write(&self.server, write, &applied),
+            Request::LabelEndpoints { .. } => {
+                if !is_late {
+                    self.judge.check_labelling(&self.server, &applied);
+                }
+                self.judge.note_inputs(&self.server, key, self.now);
             }
-            self.judge.check_write(&self.server, key, write, old.as_ref(), flight.sync_started);
-            self.writes += 1;
+            _ => return result,
         }
+        self.writes += 1;
         result
     }
 
@@ -251,18 +241,18 @@ impl Schedule {
     }
 
     fn fail(&mut self, index: usize, action: Action) {
+        use FailureKind::*;
         let mut flight = self.flights.swap_remove(index);
         let unserved = flight.result.is_none();
         let kinds: &[FailureKind] = match action {
-            Action::Reject if unserved => {
-                &[FailureKind::Throttled, FailureKind::ServerError, FailureKind::Refused, FailureKind::Conflict]
-            }
-            _ => &[FailureKind::Unanswered, FailureKind::ServerError],
+            Action::Reject if unserved => &[Throttled, ServerError, Refused, Forbidden, Conflict],
+            _ => &[Unanswered, ServerError],
         };
         if unserved && matches!(action, Action::LoseReply) {
             let _ = self.serve(&flight);
         }
         let kind = *self.rng.choice(kinds).unwrap();
+        self.note(|| format!("  {} {}: {kind:?}", flight.sender % 100, flight.key));
         self.answer(&mut flight, Err(Failure::new(kind, "injected")));
         if unserved && matches!(action, Action::Abandon) {
             self.strays.push(flight);
@@ -284,7 +274,7 @@ impl Schedule {
     /// The API server is down meanwhile, which breaks every watch and loses the requests that it had not read.
     fn restore(&mut self) {
         let Some(snapshot) = self.snapshot.take() else { return self.snapshot = Some(self.server.clone()) };
-        self.server = snapshot;
+        let lost = std::mem::replace(&mut self.server, snapshot);
         self.strays.clear();
         for flight in &mut self.flights {
             flight.result.get_or_insert(Err(Failure::new(FailureKind::Unanswered, "restore")));
@@ -292,13 +282,13 @@ impl Schedule {
         for replica in &mut self.replicas {
             RESOURCES.into_iter().for_each(|resource| replica.break_feed(resource, self.now));
         }
-        self.judge.edited.values_mut().for_each(|edited| *edited = self.now);
+        self.keys.iter().for_each(|key| self.judge.note_restore(&self.server, key, &lost.all_slices_of(key), self.now));
     }
 
     fn calm(&mut self) {
         self.note(|| "calm".into());
         self.replicas.truncate(STANDBY);
-        self.replicas[LEADER].stalled_until = [None; 3];
+        (self.replicas[LEADER].stalled_until, self.server.forbidden) = ([None; 4], "");
         for stray in std::mem::take(&mut self.strays) {
             let _ = self.serve(&stray);
         }
@@ -309,13 +299,16 @@ impl Schedule {
                 let index = self.rng.usize(..self.flights.len());
                 self.deliver(index);
             }
-            for resource in RESOURCES {
-                busy |= self.replicas[LEADER].advance_feed(resource, &self.server, self.now);
+            let leader = &mut self.replicas[LEADER];
+            RESOURCES.into_iter().for_each(|resource| busy |= leader.advance_feed(resource, &self.server, self.now));
+            if busy {
+                continue;
             }
-            match self.replicas[LEADER].engine.poll_timeout() {
-                _ if busy => {}
-                Some(wake) => self.now = wake,
-                None => return,
+            leader.check_backends(&self.server, true, false, self.now);
+            match leader.engine.poll_timeout() {
+                Some(wake) => self.now = self.now.max(wake),
+                None if leader.engine.queue().depth() == 0 => return,
+                None => {}
             }
         }
         panic!("the controller never comes to rest");

@@ -1,12 +1,18 @@
 //! The API server: versioned objects, preconditions, finalizers, and a history to watch.
 
+use super::intent::STEADY_ADDRESS;
 use crate::core::{
     cache::{Change, Observation},
     engine::{Failure, FailureKind, Reply, Request},
-    mirror::Write,
-    model::{Content, Deferred, Endpoints, Key, Object, Service, Slice, Version, well_known::BUILT_IN_MANAGER},
+    mirror::{Rules, Write},
+    model::{
+        Content, Deferred, Endpoints, Key, Node, Object, Service, Slice, Version,
+        well_known::{INSTANCE, SKIP_MIRROR},
+    },
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr, rc::Rc};
+
+pub const INSTANCE_NAME: &str = "ours";
 
 #[derive(Clone)]
 pub struct Store<T> {
@@ -14,12 +20,12 @@ pub struct Store<T> {
     pub history: Vec<Observation>,
     observe: fn(Change<T>) -> Observation,
     /// The label selector of the watch.
-    visible: fn(&T) -> bool,
+    visible: Rc<dyn Fn(&T) -> bool>,
 }
 
 impl<T: Clone> Store<T> {
-    fn new(observe: fn(Change<T>) -> Observation, visible: fn(&T) -> bool) -> Self {
-        Self { objects: BTreeMap::new(), history: Vec::new(), observe, visible }
+    fn new(observe: fn(Change<T>) -> Observation, visible: impl Fn(&T) -> bool + 'static) -> Self {
+        Self { objects: BTreeMap::new(), history: Vec::new(), observe, visible: Rc::new(visible) }
     }
 
     pub fn get(&self, key: &Key) -> Option<&T> {
@@ -45,15 +51,12 @@ fn observe_endpoints(change: Change<Endpoints>) -> Observation {
     Observation::Endpoints(change.map(Deferred::Decoded))
 }
 
-pub fn is_ours(slice: &Slice) -> bool {
-    &*slice.manager == BUILT_IN_MANAGER
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Resource {
     Services,
     Endpoints,
     Slices,
+    Nodes,
 }
 
 #[derive(Clone)]
@@ -61,20 +64,37 @@ pub struct Server {
     pub services: Store<Service>,
     pub endpoints: Store<Endpoints>,
     pub slices: Store<Slice>,
+    pub nodes: Store<Node>,
+    /// What DNS has for the one name.
+    pub zone: Vec<IpAddr>,
+    /// A verb that the controller's role lacks on slices.
+    pub forbidden: &'static str,
+    pub namespace_is_terminating: bool,
+    manager: Box<str>,
     revision: u64,
     /// Admission adds a label with a new value to every write.
     pub mutates: bool,
 }
 
 impl Server {
-    pub fn new(mutates: bool) -> Self {
+    pub fn new(rules: &Rules, mutates: bool) -> Self {
+        let manager = rules.manager();
         Self {
             services: Store::new(Observation::Service, |_| true),
             endpoints: Store::new(observe_endpoints, |_| true),
-            slices: Store::new(Observation::Slice, is_ours),
+            manager: manager.as_str().into(),
+            slices: Store::new(Observation::Slice, move |slice| *slice.manager == manager),
+            nodes: Store::new(Observation::Node, |_| true),
+            zone: vec![STEADY_ADDRESS.into()],
+            forbidden: "",
+            namespace_is_terminating: false,
             revision: 1,
             mutates,
         }
+    }
+
+    pub fn version(&self) -> Version {
+        Version(self.revision)
     }
 
     pub fn next_version(&mut self) -> Version {
@@ -87,6 +107,7 @@ impl Server {
             Resource::Services => self.services.list(Version(self.revision)),
             Resource::Endpoints => self.endpoints.list(Version(self.revision)),
             Resource::Slices => self.slices.list(Version(self.revision)),
+            Resource::Nodes => self.nodes.list(Version(self.revision)),
         }
     }
 
@@ -95,7 +116,18 @@ impl Server {
             Resource::Services => &self.services.history,
             Resource::Endpoints => &self.endpoints.history,
             Resource::Slices => &self.slices.history,
+            Resource::Nodes => &self.nodes.history,
         }
+    }
+
+    pub fn is_ours(&self, slice: &Slice) -> bool {
+        slice.manager == self.manager
+    }
+
+    /// Of every manager.
+    pub fn all_slices_of(&self, service: &Key) -> Vec<Slice> {
+        let slices = self.slices.objects.values().map(|object| &object.body);
+        slices.filter(|slice| slice.service == *service).cloned().collect()
     }
 
     pub fn slices_of<'a>(&'a self, service: &'a Key) -> impl Iterator<Item = &'a Slice> {
@@ -103,7 +135,7 @@ impl Server {
             .objects
             .values()
             .map(|object| &object.body)
-            .filter(move |slice| is_ours(slice) && slice.service == *service)
+            .filter(move |slice| self.is_ours(slice) && slice.service == *service)
     }
 
     pub fn put_slice(&mut self, mut slice: Slice) -> Slice {
@@ -122,28 +154,57 @@ impl Server {
             }
             Request::GetSlice(name) => self.slices.get(&key.sibling(name)).cloned().map(Reply::Slice),
             Request::ListSlices => Some(Reply::Slices(self.slices_of(key).cloned().collect(), Version(self.revision))),
-            Request::ListOtherSlices | Request::LabelEndpoints { .. } | Request::DryRun(_) => None,
-            Request::Write(write) => return self.write(key, write, nonce).map_err(|kind| Failure::new(kind, "model")),
+            Request::ListOtherSlices => {
+                let others = self.all_slices_of(key).into_iter().filter(|slice| !self.is_ours(slice));
+                Some(Reply::Slices(others.collect(), self.version()))
+            }
+            Request::LabelEndpoints { instance, version } => {
+                return self.label(key, instance, *version).map_err(failure);
+            }
+            Request::DryRun(write) => return self.admit(key, write, nonce).map(Reply::Slice).map_err(failure),
+            Request::Write(write) => {
+                let stored = self.admit(key, write, nonce).map(|slice| self.put_slice(slice)).map_err(failure)?;
+                Some(if write.after().is_some() { Reply::Slice(stored) } else { Reply::Done })
+            }
         };
-        found.ok_or_else(|| Failure::new(FailureKind::NotFound, "model"))
+        found.ok_or_else(|| failure(FailureKind::NotFound))
     }
 
-    fn write(&mut self, service: &Key, write: &Write, nonce: u64) -> Result<Reply, FailureKind> {
-        let key = service.sibling(write.slice_name());
-        let mut slice = match (write, self.slices.get(&key)) {
+    fn label(&mut self, key: &Key, instance: &str, version: Version) -> Result<Reply, FailureKind> {
+        let stored = self.endpoints.objects.get(key).ok_or(FailureKind::NotFound)?.clone();
+        if stored.version != version {
+            return Err(FailureKind::Conflict);
+        }
+        let labels = stored.body.labels.iter().chain([(SKIP_MIRROR, "true"), (INSTANCE, instance)]).collect();
+        let version = self.next_version();
+        self.endpoints.set(key, version, Some(Endpoints { labels, ..stored.body }));
+        Ok(Reply::Done)
+    }
+
+    pub fn new_slice(&self, service: &Key, name: &str, nonce: u64) -> Slice {
+        Slice {
+            key: service.sibling(name),
+            uid: nonce.to_string().into(),
+            version: Version(0),
+            service: service.clone(),
+            manager: self.manager.clone(),
+            terminating: false,
+            finalizers: Box::default(),
+            content: Content::default(),
+            sent: None,
+            defect: None,
+        }
+    }
+
+    /// The slice as the write would leave it.
+    fn admit(&self, service: &Key, write: &Write, nonce: u64) -> Result<Slice, FailureKind> {
+        let mut slice = match (write, self.slices.get(&service.sibling(write.slice_name()))) {
+            _ if write.verb() == self.forbidden => return Err(FailureKind::Forbidden),
+            (Write::Create { .. }, _) if self.namespace_is_terminating => {
+                return Err(FailureKind::NamespaceTerminating);
+            }
             (Write::Create { .. }, Some(_)) => return Err(FailureKind::AlreadyExists),
-            (Write::Create { .. }, None) => Slice {
-                key,
-                uid: nonce.to_string().into(),
-                version: Version(0),
-                service: service.clone(),
-                manager: BUILT_IN_MANAGER.into(),
-                terminating: false,
-                finalizers: Box::default(),
-                content: Content::default(),
-                sent: None,
-                defect: None,
-            },
+            (Write::Create { name, .. }, None) => self.new_slice(service, name, nonce),
             (_, None) => return Err(FailureKind::NotFound),
             (Write::Update { slice, .. } | Write::Delete { slice }, Some(stored)) => {
                 if (&slice.uid, slice.version) != (&stored.uid, stored.version) {
@@ -152,14 +213,15 @@ impl Server {
                 stored.clone()
             }
         };
-        let Some(content) = write.after() else {
-            self.put_slice(Slice { terminating: true, ..slice });
-            return Ok(Reply::Done);
-        };
+        let Some(content) = write.after() else { return Ok(Slice { terminating: true, ..slice }) };
         slice.content = content.clone();
         if self.mutates {
             slice.content.labels = content.labels.iter().chain([("admitted", nonce.to_string().as_str())]).collect();
         }
-        Ok(Reply::Slice(self.put_slice(slice)))
+        Ok(slice)
     }
+}
+
+fn failure(kind: FailureKind) -> Failure {
+    Failure::new(kind, "model")
 }

@@ -1,86 +1,174 @@
 //! What people and other controllers do to the cluster.
 
-use super::server::{Server, is_ours};
+use super::{
+    intent::{NAME, STEADY_ADDRESS, skips},
+    server::{INSTANCE_NAME, Server},
+};
 use crate::core::{
-    mirror::{samples::random_endpoints, tests::decode_endpoints},
-    model::{Endpoints, Key, Service, Slice, Subset},
+    mirror::{Rules, samples::random_endpoints, tests::decode_endpoints},
+    model::{
+        BackendAnnotations, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Service, ServicePort, Slice,
+        Subset,
+        well_known::{BUILT_IN_MANAGER, INSTANCE, SKIP_MIRROR},
+    },
 };
 use fastrand::Rng;
+use std::net::Ipv4Addr;
 
-pub fn create(server: &mut Server, key: &Key, rng: &mut Rng) {
-    set_service(server, key, Some(false));
-    set_endpoints(server, key, true, rng);
+pub struct User<'a> {
+    pub server: &'a mut Server,
+    pub rules: &'a Rules,
+    pub rng: &'a mut Rng,
+    pub key: &'a Key,
 }
 
-fn set_service(server: &mut Server, key: &Key, has_selector: Option<bool>) {
-    let version = server.next_version();
-    server.services.set(key, version, has_selector.map(|has_selector| Service { has_selector, ..Service::default() }));
-}
-
-fn set_endpoints(server: &mut Server, key: &Key, anew: bool, rng: &mut Rng) {
-    if anew {
-        delete_endpoints(server, key);
+impl User<'_> {
+    pub fn create(&mut self) {
+        self.rewrite_service(false);
+        self.rewrite_endpoints();
     }
-    let uid = server.endpoints.get(key).map_or_else(|| rng.u64(..).to_string(), |old| old.uid.to_string());
-    let mut json = random_endpoints(rng, key.name(), true);
-    // Few subsets keep a schedule short, and make it likely that a group comes back.
-    json["subsets"].as_array_mut().unwrap().truncate(2);
-    // A small edit keeps most groups, so that slices are merged, split and reused rather than replaced.
-    if let Some(old) = server.endpoints.get(key).filter(|_| rng.bool()) {
-        let mut subsets = old.subsets.to_vec();
-        match rng.usize(..subsets.len() * 2 + 1) {
-            index if index < subsets.len() => _ = subsets.remove(index),
-            _ if subsets.len() > 1 && rng.bool() => {
-                subsets[0] = Subset { ports: subsets[0].ports.clone(), ..subsets[1].clone() }
-            }
-            _ => subsets.extend(decode_endpoints(json, &uid).subsets.first().cloned()),
+
+    pub fn delete_all(&mut self) {
+        self.set_service(None);
+        self.set_endpoints(None);
+    }
+
+    /// Makes one change, as the judge must see each state.
+    pub fn edit(&mut self) {
+        let is_excluded = self.server.services.get(self.key).is_none_or(|service| service.has_selector);
+        let has_features = self.rules.instance.is_some() || self.rules.declared_addresses;
+        match (self.rng.u8(..16), self.server.endpoints.get(self.key).cloned()) {
+            (0..10, _) if is_excluded => self.rewrite_service(false),
+            (0, _) => self.set_service(None),
+            (1, _) => self.rewrite_service(true),
+            (2..5, _) if has_features => self.rewrite_service(false),
+            (5, _) => self.set_endpoints(None),
+            (6, _) if self.rules.declared_addresses => self.set_endpoints(None),
+            (7, Some(old)) => self.relabel(old),
+            (8..13, Some(old)) => self.edit_subsets(old),
+            _ => self.rewrite_endpoints(),
         }
-        let edited = Endpoints { subsets: subsets.into(), ..old.clone() };
-        let version = server.next_version();
-        return server.endpoints.set(key, version, Some(edited));
     }
-    if !anew && rng.u8(..8) == 0 {
-        json["metadata"]["labels"]["endpointslice.kubernetes.io/skip-mirror"] = "true".into();
-    }
-    let version = server.next_version();
-    server.endpoints.set(key, version, Some(decode_endpoints(json, &uid)));
-}
 
-fn delete_endpoints(server: &mut Server, key: &Key) {
-    let version = server.next_version();
-    server.endpoints.set(key, version, None);
-}
-
-pub fn edit_input(server: &mut Server, key: &Key, rng: &mut Rng) {
-    match rng.u8(..12) {
-        0 => set_service(server, key, None),
-        1 => set_service(server, key, Some(true)),
-        2..5 => set_service(server, key, Some(false)),
-        5 => delete_endpoints(server, key),
-        6 => set_endpoints(server, key, true, rng),
-        _ => set_endpoints(server, key, false, rng),
+    fn set_service(&mut self, service: Option<Service>) {
+        let version = self.server.next_version();
+        self.server.services.set(self.key, version, service);
     }
-}
 
-/// Returns whether it gave a Service a slice that no controller of ours made for it.
-pub fn tamper(server: &mut Server, key: &Key, other: &Key, rng: &mut Rng) -> bool {
-    let candidates: Vec<Slice> = server.slices.objects.values().map(|object| object.body.clone()).collect();
-    let Some(mut slice) =
-        rng.choice(Vec::from_iter(candidates.into_iter().filter(|slice| slice.service == *key && is_ours(slice))))
-    else {
-        return false;
-    };
-    let kind = rng.u8(..8);
-    match kind {
-        0 => slice.terminating = true,
-        1 => slice.finalizers = Box::new(["example.com/hold".into()]),
-        2 => slice.finalizers = Box::default(),
-        3 => slice.content.endpoints = slice.content.endpoints.iter().skip(1).cloned().collect(),
-        4 => slice.content.owner = Default::default(),
-        5 => slice.manager = "someone-else".into(),
-        6 => slice.service = other.clone(),
-        _ => (slice.key, slice.uid) = (key.sibling(&format!("copy-{}", rng.u32(..))), rng.u64(..).to_string().into()),
+    fn set_endpoints(&mut self, endpoints: Option<Endpoints>) {
+        let version = self.server.next_version();
+        self.server.endpoints.set(self.key, version, endpoints);
     }
-    server.put_slice(slice);
-    kind >= 6
+
+    fn rewrite_service(&mut self, has_selector: bool) {
+        let Self { rules, rng, .. } = self;
+        let entries = ["10.0.0.1", "10.0.0.2", "10.0.0.5", NAME].into_iter().filter(|_| rng.bool());
+        let addresses = Vec::from_iter(entries).join(" ");
+        let annotations = BackendAnnotations {
+            addresses: (rules.declared_addresses && !addresses.is_empty() && rng.u8(..4) > 0).then(|| addresses.into()),
+            probe: (rules.probes && rng.u8(..4) > 0).then(|| "tcpSocket: {port: 80}".into()),
+            ports: Box::new([ServicePort { name: "http".into(), port: 80, ..ServicePort::default() }]),
+            ..BackendAnnotations::default()
+        };
+        let service = Service {
+            uid: "service".into(),
+            has_selector,
+            instance: self.instance_label().map(Into::into),
+            backends: (annotations.addresses.is_some() || annotations.probe.is_some()).then(|| annotations.into()),
+            families: Box::new([Family::IPv4]),
+            ..Service::default()
+        };
+        self.set_service(Some(service));
+    }
+
+    fn instance_label(&mut self) -> Option<&'static str> {
+        self.rules.instance.as_ref()?;
+        self.rng.choice([None, Some(""), Some(INSTANCE_NAME), Some(INSTANCE_NAME), Some(INSTANCE_NAME)])?
+    }
+
+    fn random_endpoints(&mut self) -> Endpoints {
+        let old = self.server.endpoints.get(self.key);
+        let uid = old.map_or_else(|| self.rng.u64(..).to_string(), |old| old.uid.to_string());
+        let mut json = random_endpoints(self.rng, self.key.name(), true);
+        // Few subsets keep a schedule short, and make it likely that a group comes back.
+        json["subsets"].as_array_mut().unwrap().truncate(2);
+        decode_endpoints(json, &uid)
+    }
+
+    /// Like a program that replaces its object, which wipes the claim's labels.
+    fn rewrite_endpoints(&mut self) {
+        let endpoints = self.random_endpoints();
+        self.set_endpoints(Some(endpoints));
+    }
+
+    fn relabel(&mut self, old: Endpoints) {
+        let labels = self.instance_label().map(|name| (INSTANCE, name)).into_iter();
+        let labels = labels.chain(self.rng.bool().then_some((SKIP_MIRROR, "true"))).collect();
+        self.set_endpoints(Some(Endpoints { labels, ..old }));
+    }
+
+    /// A small edit keeps most groups, so that slices are merged, split and reused rather than replaced.
+    fn edit_subsets(&mut self, old: Endpoints) {
+        let mut subsets = old.subsets.to_vec();
+        match (self.rng.u8(..4), subsets.len()) {
+            (0, 1..) => _ = subsets.remove(self.rng.usize(..subsets.len())),
+            (1, 2..) => subsets[0] = Subset { ports: subsets[0].ports.clone(), ..subsets[1].clone() },
+            // One more address on a list of ports, which moves it to another group.
+            (2, 2..) => subsets[0].ready = subsets[0].ready.iter().chain(subsets[1].ready.first()).cloned().collect(),
+            (_, ..3) => subsets.extend(self.random_endpoints().subsets.first().cloned()),
+            _ => subsets.truncate(1),
+        }
+        self.set_endpoints(Some(Endpoints { subsets: subsets.into(), ..old }));
+    }
+
+    pub fn tamper(&mut self, other: &Key) {
+        let Some(mut slice) = self.rng.choice(Vec::from_iter(self.server.slices_of(self.key).cloned())) else { return };
+        match self.rng.u8(..9) {
+            0 | 1 => slice.terminating = true,
+            2 => slice.finalizers = Box::new(["example.com/hold".into()]),
+            3 => slice.finalizers = Box::default(),
+            4 => slice.content.endpoints = slice.content.endpoints.iter().skip(1).cloned().collect(),
+            5 => slice.content.owner = Default::default(),
+            6 => slice.manager = "someone-else".into(),
+            7 => slice.service = other.clone(),
+            _ => {
+                slice.key = self.key.sibling(&format!("copy-{}", self.rng.u32(..)));
+                slice.uid = self.rng.u64(..).to_string().into();
+            }
+        }
+        self.server.put_slice(slice);
+    }
+
+    /// The built-in beside a named instance, catching up in one step.
+    pub fn run_built_in(&mut self) {
+        for slice in self.server.all_slices_of(self.key).into_iter().filter(|it| &*it.manager == BUILT_IN_MANAGER) {
+            self.server.put_slice(Slice { terminating: true, ..slice });
+        }
+        let endpoints = self.server.endpoints.get(self.key).filter(|endpoints| !skips(endpoints));
+        for (index, subset) in endpoints.map(|it| it.subsets.clone()).unwrap_or_default().iter().enumerate() {
+            let valid = subset.addresses().filter(|(address, _)| address.ip().is_some());
+            let endpoints = valid.map(|(address, ready)| Endpoint {
+                address: address.clone(),
+                conditions: Conditions { ready: Some(ready), ..Conditions::default() },
+                placement: None,
+            });
+            let mut content =
+                Content { ports: subset.ports.clone(), endpoints: endpoints.collect(), ..Content::default() };
+            content.ports.sort();
+            let slice =
+                self.server.new_slice(self.key, &format!("{}-built-in-{index}", self.key.name()), self.rng.u64(..));
+            self.server.put_slice(Slice { manager: BUILT_IN_MANAGER.into(), content, ..slice });
+        }
+    }
+
+    pub fn edit_node(&mut self) {
+        let node = self.rng.choice([None, Some("east"), Some("west")]).unwrap();
+        let (key, version) = (Key::new("", self.rng.choice(["node-3", "node-6"]).unwrap()), self.server.next_version());
+        self.server.nodes.set(&key, version, node.map(|zone| Node { zone: Some(zone.into()) }));
+    }
+
+    pub fn edit_dns(&mut self) {
+        let offsets = (0..3).filter(|offset| *offset == 0 || self.rng.bool());
+        self.server.zone = offsets.map(|offset| Ipv4Addr::from(STEADY_ADDRESS.to_bits() + offset).into()).collect();
+    }
 }

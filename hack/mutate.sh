@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Shows how strict the simulation is. It switches off one safeguard at a time, in a copy of the
+# source, and reports the first random schedule that notices.
+
+usage="usage: hack/mutate.sh [SCHEDULES [SAFEGUARD...]]    (2000 schedules, as in the tests, and all safeguards)"
+
+# shellcheck source=hack/lib/processes.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib/processes.sh"
+
+schedules=${1:-2000}
+[[ $schedules =~ ^[0-9]+$ ]] || { say "$usage" && exit 2; }
+cp -R "$repository"/{Cargo.toml,Cargo.lock,src,tests} "$scratch"
+cd "$scratch" || exit
+# A switch at run time spares a build for each safeguard.
+cat >>src/lib.rs <<'RUST'
+fn off(safeguard: &str) -> bool {
+    static OFF: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| std::env::var("OFF").unwrap_or_default());
+    *OFF == safeguard
+}
+RUST
+
+safeguards=()
+
+# safeguard NAME FILE EXPRESSION VALUE: when it is off, the expression has this value.
+safeguard() {
+  local file=src/core/$2 text
+  text=$(<"$file")
+  [[ $text == *"$3"* ]] || die "$file no longer has: $3"
+  printf '%s\n' "${text/"$3"/"(if crate::off(\"$1\") { $4 } else { $3 })"}" >"$file"
+  safeguards+=("$1")
+}
+
+safeguard read-after-unknown-outcome engine/rereads.rs 'known.last_write_is_unknown' false
+safeguard read-endpoints-not-kept engine/reconcile.rs 'cache.lacks_endpoints(facts.key)' false
+safeguard read-before-delete engine/rereads.rs 'plan.deletes' false
+safeguard read-before-repair engine/rereads.rs '!known.follows_own_work' false
+safeguard read-inputs-after-takeover engine/rereads.rs 'known.may_lag_former_leader' false
+safeguard read-slices-after-takeover engine/rereads.rs '!known.slices_are_trusted' false
+safeguard read-while-watch-is-down engine/rereads.rs '!known.inputs_are_live' false
+safeguard read-slices-counted-on engine/rereads.rs 'plan.counts_on_unwritten_slice' false
+safeguard read-after-new-source engine/rereads.rs 'known.source_has_changed' false
+safeguard ignore-late-replies cache/slices.rs 'self.table.admits_reply(&slice.key, slice.version)' true
+safeguard ignore-outdated-news cache/slices.rs 'self.is_outdated(&object.body)' false
+safeguard ignore-replies-from-before-relist cache/mod.rs 'snapshot.epochs == self.epochs()' true
+safeguard wait-for-complete-lists engine/mod.rs 'self.role == Role::Elected && self.cache.has_synced()' 'self.role == Role::Elected'
+safeguard write-in-safe-order mirror/plan.rs 'writes.len() <= 1 && !desired.source.terminating' true
+safeguard hold-back-after-refusal engine/writes.rs '!self.coverage.allows(write)' false
+safeguard remember-what-was-sent engine/replies.rs 'slice.content != content' false
+safeguard notice-changes-meanwhile engine/outcome.rs 'same_revisions(&left, &held)' true
+safeguard wait-for-handover engine/claims.rs 'is_covered(facts, others, rules)' true
+safeguard label-only-when-written engine/reconcile.rs 'self.outcome.failure.is_none()' true
+safeguard keep-addresses-of-a-name mirror/backends/declared.rs 'answer.filter(|_| has_records)' 'Some(answer.unwrap_or_default())'
+
+(($# <= 1)) || safeguards=("${@:2}")
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repository/target} SCHEDULES=$schedules RUST_BACKTRACE=0
+simulate() {
+  OFF=$1 cargo test --locked --quiet --lib every_schedule 2>&1
+}
+
+output=$(simulate none) || die "the simulation fails with every safeguard on: $output"
+caught=0
+for name in "${safeguards[@]}"; do
+  if output=$(simulate "$name"); then
+    echo "MISSED  $name"
+  else
+    seed=$(grep -o 'seed [0-9]*' <<<"$output") || die "$output"
+    echo "caught  $name, by $seed"
+    caught=$((caught + 1))
+  fi
+done
+echo "$schedules schedules catch $caught of ${#safeguards[@]}"

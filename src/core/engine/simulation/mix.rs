@@ -1,0 +1,79 @@
+//! What can happen in a schedule, and how often.
+
+use super::{
+    replica::RESOURCES,
+    server::{INSTANCE_NAME, Resource},
+};
+use crate::core::mirror::Rules;
+use fastrand::Rng;
+use wildmatch::WildMatch;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Work,
+    Feed(Resource),
+    Deliver,
+    Wait,
+    Edit,
+    EditNode,
+    EditDns,
+    CheckBackends,
+    Tamper,
+    BuiltIn,
+    Reject,
+    LoseReply,
+    Abandon,
+    /// The role loses or regains a verb.
+    Forbid,
+    TerminateNamespace,
+    Stall,
+    InterruptFeed,
+    BreakFeed,
+    Crash,
+    Depose,
+    Restore,
+}
+
+pub fn random_rules(rng: &mut Rng) -> Rules {
+    let [is_named, node_zones, declared_addresses, probes] = [(); 4].map(|()| rng.u8(..4) == 0);
+    let mut rules = Rules {
+        max_endpoints_per_slice: rng.choice([1, 2, 3, 1000]).unwrap(),
+        instance: is_named.then(|| INSTANCE_NAME.into()),
+        claim_namespaces: Vec::from_iter((is_named && rng.bool()).then(|| WildMatch::new("*"))),
+        keep_claims: is_named && rng.bool(),
+        node_zones,
+        declared_addresses,
+        probes,
+        ..Rules::default()
+    };
+    rules.address_policy.everywhere.allow = ["10.0.0.0/8", "2001:db8::/32"].map(|range| range.parse().unwrap()).into();
+    rules
+}
+
+/// Each action as many times as its weight. A rare order of events needs a few faults often and the
+/// others hardly at all, so most are absent from any one schedule, and some watches lag far behind.
+pub fn random_mix(rules: &Rules, rng: &mut Rng) -> Vec<Action> {
+    let mut mix: Vec<Action> = Vec::new();
+    let mut add = |action: Action, weights: &[usize]| mix.extend(vec![action; *rng.choice(weights).unwrap()]);
+    let only = |applies: bool, weights: &'static [usize]| if applies { weights } else { &[0] };
+    add(Action::Work, &[120]);
+    add(Action::Deliver, &[60, 200, 200]);
+    RESOURCES.into_iter().for_each(|resource| add(Action::Feed(resource), &[20, 60, 100]));
+    add(Action::Wait, &[20]);
+    add(Action::Edit, &[4, 12, 25]);
+    add(Action::EditNode, only(rules.node_zones, &[4]));
+    add(Action::EditDns, only(rules.declared_addresses, &[3]));
+    add(Action::CheckBackends, only(rules.declared_addresses || rules.probes, &[5, 25]));
+    add(Action::BuiltIn, only(rules.instance.is_some(), &[0, 4, 20]));
+    for fault in [Action::Tamper, Action::Reject, Action::LoseReply, Action::Abandon] {
+        add(fault, &[0, 0, 0, 8, 30]);
+    }
+    add(Action::Stall, &[0, 4, 10]);
+    for fault in
+        [Action::Forbid, Action::InterruptFeed, Action::BreakFeed, Action::Crash, Action::Depose, Action::Restore]
+    {
+        add(fault, &[0, 0, 0, 2, 5]);
+    }
+    add(Action::TerminateNamespace, &[0, 0, 0, 0, 0, 0, 0, 1]);
+    mix
+}
