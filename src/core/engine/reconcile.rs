@@ -111,7 +111,7 @@ impl Reconcile {
         let source_moved = std::mem::replace(&mut self.source, source) != source && source.is_some();
         let (known, has_read_inputs) = (self.knowledge(facts, context), self.reread.contains(&Reread::Inputs));
         // The two objects are read in turn, so the reads show one moment only if they brought no news of this kind.
-        if has_read_inputs && (known.lacks_endpoints || source_moved && stakes.revises) {
+        if has_read_inputs && (known.lacks_endpoints || source_moved && stakes.rests_on_source) {
             return Some(self.replan(Failure::new(FailureKind::Conflict, "the Service keeps changing")));
         }
         if let Some(reread) = rereads(&known, stakes).find(|reread| !self.reread.contains(reread)) {

@@ -46,6 +46,8 @@ pub struct Stakes {
     pub labels: bool,
     /// It writes to a Service that has slices.
     pub revises: bool,
+    /// It revises slices, or makes them from declared addresses, which Endpoints would override.
+    pub rests_on_source: bool,
     /// It takes a wanted route out of a slice, as the route is also in one that it has not written yet.
     pub counts_on_unwritten_slice: bool,
 }
@@ -63,7 +65,8 @@ pub fn rereads(known: &Knowledge, plan: &Stakes) -> impl Iterator<Item = Reread>
         (Reread::Inputs, plan.revises && !known.follows_own_work),
         (Reread::Inputs, plan.revises && known.may_lag_former_leader),
         // One watch may have told of a step of a migration, and the other not yet of the step before it.
-        (Reread::Inputs, plan.revises && known.source_has_changed),
+        // A watch that lags may also bring back an object that a read found gone.
+        (Reread::Inputs, plan.rests_on_source && known.source_has_changed),
         // Changes go unseen while a watch is down.
         (Reread::Inputs, plan.writes && !known.inputs_are_live),
         (Reread::Slices, plan.writes && !known.slices_are_trusted),

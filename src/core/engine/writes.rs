@@ -56,6 +56,7 @@ impl Stakes {
             writes: labels || !plan.is_empty(),
             deletes: plan.iter().any(|write| write.after().is_none_or(|content| content.endpoints.is_empty())),
             revises: !plan.is_empty() && !facts.slices.is_empty(),
+            rests_on_source: !plan.is_empty() && (!facts.slices.is_empty() || facts.endpoints.is_none()),
             labels,
             counts_on_unwritten_slice: facts.slices.len() > 1 && !Coverage::is_self_contained(verdict.groups(), plan),
         }

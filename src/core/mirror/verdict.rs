@@ -57,13 +57,13 @@ impl<'a> Facts<'a> {
     }
 
     /// A hash of what decides whose Service this is, and where its addresses come from. It is `None`
-    /// where one object is enough to rule the Service out, as it is without claims and declared addresses.
+    /// if the Service alone settles that, by being absent or having a selector.
     pub fn source(&self, rules: &Rules) -> Option<u64> {
         let service = self.service.filter(|service| !service.has_selector)?;
         let mut hasher = DefaultHasher::new();
         let labels = self.endpoints.map(|endpoints| [INSTANCE, SKIP_MIRROR].map(|label| endpoints.labels.get(label)));
         (&service.instance, declaration(service, rules), labels).hash(&mut hasher);
-        (rules.instance.is_some() || rules.declared_addresses).then(|| hasher.finish())
+        Some(hasher.finish())
     }
 
     fn undecodable(&self) -> Option<Warning> {

@@ -32,8 +32,6 @@ pub struct Intent {
     pub claim: Claim,
     /// Whatever the claim.
     pub routes: Vec<Route>,
-    /// Even if Endpoints win over them.
-    pub declared_routes: Vec<Route>,
     /// Until the name resolves, it stands for the addresses that the slices had.
     pub has_name: bool,
     pub is_probed: bool,
@@ -64,10 +62,10 @@ impl Intent {
         let port = Port { name: "http".into(), port: Some(80), protocol: "TCP".into(), app_protocol: None };
         let mut declared_routes: Vec<Route> = ips.map(|ip| (ip, Vec::new(), port.clone(), true)).collect();
         declared_routes.sort();
-        let routes = endpoints.map_or_else(|| declared_routes.clone(), wanted_routes);
+        let routes = endpoints.map_or(declared_routes, wanted_routes);
         let has_name = endpoints.is_none() && declared.is_some_and(|declared| declared.contains(NAME));
         let is_probed = annotations.is_some_and(|annotations| annotations.probe.is_some());
-        Self { claim, routes, declared_routes, has_name, is_probed }
+        Self { claim, routes, has_name, is_probed }
     }
 }
 

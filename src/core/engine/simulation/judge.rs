@@ -58,7 +58,7 @@ impl Judge {
 
     pub fn describe(&self, key: &Key) -> String {
         let intents = &self.histories[key].intents;
-        let Intent { claim, routes, has_name, is_probed, .. } = &intents.last().unwrap().1;
+        let Intent { claim, routes, has_name, is_probed } = &intents.last().unwrap().1;
         let routes = Vec::from_iter(routes.iter().map(|(ip, _, port, ready)| format!("{ip} {port} {ready}")));
         format!("state {}: {claim:?}, name: {has_name}, probed: {is_probed}, {routes:?}", intents.len() - 1)
     }
@@ -116,11 +116,7 @@ impl Judge {
         let has_waited = history.intents[history.followed..]
             .iter()
             .any(|(since, intent)| intent.claim == Claim::Others && applied.now >= *since + MAX_HANDOVER);
-        // A Service's first slices are made without a read, so news of its Endpoints may be still on the way.
-        let is_listed = |intent: &Intent, route: &Route| {
-            intent.routes.contains(route) || !had_slices && intent.declared_routes.contains(route)
-        };
-        let adds_rightly = |intent: &Intent| intent.has_name || gained.iter().all(|route| is_listed(intent, route));
+        let adds_rightly = |intent: &Intent| intent.has_name || gained.iter().all(|route| intent.routes.contains(route));
         let drops_rightly = |intent: &Intent| {
             let mut wanted = lost.iter().filter(|route| intent.routes.contains(route));
             match intent.claim {
