@@ -207,9 +207,10 @@ fn silent_traps_get_warnings_that_kubectl_describes() {
     );
     assert!(site.warning("db", "ConflictingHostnames").contains("\"second\""));
     assert!(site.warning("db", "PortNameMismatch").contains("\"sql\""));
-    let described = site.kubectl(&["describe", "endpoints", "db"]);
-    for expected in ["ConflictingHostnames", "PortNameMismatch", "endpoint-slice-mirroring-controller"] {
-        assert!(described.contains(expected), "{described}");
+    for kind in ["endpoints", "service"] {
+        for expected in ["ConflictingHostnames", "PortNameMismatch", "endpoint-slice-mirroring-controller"] {
+            eventually(expected, || site.kubectl(&["describe", kind, "db"]).contains(expected));
+        }
     }
 }
 

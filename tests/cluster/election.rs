@@ -139,3 +139,32 @@ fn a_standby_that_cannot_list_leaves_the_lease_to_others() {
     site.grant(&["*"]);
     eventually("it to lead", || cold.leads());
 }
+
+#[test]
+fn a_replica_that_cannot_list_does_not_take_a_free_lease() {
+    let site = Site::shared();
+    site.grant(&["leases"]);
+    let cold = site.launch(&[&QUICK[..], &["--kubeconfig", &site.plane.kubeconfig("limited")]].concat());
+    let looks = || cold.metrics().sum_so_far("rest_client_requests_total{code=\"404\"");
+    eventually("some looks at the missing Lease", || looks() >= Some(4.0));
+    assert_eq!(site.plane.api.list(&collection("leases", &site.namespace)), [Value::Null; 0]);
+    site.settle(&site.start(&QUICK));
+}
+
+#[test]
+fn a_leader_that_can_no_longer_watch_hands_the_lease_to_one_that_can() {
+    let site = Site::shared();
+    let relay = HttpRelay::start(&site.plane);
+    let mut leader = site.start(&[&QUICK[..], &["--master", &relay.url]].concat());
+    eventually("a leader", || leader.leads());
+    let standby = site.start(&QUICK);
+    relay.rule(
+        |request| if request.contains("/endpoints?") { Treatment::status(403, "Forbidden") } else { Treatment::Pass },
+    );
+    relay.end_watches();
+    site.add("db", &[subset("10.0.0.1", "http:80")]);
+    eventually("the standby to lead", || standby.leads());
+    site.expect("db", ["10.0.0.1 @ http:80"]);
+    assert!(leader.log().contains("the Lease is offered") && !leader.leads());
+    assert_eq!(leader.process.status(), None);
+}

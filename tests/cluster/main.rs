@@ -9,10 +9,13 @@ mod corrections;
 mod election;
 mod faults;
 mod flags;
+mod instances;
 mod metrics;
 mod migrate;
 mod options;
 #[path = "../rig/mod.rs"]
 mod rig;
+mod rollouts;
+mod routes;
 mod rules;
 mod serving;

@@ -183,7 +183,8 @@ fn the_address_policy_sees_through_spellings() {
         "--deny-cidr=10.9.0.0/16",
         "--deny-cidr=fd00:9::/32",
     ]);
-    site.add("db", &[subset("10.0.0.1 010.009.0.1 ::ffff:10.9.0.2 192.0.2.1 fd00::1 FD00:0009::1", "http:80")]);
+    let denied = site.spelt("010.009.0.1 ::ffff:10.9.0.2", "10.9.0.1 10.9.0.2");
+    site.add("db", &[subset(&format!("10.0.0.1 {denied} 192.0.2.1 fd00::1 FD00:0009::1"), "http:80")]);
     site.expect("db", ["10.0.0.1 @ http:80", "fd00::1 @ http:80"]);
     assert!(site.warning("db", "AddressNotAllowed").ends_with(r#""10.9.0.1", "10.9.0.2", "192.0.2.1", "fd00:9::1""#));
     controller.await_metric("endpointslice_mirror_skipped_addresses{reason=\"policy\"}", 4.0);

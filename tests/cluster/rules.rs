@@ -77,7 +77,8 @@ fn addresses_are_grouped_by_their_ports() {
     site.expect("db", ["10.0.0.1 @ a:80"]);
     site.set("db", &[subset("10.0.0.1 fd00::1", "a:80"), subset("10.0.0.2", "")]);
     site.expect("db", ["10.0.0.1 @ a:80", "fd00::1 @ a:80", "10.0.0.2 @"]);
-    site.set("db", &[subset("010.001.0.1 ::ffff:10.1.0.1 10.1.0.1 2001:DB8:0:0:0:0:0:1", "a:80")]);
+    let twins = site.spelt("010.001.0.1 ::ffff:10.1.0.1", "10.1.0.1");
+    site.set("db", &[subset(&format!("{twins} 10.1.0.1 2001:DB8:0:0:0:0:0:1"), "a:80")]);
     site.expect("db", ["10.1.0.1 @ a:80", "2001:db8::1 @ a:80"]);
     let on = |uid: &str| json!({"ip": "10.0.0.1", "targetRef": {"uid": uid}});
     site.set("db", &[json!({"addresses": [on("a"), on("b"), on("a")]})]);
@@ -190,4 +191,21 @@ fn a_coalesce_period_joins_changes() {
     (2..=4).for_each(|host| site.set("db", &[subset(&ips([host]), "http:80")]));
     site.expect("db", ["10.0.0.4 @ http:80"]);
     eventually_eq(|| site.writes_by("ours"), ["create", "update"]);
+}
+
+#[test]
+fn the_batch_period_delays_only_the_reaction_to_slices() {
+    let site = Site::shared();
+    site.add("db", &[one()]);
+    let controller = site.start(&["--mirroring-endpointslice-updates-batch-period=1h"]);
+    let [slice] = site.expect("db", [ONE]);
+    controller.await_idle();
+    site.delete("endpointslices", name(&slice));
+    site.add("other", &[one()]);
+    site.expect("other", [ONE]);
+    site.set("other", &[subset("10.0.0.2", "http:80")]);
+    site.expect("other", ["10.0.0.2 @ http:80"]);
+    site.expect("db", []);
+    site.set("db", &[subset("10.0.0.2", "http:80")]);
+    site.expect("db", ["10.0.0.2 @ http:80"]);
 }

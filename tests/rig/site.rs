@@ -81,6 +81,16 @@ impl Site {
         self.minor_version() > 25
     }
 
+    /// From 1.36 on, servers refuse IPs with leading zeros and IPv4-mapped ones. Those then become `regular`.
+    pub fn spelt<'a>(&self, irregular: &'a str, regular: &'a str) -> &'a str {
+        let endpoints = json!({"metadata": {"name": "trial"}, "subsets": [subset(irregular, "")]});
+        match self.plane.api.attempt("POST", &(collection("endpoints", &self.namespace) + "?dryRun=All"), &endpoints) {
+            Ok(_) => irregular,
+            Err((422, _)) => regular,
+            Err(failure) => panic!("{failure:?}"),
+        }
+    }
+
     pub fn path(&self, kind: &str, name: &str) -> String {
         format!("{}/{name}", collection(kind, &self.namespace))
     }

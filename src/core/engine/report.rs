@@ -222,3 +222,15 @@ impl Engine {
         impact
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relist_and_a_lost_lease_count_under_their_own_names() {
+        let label = |kind| Fault::LABELS[Fault::of_failure(&Failure::new(kind, "")) as usize];
+        let kinds = [FailureKind::Relisting, FailureKind::NotLeader, FailureKind::Conflict, FailureKind::Throttled];
+        assert_eq!(kinds.map(label), ["relisting", "not_leader", "conflict", "unavailable"]);
+    }
+}

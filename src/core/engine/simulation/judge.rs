@@ -116,7 +116,8 @@ impl Judge {
         let has_waited = history.intents[history.followed..]
             .iter()
             .any(|(since, intent)| intent.claim == Claim::Others && applied.now >= *since + MAX_HANDOVER);
-        let adds_rightly = |intent: &Intent| intent.has_name || gained.iter().all(|route| intent.routes.contains(route));
+        let adds_rightly =
+            |intent: &Intent| intent.has_name || gained.iter().all(|route| intent.routes.contains(route));
         let drops_rightly = |intent: &Intent| {
             let mut wanted = lost.iter().filter(|route| intent.routes.contains(route));
             match intent.claim {
