@@ -39,6 +39,7 @@ safeguard read-slices-after-takeover engine/rereads.rs '!known.slices_are_truste
 safeguard read-while-watch-is-down engine/rereads.rs '!known.inputs_are_live' false
 safeguard read-slices-counted-on engine/rereads.rs 'plan.counts_on_unwritten_slice' false
 safeguard read-after-new-source engine/rereads.rs 'known.source_has_changed' false
+safeguard read-what-came-back engine/reconcile.rs 'status.found_no_endpoints' false
 safeguard ignore-late-replies cache/slices.rs 'self.table.admits_reply(&slice.key, slice.version)' true
 safeguard ignore-outdated-news cache/slices.rs 'self.is_outdated(&object.body)' false
 safeguard ignore-replies-from-before-relist cache/mod.rs 'snapshot.epochs == self.epochs()' true

@@ -25,6 +25,9 @@ source "$lib/tools.sh"
 source "$lib/binary.sh"
 
 require cargo "install Rust with rustup"
+for program in dnsmasq ip openssl script unshare; do
+  PATH=$PATH:/usr/sbin:/sbin require "$program" "apt-get install bsdutils dnsmasq-base iproute2 openssl util-linux"
+done
 use_tools etcd etcdctl kube-apiserver kube-controller-manager kubectl prometheus promtool helm
 etcd_release=$(etcd --version | sed -n 's/^etcd Version: //p')
 [[ $etcd_release == 3.[45].* ]] || ETCD_VERSION=$etcd_release use_tools etcdutl

@@ -1,6 +1,34 @@
-//! A standalone replacement for Kubernetes' EndpointSlice mirroring controller.
+//! A standalone replacement for Kubernetes' EndpointSlice mirroring controller. The product is the
+//! `endpointslice-mirror` program, and this library exposes only its entry point.
 //!
-//! The product is the `endpointslice-mirror` program. This library exposes only its entry point.
+//! # A tour
+//!
+//! One line divides the code. [`core`] decides everything, and has no I/O and no clock. [`api`] talks to the
+//! API server, [`backends`] to DNS and to the backends, and [`mod@run`] joins the three in one loop.
+//! This is what happens when someone adds an address to an Endpoints object:
+//!
+//! 1. An [`api::Informer`] lists and watches, and reports the change as a [`core::cache::Observation`].
+//! 2. The loop in `run/mirroring.rs` passes that to [`core::engine::Engine::handle_observation`], which stores it in
+//!    the [`core::cache::Cache`] and puts the Service's key into the [`core::queue::Queue`].
+//! 3. [`core::engine::Engine::poll_request`] takes the key and starts a reconcile. All of its course is in
+//!    one function of [`core::engine::reconcile`], which is the place to start reading.
+//! 4. [`core::mirror::Facts::verdict`] works out the desired slices. `core/mirror/backends` says where the
+//!    addresses come from, so a new source goes there. `groups.rs` groups them by their ports.
+//! 5. [`core::mirror::Facts::plan`] compares that with the slices that exist. `packing.rs` puts addresses into
+//!    slices, `naming.rs` chooses a new slice's name, and [`core::mirror::Coverage`] orders the writes so that
+//!    no wanted route is missing between two of them.
+//! 6. [`core::engine::rereads::rereads`] lists what must be read again first, and why. The usual update needs
+//!    nothing. A delete reads the Service and its Endpoints, because their watches may lag.
+//! 7. The loop sends each [`core::engine::Request`] through [`api::SliceApi`], if [`election`] says that this
+//!    replica still leads. The answer comes back through [`core::engine::Engine::handle_reply`] into the cache, so
+//!    the next reconcile need not wait for the watch.
+//! 8. `core/engine/outcome.rs` ends the reconcile, retries it if need be, and leaves [`core::engine::Notice`]s,
+//!    which become Events and the logs and metrics of [`telemetry`].
+//!
+//! [`config`] reads the flags, and [`admin`] serves metrics and health. The subcommands in [`commands`] use
+//! the same rules as the controller. So does the simulation in `core/engine/simulation`, which drives real
+//! engines against a model of the API server.
+#![allow(rustdoc::private_intra_doc_links, reason = "the tour is for those who document private items")]
 
 mod admin;
 mod api;

@@ -15,7 +15,7 @@ mod wire;
 
 pub use call::{Call, Resource};
 pub use client::{Client, Throttle};
-pub use connection::{Cluster, Encoding, Verifier, kubeconfig};
+pub use connection::{Cluster, Encoding, kubeconfig};
 pub use events::{COMPONENT as EVENT_SOURCE, EventSink, send_events};
 pub use list::list_all;
 pub use resource::{Scope, Watched, get};

@@ -1,7 +1,7 @@
 //! One probe: one new connection to exactly the target's IP. No cause quotes what the backend sent.
 
 use crate::{
-    api::Verifier,
+    api::connection::{Verifier, pki::PROVIDER},
     core::model::{Probe, ProbeAction, Target},
 };
 use bytes::Bytes;
@@ -48,7 +48,7 @@ pub struct Connector(TlsConnector);
 impl Connector {
     /// As in the kubelet, certificates are not checked: a probe sends no secret, and only asks whether the backend is up.
     pub fn new() -> Result<Self, rustls::Error> {
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone());
         let builder = builder.with_safe_default_protocol_versions()?.dangerous();
         let mut config = builder.with_custom_certificate_verifier(Arc::new(Verifier::Insecure)).with_no_client_auth();
         config.resumption = rustls::client::Resumption::disabled();

@@ -6,8 +6,6 @@ mod mirroring;
 mod reporter;
 mod rollout;
 
-pub use informers::Scopes;
-
 use crate::{
     admin,
     api::Client,

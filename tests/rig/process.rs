@@ -13,7 +13,9 @@ use std::{
 };
 
 pub fn program(name: &str) -> PathBuf {
-    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut path = std::env::var_os("PATH").unwrap_or_default();
+    // Debian puts dnsmasq where only root looks.
+    path.push(":/usr/sbin");
     let directories =
         std::env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
     let found = directories.map(|directory| directory.join(name)).find(|candidate| candidate.is_file());

@@ -101,10 +101,6 @@ impl Cache {
         self.slices.of(service)
     }
 
-    pub fn lookups(&self) -> &dyn Lookups {
-        self
-    }
-
     /// Whether the Service has slices, or may need some.
     pub fn concerns_us(&self, key: &Key) -> bool {
         self.slices.has_any(key) || self.inputs.is_candidate(key)

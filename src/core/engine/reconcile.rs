@@ -111,7 +111,8 @@ impl Reconcile {
         let source_moved = std::mem::replace(&mut self.source, source) != source && source.is_some();
         let (known, has_read_inputs) = (self.knowledge(facts, context), self.reread.contains(&Reread::Inputs));
         // The two objects are read in turn, so the reads show one moment only if they brought no news of this kind.
-        if has_read_inputs && (known.lacks_endpoints || source_moved && stakes.rests_on_source) {
+        let has_news = source_moved && stakes.rests_on_source || known.contradicts_last_read && stakes.writes;
+        if has_read_inputs && (has_news || known.lacks_endpoints) {
             return Some(self.replan(Failure::new(FailureKind::Conflict, "the Service keeps changing")));
         }
         if let Some(reread) = rereads(&known, stakes).find(|reread| !self.reread.contains(reread)) {
@@ -133,6 +134,8 @@ impl Reconcile {
             follows_own_work: self.input == InputAge::Changed && status.left == Some(fingerprint(facts.slices)),
             may_lag_former_leader: context.inherited_epoch.is_some() && !status.has_checked_inputs,
             source_has_changed: self.source.is_some() && self.source != status.source,
+            contradicts_last_read: status.found_no_service && facts.service.is_some()
+                || status.found_no_endpoints && facts.endpoints.is_some(),
         }
     }
 

@@ -56,6 +56,11 @@ impl Reconcile {
         context: &mut Context<'_>,
     ) -> Result<(), Restored> {
         let (key, cache) = (&self.ticket.key, &mut *context.cache);
+        match request {
+            Request::GetService => context.status.found_no_service = reply.is_none(),
+            Request::GetEndpoints => context.status.found_no_endpoints = reply.is_none(),
+            _ => {}
+        }
         let mut input_changed = false;
         match (request, reply) {
             (_, Some(Reply::Service(found))) => input_changed = cache.record_service(key, Some(found), sent)?,

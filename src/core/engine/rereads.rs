@@ -35,6 +35,8 @@ pub struct Knowledge {
     pub may_lag_former_leader: bool,
     /// The claim or the source of the addresses has changed, which both objects decide together.
     pub source_has_changed: bool,
+    /// The cache holds an object that the last read did not find.
+    pub contradicts_last_read: bool,
 }
 
 /// What the plan would do.
@@ -54,7 +56,7 @@ pub struct Stakes {
 
 /// The usual change, an edit of Endpoints that this leader has mirrored before, needs none.
 pub fn rereads(known: &Knowledge, plan: &Stakes) -> impl Iterator<Item = Reread> + use<> {
-    let reasons: [(Reread, bool); 11] = [
+    let reasons: [(Reread, bool); 12] = [
         // The Endpoints were not kept while the Service had a selector.
         (Reread::Inputs, known.lacks_endpoints),
         // A write timed out, so it may or may not have been applied.
@@ -65,8 +67,9 @@ pub fn rereads(known: &Knowledge, plan: &Stakes) -> impl Iterator<Item = Reread>
         (Reread::Inputs, plan.revises && !known.follows_own_work),
         (Reread::Inputs, plan.revises && known.may_lag_former_leader),
         // One watch may have told of a step of a migration, and the other not yet of the step before it.
-        // A watch that lags may also bring back an object that a read found gone.
         (Reread::Inputs, plan.rests_on_source && known.source_has_changed),
+        // NotFound has no version, so a watch that lags can bring back what a read found gone.
+        (Reread::Inputs, plan.writes && known.contradicts_last_read),
         // Changes go unseen while a watch is down.
         (Reread::Inputs, plan.writes && !known.inputs_are_live),
         (Reread::Slices, plan.writes && !known.slices_are_trusted),

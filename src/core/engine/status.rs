@@ -23,6 +23,9 @@ pub struct Status {
     pub has_checked_inputs: bool,
     /// The `Facts::source` that the slices follow.
     pub source: Option<u64>,
+    /// The last read of the Service, or of its Endpoints, found nothing.
+    pub found_no_service: bool,
+    pub found_no_endpoints: bool,
     pub competing_writer: CompetingWriterBackoff,
     pub label_remover: CompetingWriterBackoff,
     /// Since when our slices wait for another controller's.

@@ -89,10 +89,11 @@ fn moving_from_endpoints_to_the_annotation_and_back_drops_no_route() {
     // It goes only once the collector has dealt with everything that it owns.
     site.kubectl(&["delete", "endpoints", "db", "--cascade=foreground"]);
     site.expect("db", ["192.0.2.1 192.0.2.3 @ http:8080"]);
+    assert_eq!(watch.assert_no_gap(), 2);
     site.create("endpoints", endpoints);
     annotate(&site, "db", json!({ADDRESSES: null}));
     site.expect_field("db", "/metadata/ownerReferences/0/kind", json!("Endpoints"));
     site.expect("db", ["192.0.2.1 192.0.2.2 @ http:8080"]);
     controller.await_idle();
-    assert!(watch.assert_no_gap() >= 3);
+    assert!(watch.assert_no_gap() >= 1);
 }

@@ -48,6 +48,11 @@ start dns dnsmasq --no-daemon --conf-file=/dev/null --port=5353 --listen-address
 start_cluster
 kubectl apply --filename=- >/dev/null <<YAML
 apiVersion: v1
+kind: Node
+metadata: {name: here}
+status: {addresses: [{type: InternalIP, address: 192.0.2.1}]}
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: web
