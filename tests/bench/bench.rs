@@ -2,12 +2,14 @@
 
 mod contender;
 mod extras;
+mod probes;
 mod race;
 mod report;
 #[allow(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "../rig/mod.rs"]
 mod rig;
 mod sightings;
+mod subject;
 mod traffic;
 mod world;
 
@@ -41,6 +43,9 @@ struct Arguments {
     /// Leaves out takeovers, faults and a second start from nothing, which are measured of ours alone
     #[arg(long)]
     no_extras: bool,
+    /// Also has this many addresses probed every 10 s. Everything then runs in a new network namespace
+    #[arg(long, value_name = "ADDRESSES", value_parser = clap::value_parser!(u32).range(10..=100_000))]
+    probed: Option<u32>,
     /// Where the JSON goes [default: stdout, after the tables]
     #[arg(long)]
     json: Option<String>,
@@ -54,6 +59,9 @@ struct Arguments {
 
 fn main() {
     let arguments = Arguments::parse();
+    if arguments.probed.is_some() {
+        probes::isolate();
+    }
     let mut world = World::new(arguments.binary.clone(), arguments.flags.clone(), arguments.bystanders);
     let mut report = Report::new(&world);
     let mut sizes = arguments.services.clone();
@@ -82,6 +90,10 @@ fn main() {
     }
     if arguments.soak > 0 {
         report.add(world.services, Contender::Ours, extras::soak(&world, arguments.soak));
+    }
+    if let Some(addresses) = arguments.probed {
+        let figures = probes::run(&world, addresses as usize, arguments.updates as usize);
+        report.add(world.services, Contender::Ours, figures);
     }
     println!("{}", report.tables());
     match arguments.json {

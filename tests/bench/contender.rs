@@ -35,15 +35,15 @@ impl Contender {
             Self::Floor => None,
             Self::BuiltIn => Some(world.plane.built_in(&[&UNTHROTTLED[..], &[&flag]].concat())),
             Self::BuiltInDefaults => Some(world.plane.built_in(&[&flag])),
-            Self::Ours => Some(start_ours(world, &flag)),
+            Self::Ours => Some(start_ours(world, &[&flag])),
         }
     }
 }
 
 /// On its defaults, with leader election and HTTPS, but on a free loopback port.
-fn start_ours(world: &World, kubeconfig_flag: &str) -> Process {
+pub fn start_ours(world: &World, flags: &[&str]) -> Process {
     let port = free_port().to_string();
-    let flags = [kubeconfig_flag, "--bind-address=127.0.0.1", "--secure-port", &port];
+    let flags = [flags, &["--bind-address=127.0.0.1", "--secure-port", &port]].concat();
     Process::spawn(&world.binary, flags.into_iter().chain(world.flags.iter().map(String::as_str)))
 }
 

@@ -7,7 +7,8 @@ use crate::{
     report::{Figures, quantile},
     rig::{Fate, Process, RUNTIME, TcpRelay, eventually, eventually_eq},
     sightings::Sent,
-    world::{Subject, World},
+    subject::{Kind, NAMESPACES, Subject},
+    world::World,
 };
 use std::time::{Duration, Instant};
 
@@ -55,7 +56,7 @@ fn live_change_during_start(world: &World, figures: &mut Figures) -> Process {
     let process = Contender::Ours.start(world).unwrap();
     world.sightings.await_slices(1);
     // The backlog is worked off in the order of the keys, so these would come last.
-    let late = (0..world.services).rev().filter(|index| index % 20 == 9).take(20);
+    let late = (0..world.services).rev().filter(|index| index % NAMESPACES == NAMESPACES - 1).take(20);
     let latency = |index| world.sightings.latency(&RUNTIME.block_on(update(world, Subject::mirrored(index))));
     let latencies: Vec<f64> = late.map(latency).collect();
     figures.note("live change during a start from nothing: slowest of 20 ms", quantile(&latencies, 1.0));
@@ -68,7 +69,7 @@ fn live_change_during_start(world: &World, figures: &mut Figures) -> Process {
 }
 
 fn one_address_among_many(world: &World, figures: &mut Figures) {
-    let subject = Subject { prefix: "large", index: 0 };
+    let subject = Subject { kind: Kind::Large, index: 0 };
     RUNTIME.block_on(async {
         world.write("POST", "services", subject, subject.service()).await;
         world.write("POST", "endpoints", subject, subject.endpoints_of_size(0, 10_000)).await;
@@ -92,9 +93,9 @@ pub fn soak(world: &World, seconds: u64) -> Figures {
     let (started, mut samples) = (Instant::now(), Vec::new());
     while started.elapsed().as_secs() < seconds {
         let wave = samples.len() * WAVE..(samples.len() + 1) * WAVE;
-        world.in_parallel(wave.clone(), async |index| world.create(Subject { prefix: "passing", index }).await);
+        world.in_parallel(wave.clone(), async |index| world.create(Subject { kind: Kind::Passing, index }).await);
         world.sightings.await_slices(world.services + WAVE);
-        world.in_parallel(wave, async |index| world.delete(Subject { prefix: "passing", index }).await);
+        world.in_parallel(wave, async |index| world.delete(Subject { kind: Kind::Passing, index }).await);
         eventually("a wave to go", || world.sightings.slices() == world.services);
         samples.push(mebibytes(&process, "VmRSS"));
         if samples.len() % 15 == 0 {

@@ -2,10 +2,11 @@
 
 use crate::{
     contender::{Contender, await_idle, cpu_seconds, mebibytes},
-    report::{FROM_NOTHING, Figures, quantile},
+    report::{FROM_NOTHING, Figures},
     rig::{Process, RUNTIME},
     sightings::Sent,
-    world::{Subject, World},
+    subject::Subject,
+    world::World,
 };
 use futures::future::join_all;
 use std::time::{Duration, Instant};
@@ -94,28 +95,32 @@ impl Race<'_> {
     }
 
     fn paced_updates(&mut self, name: &str, services: usize, in_a_row: usize) {
-        let (world, direct, started) = (self.world, self.contender == Contender::Floor, Instant::now());
-        // One Service's updates must not overlap, or their order is open.
-        let lanes = services.min(world.services);
-        let lane = async |index: usize| {
-            let (subject, mut sent) = (Subject::mirrored(index), Vec::new());
-            for turn in (index..services).step_by(lanes) {
-                tokio::time::sleep_until((started + PACE * turn as u32).into()).await;
-                for _ in 0..in_a_row {
-                    let update = update(world, subject).await;
-                    if direct {
-                        world.write("PUT", "endpointslices", subject, subject.slice(update.mark)).await;
-                    }
-                    sent.push(update);
-                }
-            }
-            sent
-        };
-        let sent = RUNTIME.block_on(join_all((0..lanes).map(lane)));
-        let latencies: Vec<f64> = sent.iter().flatten().map(|sent| world.sightings.latency(sent)).collect();
-        self.figures.note(&format!("{name}: median latency ms"), quantile(&latencies, 0.5));
-        self.figures.note(&format!("{name}: p99 latency ms"), quantile(&latencies, 0.99));
+        let latencies = paced_updates(self.world, services, in_a_row, self.contender == Contender::Floor);
+        self.figures.note_latencies(name, &latencies);
     }
+}
+
+/// Returns their latencies. With `direct`, the slices are written from here too.
+pub fn paced_updates(world: &World, services: usize, in_a_row: usize, direct: bool) -> Vec<f64> {
+    let started = Instant::now();
+    // One Service's updates must not overlap, or their order is open.
+    let lanes = services.min(world.services);
+    let lane = async |index: usize| {
+        let (subject, mut sent) = (Subject::mirrored(index), Vec::new());
+        for turn in (index..services).step_by(lanes) {
+            tokio::time::sleep_until((started + PACE * turn as u32).into()).await;
+            for _ in 0..in_a_row {
+                let update = update(world, subject).await;
+                if direct {
+                    world.write("PUT", "endpointslices", subject, subject.slice(update.mark)).await;
+                }
+                sent.push(update);
+            }
+        }
+        sent
+    };
+    let sent = RUNTIME.block_on(join_all((0..lanes).map(lane)));
+    sent.iter().flatten().map(|sent| world.sightings.latency(sent)).collect()
 }
 
 /// As when a Pod comes and goes, both the Endpoints and the slice change.

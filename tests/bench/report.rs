@@ -14,6 +14,11 @@ impl Figures {
         eprintln!("            {measure}: {value:.3}");
         self.0.push((measure.into(), value));
     }
+
+    pub fn note_latencies(&mut self, phase: &str, latencies: &[f64]) {
+        self.note(&format!("{phase}: median latency ms"), quantile(latencies, 0.5));
+        self.note(&format!("{phase}: p99 latency ms"), quantile(latencies, 0.99));
+    }
 }
 
 pub fn quantile(values: &[f64], share: f64) -> f64 {

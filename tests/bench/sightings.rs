@@ -2,7 +2,7 @@
 
 use crate::{
     rig::{Api, MANAGED_BY, MANAGER, RUNTIME, SERVICE_NAME, collection, within},
-    world::{MARK_BASE, Subject},
+    subject::{MARK_BASE, Subject},
 };
 use http_body_util::BodyExt;
 use std::{

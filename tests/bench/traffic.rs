@@ -5,7 +5,8 @@ use crate::{
     race::{bystander_updates, update},
     report::Figures,
     rig::{HttpRelay, Process, RUNTIME, TcpRelay, Treatment},
-    world::{Subject, World},
+    subject::Subject,
+    world::World,
 };
 use serde_json::json;
 

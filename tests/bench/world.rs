@@ -1,24 +1,20 @@
-//! The cluster under measurement, and the objects in it.
+//! The cluster under measurement.
 
 use crate::{
     contender::await_idle,
     progress,
-    rig::{MANAGED_BY, MANAGER, Plane, RUNTIME, SERVICE_NAME, collection, eventually},
+    rig::{MANAGED_BY, MANAGER, Plane, RUNTIME, collection, eventually},
     sightings::Sightings,
+    subject::{NAMESPACES, Subject},
 };
 use futures::StreamExt;
 use serde_json::{Value, json};
 use std::{
-    net::Ipv4Addr,
     path::PathBuf,
     sync::atomic::{AtomicU32, Ordering},
 };
 
-const NAMESPACES: usize = 20;
-const ADDRESSES: usize = 10;
 const WRITERS: usize = 50;
-/// The first address of an Endpoints object is this plus a serial number, which tells its updates apart.
-pub const MARK_BASE: Ipv4Addr = Ipv4Addr::new(172, 16, 0, 0);
 
 pub struct World {
     pub plane: Plane,
@@ -29,82 +25,6 @@ pub struct World {
     pub bystanders: usize,
     pub sightings: Sightings,
     marks: AtomicU32,
-}
-
-#[derive(Clone, Copy)]
-pub struct Subject {
-    pub prefix: &'static str,
-    pub index: usize,
-}
-
-impl Subject {
-    pub fn mirrored(index: usize) -> Self {
-        Self { prefix: "mirrored", index }
-    }
-
-    pub fn bystander(index: usize) -> Self {
-        Self { prefix: "bystander", index }
-    }
-
-    pub fn name(self) -> String {
-        format!("{}-{}", self.prefix, self.index)
-    }
-
-    fn namespace(self) -> String {
-        format!("bench-{}", self.index % NAMESPACES)
-    }
-
-    fn is_bystander(self) -> bool {
-        self.prefix == "bystander"
-    }
-
-    /// Headless, because allocating tens of thousands of cluster IPs takes the API server quadratic time.
-    pub fn service(self) -> Value {
-        let selector = self.is_bystander().then(|| json!({"app": self.name()}));
-        json!({"metadata": {"name": self.name()}, "spec": {"clusterIP": "None", "selector": selector, "ports": [{"name": "http", "port": 80}]}})
-    }
-
-    fn addresses(self, mark: u32, count: usize) -> impl Iterator<Item = Value> {
-        (0..count).map(move |slot| {
-            let serial = self.index * ADDRESSES + slot;
-            let ip = Ipv4Addr::from(if slot == 0 { MARK_BASE.to_bits() + mark } else { (10 << 24) + serial as u32 });
-            let mut address = json!({"ip": ip});
-            // An Endpoints object has no room for thousands of references.
-            if count == ADDRESSES {
-                address["nodeName"] = format!("node-{}", serial % 500).into();
-                address["targetRef"] = json!({
-                    "kind": "Pod", "namespace": self.namespace(), "name": format!("{}-{slot}", self.name()),
-                    "uid": format!("00000000-0000-4000-8000-{serial:012}"),
-                });
-            }
-            address
-        })
-    }
-
-    pub fn endpoints(self, mark: u32) -> Value {
-        self.endpoints_of_size(mark, ADDRESSES)
-    }
-
-    pub fn endpoints_of_size(self, mark: u32, count: usize) -> Value {
-        let addresses: Vec<Value> = self.addresses(mark, count).collect();
-        json!({"metadata": {"name": self.name()}, "subsets": [{"addresses": addresses, "ports": [{"name": "http", "port": 8080}]}]})
-    }
-
-    pub fn slice(self, mark: u32) -> Value {
-        let endpoint = |address: Value| json!({"addresses": [address["ip"]], "conditions": {"ready": true}, "nodeName": address["nodeName"], "targetRef": address["targetRef"]});
-        let manager = if self.is_bystander() { "endpointslice-controller.k8s.io" } else { MANAGER };
-        json!({
-            "metadata": {
-                "name": self.name(), "labels": {SERVICE_NAME: self.name(), MANAGED_BY: manager},
-                "ownerReferences": [{
-                    "apiVersion": "v1", "kind": "Endpoints", "name": self.name(), "controller": true,
-                    "blockOwnerDeletion": true, "uid": format!("00000000-0000-4000-9000-{:012}", self.index),
-                }],
-            },
-            "addressType": "IPv4", "ports": [{"name": "http", "port": 8080}],
-            "endpoints": self.addresses(mark, ADDRESSES).map(endpoint).collect::<Vec<Value>>(),
-        })
-    }
 }
 
 impl World {
