@@ -120,6 +120,10 @@ enum Field {
     TargetVersion,
 }
 
+impl Field {
+    const COUNT: usize = Self::TargetVersion as usize + 1;
+}
+
 impl Address {
     /// An address of an Endpoints object, with its IP in canonical form.
     pub fn canonical(mut fields: AddressFields<'_>) -> Self {
@@ -179,14 +183,19 @@ impl Address {
     }
 
     pub fn target_ref(&self) -> Option<TargetRef<'_>> {
-        self.0.has_target.then(|| TargetRef {
-            api_version: self.field(Field::TargetApiVersion).into(),
-            kind: self.field(Field::TargetKind).into(),
-            namespace: self.field(Field::TargetNamespace).into(),
-            name: self.field(Field::TargetName).into(),
-            uid: self.field(Field::TargetUid).into(),
-            field_path: self.field(Field::TargetFieldPath).into(),
-            resource_version: self.field(Field::TargetVersion).into(),
+        self.0.has_target.then(|| {
+            let mut split = self.0.text.split(|byte| *byte == SEPARATOR);
+            let fields: [&[u8]; Field::COUNT] = std::array::from_fn(|_| split.next().unwrap_or_default());
+            let field = |field: Field| str::from_utf8(fields[field as usize]).unwrap_or_default().into();
+            TargetRef {
+                api_version: field(Field::TargetApiVersion),
+                kind: field(Field::TargetKind),
+                namespace: field(Field::TargetNamespace),
+                name: field(Field::TargetName),
+                uid: field(Field::TargetUid),
+                field_path: field(Field::TargetFieldPath),
+                resource_version: field(Field::TargetVersion),
+            }
         })
     }
 

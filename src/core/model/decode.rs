@@ -260,7 +260,7 @@ impl Decode for Endpoints {
     }
 
     fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        Ok(WireEndpoints::from(messages::Endpoints::decode(message)?).into_record())
+        Ok(WireEndpoints::from(&mut messages::Endpoints::decode(message)?).into_record())
     }
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
@@ -283,7 +283,7 @@ struct WireSlice<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireEndpoint<'a> {
-    addresses: Vec<String>,
+    addresses: Vec<Cow<'a, str>>,
     conditions: Conditions,
     #[serde(borrow)]
     hostname: Cow<'a, str>,
@@ -307,7 +307,7 @@ impl WireEndpoint<'_> {
         let Self { addresses, conditions, hostname, node_name, target_ref, zone, hints } = self;
         let hints = hints.unwrap_or_default();
         // Several addresses in one endpoint join into text that is no IP, so the entry is replaced.
-        let ip = addresses.join(",").into();
+        let ip = addresses.into_iter().reduce(|joined, next| format!("{joined},{next}").into()).unwrap_or_default();
         Endpoint {
             address: Address::verbatim(AddressFields { ip, hostname, node_name, target_ref }),
             conditions,
@@ -340,7 +340,7 @@ impl Decode for Slice {
     }
 
     fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        Ok(WireSlice::try_from(messages::EndpointSlice::decode(message)?)?.into_record())
+        Ok(WireSlice::try_from(&mut messages::EndpointSlice::decode(message)?)?.into_record())
     }
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {

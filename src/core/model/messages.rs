@@ -1,4 +1,5 @@
 //! The API's protobuf messages, with only the fields that are needed. The others are skipped unread.
+//! Text that each address has is `Bytes`, which points into the reply instead of allocating.
 
 use bytes::Bytes;
 use prost::Message;
@@ -68,20 +69,20 @@ pub struct OwnerReference {
 
 #[derive(Message)]
 pub struct ObjectReference {
-    #[prost(string, tag = 1)]
-    pub kind: String,
-    #[prost(string, tag = 2)]
-    pub namespace: String,
-    #[prost(string, tag = 3)]
-    pub name: String,
-    #[prost(string, tag = 4)]
-    pub uid: String,
-    #[prost(string, tag = 5)]
-    pub api_version: String,
-    #[prost(string, tag = 6)]
-    pub resource_version: String,
-    #[prost(string, tag = 7)]
-    pub field_path: String,
+    #[prost(bytes = "bytes", tag = 1)]
+    pub kind: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub namespace: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    pub name: Bytes,
+    #[prost(bytes = "bytes", tag = 4)]
+    pub uid: Bytes,
+    #[prost(bytes = "bytes", tag = 5)]
+    pub api_version: Bytes,
+    #[prost(bytes = "bytes", tag = 6)]
+    pub resource_version: Bytes,
+    #[prost(bytes = "bytes", tag = 7)]
+    pub field_path: Bytes,
 }
 
 #[derive(Message)]
@@ -151,14 +152,14 @@ pub struct Subset {
 
 #[derive(Message)]
 pub struct Address {
-    #[prost(string, tag = 1)]
-    pub ip: String,
+    #[prost(bytes = "bytes", tag = 1)]
+    pub ip: Bytes,
     #[prost(message, optional, tag = 2)]
     pub target_ref: Option<ObjectReference>,
-    #[prost(string, tag = 3)]
-    pub hostname: String,
-    #[prost(string, tag = 4)]
-    pub node_name: String,
+    #[prost(bytes = "bytes", tag = 3)]
+    pub hostname: Bytes,
+    #[prost(bytes = "bytes", tag = 4)]
+    pub node_name: Bytes,
 }
 
 #[derive(Message)]
@@ -187,18 +188,18 @@ pub struct EndpointSlice {
 
 #[derive(Message)]
 pub struct Endpoint {
-    #[prost(string, repeated, tag = 1)]
-    pub addresses: Vec<String>,
+    #[prost(bytes = "bytes", repeated, tag = 1)]
+    pub addresses: Vec<Bytes>,
     #[prost(message, required, tag = 2)]
     pub conditions: Conditions,
-    #[prost(string, optional, tag = 3)]
-    pub hostname: Option<String>,
+    #[prost(bytes = "bytes", optional, tag = 3)]
+    pub hostname: Option<Bytes>,
     #[prost(message, optional, tag = 4)]
     pub target_ref: Option<ObjectReference>,
-    #[prost(string, optional, tag = 6)]
-    pub node_name: Option<String>,
-    #[prost(string, optional, tag = 7)]
-    pub zone: Option<String>,
+    #[prost(bytes = "bytes", optional, tag = 6)]
+    pub node_name: Option<Bytes>,
+    #[prost(bytes = "bytes", optional, tag = 7)]
+    pub zone: Option<Bytes>,
     #[prost(message, optional, tag = 8)]
     pub hints: Option<Hints>,
 }

@@ -6,10 +6,15 @@ use super::{
 use crate::core::model::{AddressFields, Conditions, Pairs, Port, ServicePort, address::TargetRef, messages};
 use k8s_openapi::apimachinery::pkg::{apis::meta::v1::OwnerReference, util::intstr::IntOrString};
 use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer, value::Error};
-use std::borrow::Cow;
+use std::{borrow::Cow, mem::take};
 
-fn all<A: Into<B>, B, C: FromIterator<B> + AsRef<[B]>>(list: Vec<A>) -> Option<C> {
+fn all<B, C: FromIterator<B> + AsRef<[B]>>(list: impl IntoIterator<Item: Into<B>>) -> Option<C> {
     Some(list.into_iter().map(Into::into).collect())
+}
+
+/// As the server would give it in JSON. The strict check is the faster one.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// An enum by the name that it has in JSON.
@@ -20,7 +25,7 @@ fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Error> {
 impl From<messages::ObjectMeta> for Metadata<'_> {
     fn from(message: messages::ObjectMeta) -> Self {
         let annotations: Vec<(&str, Cow<'_, str>)> =
-            message.annotations.iter().map(|(key, value)| (key.as_str(), String::from_utf8_lossy(value))).collect();
+            message.annotations.iter().map(|(key, value)| (key.as_str(), text(value))).collect();
         Self {
             name: message.name.into(),
             namespace: message.namespace.into(),
@@ -42,16 +47,16 @@ impl From<messages::OwnerReference> for OwnerReference {
     }
 }
 
-impl From<messages::ObjectReference> for TargetRef<'_> {
-    fn from(message: messages::ObjectReference) -> Self {
+impl<'a> From<&'a messages::ObjectReference> for TargetRef<'a> {
+    fn from(message: &'a messages::ObjectReference) -> Self {
         Self {
-            api_version: message.api_version.into(),
-            kind: message.kind.into(),
-            namespace: message.namespace.into(),
-            name: message.name.into(),
-            uid: message.uid.into(),
-            field_path: message.field_path.into(),
-            resource_version: message.resource_version.into(),
+            api_version: text(&message.api_version),
+            kind: text(&message.kind),
+            namespace: text(&message.namespace),
+            name: text(&message.name),
+            uid: text(&message.uid),
+            field_path: text(&message.field_path),
+            resource_version: text(&message.resource_version),
         }
     }
 }
@@ -86,77 +91,78 @@ impl From<messages::ServicePort> for ServicePort {
     }
 }
 
-impl From<messages::Endpoints> for WireEndpoints<'_> {
-    fn from(message: messages::Endpoints) -> Self {
-        Self { metadata: message.metadata.into(), subsets: all(message.subsets) }
+impl<'a> From<&'a mut messages::Endpoints> for WireEndpoints<'a> {
+    fn from(message: &'a mut messages::Endpoints) -> Self {
+        Self { metadata: take(&mut message.metadata).into(), subsets: all(&message.subsets) }
     }
 }
 
-impl From<messages::Subset> for WireSubset<'_> {
-    fn from(message: messages::Subset) -> Self {
+impl<'a> From<&'a messages::Subset> for WireSubset<'a> {
+    fn from(message: &'a messages::Subset) -> Self {
         Self {
-            addresses: all(message.addresses),
-            not_ready_addresses: all(message.not_ready_addresses),
-            ports: all(message.ports),
+            addresses: all(&message.addresses),
+            not_ready_addresses: all(&message.not_ready_addresses),
+            ports: all(&message.ports),
         }
     }
 }
 
-impl From<messages::Address> for AddressFields<'_> {
-    fn from(message: messages::Address) -> Self {
+impl<'a> From<&'a messages::Address> for AddressFields<'a> {
+    fn from(message: &'a messages::Address) -> Self {
         Self {
-            ip: message.ip.into(),
-            hostname: message.hostname.into(),
-            node_name: message.node_name.into(),
-            target_ref: message.target_ref.map(Into::into),
+            ip: text(&message.ip),
+            hostname: text(&message.hostname),
+            node_name: text(&message.node_name),
+            target_ref: message.target_ref.as_ref().map(Into::into),
         }
     }
 }
 
-impl From<messages::SubsetPort> for Port {
-    fn from(messages::SubsetPort { name, port, protocol, app_protocol }: messages::SubsetPort) -> Self {
-        Self { name: name.into(), port, protocol: protocol.into(), app_protocol: app_protocol.map(Into::into) }
+impl From<&messages::SubsetPort> for Port {
+    fn from(messages::SubsetPort { name, port, protocol, app_protocol }: &messages::SubsetPort) -> Self {
+        let app_protocol = app_protocol.as_deref().map(Into::into);
+        Self { name: name.as_str().into(), port: *port, protocol: protocol.as_str().into(), app_protocol }
     }
 }
 
 impl From<messages::SlicePort> for Port {
     fn from(messages::SlicePort { name, port, protocol, app_protocol }: messages::SlicePort) -> Self {
-        messages::SubsetPort { name, port, protocol, app_protocol }.into()
+        Self::from(&messages::SubsetPort { name, port, protocol, app_protocol })
     }
 }
 
-impl TryFrom<messages::EndpointSlice> for WireSlice<'_> {
+impl<'a> TryFrom<&'a mut messages::EndpointSlice> for WireSlice<'a> {
     type Error = Error;
 
-    fn try_from(message: messages::EndpointSlice) -> Result<Self, Error> {
+    fn try_from(message: &'a mut messages::EndpointSlice) -> Result<Self, Error> {
         Ok(Self {
-            metadata: message.metadata.into(),
+            metadata: take(&mut message.metadata).into(),
             address_type: variant(&message.address_type)?,
-            ports: all(message.ports),
-            endpoints: all(message.endpoints),
+            ports: all(take(&mut message.ports)),
+            endpoints: all(&message.endpoints),
         })
     }
 }
 
-impl From<messages::Endpoint> for WireEndpoint<'_> {
-    fn from(message: messages::Endpoint) -> Self {
+impl<'a> From<&'a messages::Endpoint> for WireEndpoint<'a> {
+    fn from(message: &'a messages::Endpoint) -> Self {
         let messages::Conditions { ready, serving, terminating } = message.conditions;
         let hints =
-            |hints: messages::Hints| WireHints { for_zones: all(hints.for_zones), for_nodes: all(hints.for_nodes) };
+            |hints: &messages::Hints| WireHints { for_zones: all(&hints.for_zones), for_nodes: all(&hints.for_nodes) };
         Self {
-            addresses: message.addresses,
+            addresses: message.addresses.iter().map(|address| text(address)).collect(),
             conditions: Conditions { ready, serving, terminating },
-            hostname: message.hostname.unwrap_or_default().into(),
-            node_name: message.node_name.unwrap_or_default().into(),
-            target_ref: message.target_ref.map(Into::into),
-            zone: message.zone.map(Into::into),
-            hints: message.hints.map(hints),
+            hostname: text(message.hostname.as_deref().unwrap_or_default()),
+            node_name: text(message.node_name.as_deref().unwrap_or_default()),
+            target_ref: message.target_ref.as_ref().map(Into::into),
+            zone: message.zone.as_deref().map(|zone| text(zone).into()),
+            hints: message.hints.as_ref().map(hints),
         }
     }
 }
 
-impl From<messages::Hint> for Named {
-    fn from(message: messages::Hint) -> Self {
-        Self { name: message.name.into() }
+impl From<&messages::Hint> for Named {
+    fn from(message: &messages::Hint) -> Self {
+        Self { name: message.name.as_str().into() }
     }
 }

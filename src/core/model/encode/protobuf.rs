@@ -2,6 +2,7 @@
 
 use super::{Hint, Manifest, ManifestEndpoint, ManifestMetadata};
 use crate::core::model::{Conditions, Port, address::TargetRef, messages};
+use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use prost::Message;
 
@@ -52,15 +53,15 @@ fn port(port: &Port) -> messages::SlicePort {
 fn endpoint(endpoint: ManifestEndpoint<'_>) -> messages::Endpoint {
     let ManifestEndpoint { addresses, conditions, hostname, node_name, target_ref, zone, hints } = endpoint;
     let Conditions { ready, serving, terminating } = conditions;
-    let if_set = |text: &str| (!text.is_empty()).then(|| text.into());
+    let if_set = |text: &str| (!text.is_empty()).then(|| bytes(text));
     let named = |hints: &[Hint<'_>]| hints.iter().map(|hint| messages::Hint { name: hint.name.into() }).collect();
     messages::Endpoint {
-        addresses: addresses.into_iter().map(Into::into).collect(),
+        addresses: addresses.into_iter().map(bytes).collect(),
         conditions: messages::Conditions { ready, serving, terminating },
         hostname: if_set(hostname),
         target_ref: target_ref.map(target),
         node_name: if_set(node_name),
-        zone: zone.map(Into::into),
+        zone: zone.map(bytes),
         hints: (!hints.is_empty())
             .then(|| messages::Hints { for_zones: named(&hints.for_zones), for_nodes: named(&hints.for_nodes) }),
     }
@@ -68,12 +69,16 @@ fn endpoint(endpoint: ManifestEndpoint<'_>) -> messages::Endpoint {
 
 fn target(target: TargetRef<'_>) -> messages::ObjectReference {
     messages::ObjectReference {
-        kind: target.kind.into(),
-        namespace: target.namespace.into(),
-        name: target.name.into(),
-        uid: target.uid.into(),
-        api_version: target.api_version.into(),
-        resource_version: target.resource_version.into(),
-        field_path: target.field_path.into(),
+        kind: bytes(&target.kind),
+        namespace: bytes(&target.namespace),
+        name: bytes(&target.name),
+        uid: bytes(&target.uid),
+        api_version: bytes(&target.api_version),
+        resource_version: bytes(&target.resource_version),
+        field_path: bytes(&target.field_path),
     }
+}
+
+fn bytes(text: &str) -> Bytes {
+    Bytes::copy_from_slice(text.as_bytes())
 }
