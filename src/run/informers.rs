@@ -45,7 +45,7 @@ pub struct Informers {
 impl Informers {
     /// Services run ahead, as they say which Endpoints to keep. Slices follow those, to share their addresses.
     pub fn spawn(scopes: Scopes, client: &Client, telemetry: &Arc<Telemetry>, tasks: &mut JoinSet<Infallible>) -> Self {
-        let (sender, observations) = mpsc::channel(256);
+        let (sender, observations) = mpsc::channel(64);
         let start = ListProgress::default();
         let informer = |scope: Scope, after: &ListProgress| Informer {
             client: client.clone(),

@@ -108,13 +108,20 @@ impl Slices {
     fn store(&mut self, slice: &Slice, source: Source, inputs: &Inputs) -> Vec<Key> {
         let (key, service) =
             (self.table.shared_key(slice.key.clone()), inputs.services.shared_key(slice.service.clone()));
-        let is_same = self.table.get(&key).is_some_and(|held| held.version == slice.version && held.slice.unpack().is_same_revision(slice));
+        let is_same = self
+            .table
+            .get(&key)
+            .is_some_and(|held| held.version == slice.version && held.slice.unpack().is_same_revision(slice));
         // What was sent is known only from the reply to that write, and must outlast later news of the same revision.
         if is_same && slice.sent.is_none() {
             self.table.confirm(&key, slice.version, source);
             return Vec::new();
         }
-        let held = Held { service: service.clone(), version: slice.version, slice: Compact::beside(slice, inputs.endpoints(&service)) };
+        let held = Held {
+            service: service.clone(),
+            version: slice.version,
+            slice: Compact::beside(slice, inputs.endpoints(&service)),
+        };
         let old = self.table.insert(key.clone(), slice.version, Box::new(held), source);
         let left = old.map(|old| self.unlink(&key, old.service)).filter(|left| *left != service);
         let siblings = self.by_service.entry(service.clone()).or_default();

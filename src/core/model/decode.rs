@@ -409,6 +409,16 @@ mod tests {
     }
 
     #[test]
+    fn a_target_name_that_is_not_text_does_not_spoil_its_object() {
+        let target_ref = Some(messages::ObjectReference { name: b"a\xffb"[..].into(), ..Default::default() });
+        let addresses = vec![messages::Address { ip: "10.0.0.1".into(), target_ref, ..Default::default() }];
+        let subsets = vec![messages::Subset { addresses, ..Default::default() }];
+        let message = messages::Endpoints { subsets, ..Default::default() }.encode_to_vec();
+        let object = Object::<Endpoints>::decode_protobuf(&message.into()).unwrap();
+        assert_eq!(object.body.subsets[0].ready[0].target_ref().unwrap().to_string(), "a\u{fffd}b");
+    }
+
+    #[test]
     fn json_that_names_nothing_is_an_error() {
         for json in ["", "null", "[]", "{}", r#"{"metadata":{"name":5}}"#] {
             assert!(Object::<Slice>::decode(json).is_err(), "{json}");
