@@ -25,6 +25,12 @@ impl Watched for Deferred<Endpoints> {
 
 impl Watched for Slice {
     const RESOURCE: Resource = Resource::new("discovery.k8s.io", "endpointslices");
+    const OBSERVE: fn(Change<Self>) -> Observation = |change| Observation::Slice(change.map(Deferred::Decoded));
+}
+
+/// The watch repeats each of our own writes, whose reply has been decoded already.
+impl Watched for Deferred<Slice> {
+    const RESOURCE: Resource = Slice::RESOURCE;
     const OBSERVE: fn(Change<Self>) -> Observation = Observation::Slice;
 }
 

@@ -63,7 +63,7 @@ impl Informers {
         let mut relists = vec![services.relist.clone(), endpoints.relist.clone(), slices.relist.clone()];
         tasks.spawn(services.run::<Service>());
         tasks.spawn(endpoints.run::<Deferred<Endpoints>>());
-        tasks.spawn(slices.run::<Slice>());
+        tasks.spawn(slices.run::<Deferred<Slice>>());
         if let Some(scope) = scopes.nodes {
             let nodes = informer(scope, &start);
             relists.push(nodes.relist.clone());

@@ -34,7 +34,10 @@ const ISOLATED: &str = "ENDPOINTSLICE_MIRROR_BENCH_ISOLATED";
 /// Starts this program again in a network namespace with no way out, where every probed address is local.
 pub fn isolate() {
     if env::var_os(ISOLATED).is_none() {
-        let script = format!("ip link set lo up && ip route add local {PROBED_RANGE} dev lo && exec \"$0\" \"$@\"");
+        let script = format!(
+            "(PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && ip route add local {PROBED_RANGE} dev lo) && \
+             exec \"$0\" \"$@\""
+        );
         let mut unshare = Command::new("unshare");
         unshare.args(["--map-root-user", "--net", "sh", "-c", &script]).args(env::args_os()).env(ISOLATED, "1");
         panic!("cannot run unshare, which is in util-linux: {}", unshare.exec());

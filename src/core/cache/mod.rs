@@ -30,7 +30,7 @@ use table::Source;
 pub enum Observation {
     Service(Change<Service>),
     Endpoints(Change<Deferred<Endpoints>>),
-    Slice(Change<Slice>),
+    Slice(Change<Deferred<Slice>>),
     Node(Change<Node>),
     Answer(Query, Answer),
     Verdicts(Key, Vec<(Target, Health)>),

@@ -5,7 +5,7 @@ use super::{
     inputs::Inputs,
     table::{Change, Effect, Source, Table},
 };
-use crate::core::model::{Key, Slice, Version};
+use crate::core::model::{Deferred, Key, Slice, Version};
 use std::{collections::HashMap, sync::Arc};
 
 #[derive(Default)]
@@ -53,14 +53,16 @@ impl Slices {
     }
 
     /// Returns the Services whose slices changed, as all methods that change something do.
-    pub fn follow(&mut self, change: Change<Slice>, inputs: &Inputs) -> Vec<Key> {
+    pub fn follow(&mut self, change: Change<Deferred<Slice>>, inputs: &Inputs) -> Vec<Key> {
         if matches!(change, Change::Reset) {
             self.deleted_at.clear();
             self.listed_at.clear();
         }
         let touched = match self.table.follow(change) {
-            Effect::Store(object) if self.is_outdated(&object.body) => Vec::from_iter(self.remove(&object.key)),
-            Effect::Store(object) => self.store(&object.body, Source::Informer, inputs),
+            Effect::Store(object) => match object.body.decode() {
+                slice if self.is_outdated(&slice) => Vec::from_iter(self.remove(&object.key)),
+                slice => self.store(&slice, Source::Informer, inputs),
+            },
             Effect::Remove(keys) => keys.iter().filter_map(|key| self.remove(key)).collect(),
             Effect::Nothing => Vec::new(),
         };

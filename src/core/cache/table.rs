@@ -22,7 +22,6 @@ pub enum Change<T> {
 }
 
 impl<T> Change<T> {
-    #[cfg(test)]
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Change<U> {
         match self {
             Self::Reset => Change::Reset,

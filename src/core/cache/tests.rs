@@ -35,7 +35,11 @@ fn slice(name: &str, version: u64) -> Slice {
 }
 
 fn watched(slice: Slice) -> Observation {
-    Observation::Slice(Change::Applied(Object { key: slice.key.clone(), version: slice.version, body: slice }))
+    Observation::Slice(Change::Applied(Object {
+        key: slice.key.clone(),
+        version: slice.version,
+        body: Deferred::Decoded(slice),
+    }))
 }
 
 /// Listed at version 10, with one Service and its Endpoints.
@@ -91,7 +95,9 @@ fn a_relist_removes_nothing_until_it_is_complete_and_takes_lower_versions() {
     let sent = cache.snapshot(&db());
     cache.observe(Observation::Slice(Change::Reset));
     assert!(!cache.is_current(sent) && !cache.slices_are_live());
-    cache.observe(Observation::Slice(Change::Listed(object(db().sibling("restored"), 3, slice("restored", 3)))));
+    cache.observe(Observation::Slice(Change::Listed(
+        object(db().sibling("restored"), 3, slice("restored", 3)).map(Deferred::Decoded),
+    )));
     assert_eq!(slice_names(&cache), ["gone", "restored"]);
     assert_eq!(cache.observe(Observation::Slice(Change::ListEnd(Version(4)))), [db()]);
     assert_eq!(cache.slices(&db()), [Arc::new(slice("restored", 3))]);

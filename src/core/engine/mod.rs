@@ -83,7 +83,8 @@ enum Role {
 pub struct Engine {
     cache: Cache,
     queue: Queue,
-    statuses: HashMap<Key, Status>,
+    /// Boxed, as up to half of a table's slots are empty.
+    statuses: HashMap<Key, Box<Status>>,
     /// Reconciles whose last request has been answered.
     resumable: VecDeque<Reconcile>,
     notices: VecDeque<Notice>,
@@ -115,7 +116,7 @@ impl Engine {
         if follows_another {
             self.inherited_epoch = Some(self.cache.slices_epoch());
         }
-        self.statuses.values_mut().for_each(Status::inherit);
+        self.statuses.values_mut().for_each(|status| status.inherit());
         self.role = Role::Elected;
         self.begin_if_synced(now);
     }

@@ -66,7 +66,7 @@ pub struct Counts {
 
 pub struct Queue {
     /// Also holds keys that are running and have to run again. Those are in neither line.
-    pending: HashMap<Key, Pending>,
+    pending: HashMap<Key, Box<Pending>>,
     running: HashMap<Key, Running>,
     ready: BTreeMap<(Priority, u64), Key>,
     delayed: BTreeMap<(Instant, u64), Key>,
@@ -107,7 +107,7 @@ impl Queue {
         let from = if self.picks.is_multiple_of(FAIRNESS) { lowest } else { Priority::Live };
         let place = *self.ready.range((from, 0)..).next()?.0;
         let key = self.ready.remove(&place)?;
-        let Pending { priority, due, since, failures, .. } = self.pending.remove(&key)?;
+        let Pending { priority, due, since, failures, .. } = *self.pending.remove(&key)?;
         if self.pending.is_empty() {
             self.pending.shrink_to(64);
         }
@@ -153,7 +153,7 @@ impl Queue {
             };
         }
         new.due = new.due.max(new.not_before);
-        self.pending.insert(key.clone(), new);
+        self.pending.insert(key.clone(), Box::new(new));
         if !self.running.contains_key(&key) {
             self.counts.adds += u64::from(!was_ready && new.due <= now);
             self.line_up(key, now);

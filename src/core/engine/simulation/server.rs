@@ -51,6 +51,10 @@ fn observe_endpoints(change: Change<Endpoints>) -> Observation {
     Observation::Endpoints(change.map(Deferred::Decoded))
 }
 
+fn observe_slice(change: Change<Slice>) -> Observation {
+    Observation::Slice(change.map(Deferred::Decoded))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Resource {
     Services,
@@ -83,7 +87,7 @@ impl Server {
             services: Store::new(Observation::Service, |_| true),
             endpoints: Store::new(observe_endpoints, |_| true),
             manager: manager.as_str().into(),
-            slices: Store::new(Observation::Slice, move |slice| *slice.manager == manager),
+            slices: Store::new(observe_slice, move |slice| *slice.manager == manager),
             nodes: Store::new(Observation::Node, |_| true),
             zone: vec![STEADY_ADDRESS.into()],
             forbidden: "",
