@@ -17,7 +17,8 @@ fn managed_site() -> Site {
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
         ];
         let site = Site::alone_with(if has_admission_policies() { &policies } else { &[] });
-        let built_in = site.plane.built_in(&UNTHROTTLED);
+        // Its usual rate, without the burst that would let it win every race and hide a gap.
+        let built_in = site.plane.built_in(&["--kube-api-qps=20", "--kube-api-burst=1"]);
         (site, built_in)
     });
     CLUSTER.0.neighbour()
