@@ -115,7 +115,7 @@ impl User<'_> {
             (1, 2..) => subsets[0] = Subset { ports: subsets[0].ports.clone(), ..subsets[1].clone() },
             // One more address on a list of ports, which moves it to another group.
             (2, 2..) => subsets[0].ready = subsets[0].ready.iter().chain(subsets[1].ready.first()).cloned().collect(),
-            (_, ..3) => subsets.extend(self.random_endpoints().subsets.first().cloned()),
+            (_, count) if count < 3 => subsets.extend(self.random_endpoints().subsets.first().cloned()),
             _ => subsets.truncate(1),
         }
         self.set_endpoints(Some(Endpoints { subsets: subsets.into(), ..old }));
