@@ -55,7 +55,7 @@ safeguard keep-addresses-of-a-name mirror/backends/declared.rs 'answer.filter(|_
 (($# <= 1)) || safeguards=("${@:2}")
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repository/target} SCHEDULES=$schedules RUST_BACKTRACE=0
 simulate() {
-  OFF=$1 cargo test --locked --quiet --lib every_schedule 2>&1
+  OFF=$1 cargo test --locked --quiet --lib every_schedule --config profile.dev.package.endpointslice-mirror.opt-level=1 2>&1
 }
 
 output=$(simulate none) || die "the simulation fails with every safeguard on: $output"

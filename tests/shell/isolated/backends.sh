@@ -19,13 +19,14 @@ ready_backends() {
 }
 
 routes_to() {
-  [[ $(nft list ruleset) == *"$1"* ]]
+  [[ $(nft list ruleset) == *"dnat to $1:"* ]]
 }
 
 # timed WHAT COMMAND... says how long it takes until the command succeeds.
 timed() {
   local started=${EPOCHREALTIME/[.,]/}
-  within 60 "${@:2}" && echo "        $1 after $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) ms"
+  within 60 "${@:2}" || die "waited in vain until $1"
+  echo "        $1 after $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) ms"
 }
 
 not() {

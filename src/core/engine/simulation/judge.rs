@@ -43,6 +43,8 @@ pub struct Applied<'a> {
     pub key: &'a Key,
     pub reconcile_started: Instant,
     pub known_slices: &'a [Arc<Slice>],
+    /// A watch of the inputs has been down since before the reconcile.
+    pub inputs_were_unwatched: bool,
     pub before: &'a [Slice],
     pub now: Instant,
 }
@@ -107,12 +109,9 @@ impl Judge {
         let anywhere = steady(server.all_slices_of(applied.key).iter().collect());
         let (gained, lost) = (&after - &before, &(&before - &after) - &history.taken_since(applied.reconcile_started));
 
-        let oldest = match write {
-            _ if !had_slices => 0,
-            // A delete reads its inputs first.
-            Write::Delete { .. } => history.followed.max(history.index_at(applied.reconcile_started)),
-            _ => history.followed,
-        };
+        let must_read = matches!(write, Write::Delete { .. }) || applied.inputs_were_unwatched;
+        let read = if must_read { history.index_at(applied.reconcile_started) } else { 0 };
+        let oldest = if had_slices { history.followed.max(read) } else { read };
         let has_waited = history.intents[history.followed..]
             .iter()
             .any(|(since, intent)| intent.claim == Claim::Others && applied.now >= *since + MAX_HANDOVER);

@@ -32,6 +32,8 @@ pub struct Replica {
     pub id: u64,
     pub engine: Engine,
     pub stalled_until: [Option<Instant>; 4],
+    /// Since when the engine has been told that the watch of Services, or of Endpoints, is down.
+    pub unwatched_since: [Option<Instant>; 2],
     feeds: [Feed; 4],
     queries: BTreeSet<Query>,
     probed: BTreeMap<Key, Probing>,
@@ -46,6 +48,7 @@ impl Replica {
             id: rng.u64(..),
             engine: Engine::new(rules.clone(), workers, rng.fork()),
             stalled_until: [None; 4],
+            unwatched_since: [None; 2],
             feeds: [(); 4].map(|()| Feed::Broken),
             queries: BTreeSet::new(),
             probed: BTreeMap::new(),
@@ -62,7 +65,7 @@ impl Replica {
 
     pub fn break_feed(&mut self, resource: Resource, now: Instant) {
         self.feeds[resource as usize] = Feed::Broken;
-        self.engine.handle_observation(resource.signal(|| Change::Reset), now);
+        self.observe(resource.signal(|| Change::Reset), now);
     }
 
     pub fn interrupt_feed(&mut self, resource: Resource, now: Instant) {
@@ -70,7 +73,7 @@ impl Replica {
             && list.is_empty()
         {
             self.feeds[resource as usize] = Feed::Interrupted(*cursor);
-            self.engine.handle_observation(resource.signal(|| Change::Interrupted), now);
+            self.observe(resource.signal(|| Change::Interrupted), now);
         }
     }
 
@@ -81,23 +84,39 @@ impl Replica {
             _ if self.stalled_until[resource as usize] > Some(now) => {}
             Feed::Broken => {
                 *feed = Feed::Requested;
-                self.engine.handle_observation(resource.signal(|| Change::Reset), now);
+                self.observe(resource.signal(|| Change::Reset), now);
             }
             Feed::Requested => *feed = Feed::Open(server.list(resource).into(), server.history(resource).len()),
             Feed::Interrupted(cursor) => {
                 *feed = Feed::Open(VecDeque::new(), *cursor);
-                self.engine.handle_observation(resource.signal(|| Change::Resumed), now);
+                self.observe(resource.signal(|| Change::Resumed), now);
             }
             Feed::Open(list, cursor) => {
                 let watched = || server.history(resource).get(*cursor).cloned().inspect(|_| *cursor += 1);
                 let next = list.pop_front().or_else(watched);
                 let has_news = next.is_some();
                 let bookmark = || resource.signal(|| Change::Bookmark(server.version()));
-                self.engine.handle_observation(next.unwrap_or_else(bookmark), now);
+                self.observe(next.unwrap_or_else(bookmark), now);
                 return has_news;
             }
         }
         true
+    }
+
+    fn observe(&mut self, observation: Observation, now: Instant) {
+        fn follow<T>(since: &mut Option<Instant>, change: &Change<T>, now: Instant) {
+            match change {
+                Change::Reset | Change::Interrupted => _ = since.get_or_insert(now),
+                Change::ListEnd(_) | Change::Resumed => *since = None,
+                _ => {}
+            }
+        }
+        match &observation {
+            Observation::Service(change) => follow(&mut self.unwatched_since[0], change, now),
+            Observation::Endpoints(change) => follow(&mut self.unwatched_since[1], change, now),
+            _ => {}
+        }
+        self.engine.handle_observation(observation, now);
     }
 
     /// Does what the driver does after polling for requests. Returns whether there was an order.

@@ -1,4 +1,4 @@
-//! One run: a storm of seeded faults, and then a calm in which everything must converge.
+//! One run: storms of seeded faults, each followed by a calm in which everything must converge.
 
 use super::{
     judge::{Applied, Judge},
@@ -19,7 +19,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-const STORM_STEPS: usize = 900;
+/// Storms are short, because a later change tends to mend what a fault has left behind.
+const STORM_STEPS: usize = 150;
+const STORMS: usize = 6;
 const CALM_ROUNDS: usize = 4000;
 const LEADER: usize = 0;
 const STANDBY: usize = 1;
@@ -33,6 +35,7 @@ struct Flight {
     request: Request,
     reconcile_started: Instant,
     known_slices: Vec<Arc<Slice>>,
+    inputs_were_unwatched: bool,
     /// `None` once the sender has stopped waiting.
     job: Option<Box<Job>>,
     result: Option<Result<Reply, Failure>>,
@@ -80,15 +83,20 @@ impl Schedule {
         self.replicas[LEADER].lead(self.now);
         self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.create()));
         let mix = random_mix(&self.rules, &mut self.rng);
-        for _ in 0..STORM_STEPS {
-            let action = mix[self.rng.usize(..mix.len())];
-            self.act(action);
+        for _ in 0..STORMS {
+            for _ in 0..STORM_STEPS {
+                let action = mix[self.rng.usize(..mix.len())];
+                self.act(action);
+            }
+            if self.server.namespace_is_terminating {
+                self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.delete_all()));
+            }
+            self.calm();
+            self.keys.iter().for_each(|key| self.judge.check_converged(&self.server, key));
+            self.server.namespace_is_terminating = false;
+            // The backoff from a competing writer would otherwise sit out the next storm.
+            self.now += Duration::from_secs(60);
         }
-        if self.server.namespace_is_terminating {
-            self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.delete_all()));
-        }
-        self.calm();
-        self.keys.iter().for_each(|key| self.judge.check_converged(&self.server, key));
         self.check_at_rest();
         self.writes
     }
@@ -118,6 +126,10 @@ impl Schedule {
         match (action, flight) {
             (Action::Work, _) => _ = self.work(if index == STANDBY { LEADER } else { index }),
             (Action::Feed(resource), _) => _ = replica.advance_feed(resource, &self.server, now),
+            (Action::CatchUp, _) => {
+                replica.stalled_until[resource as usize] = None;
+                while replica.advance_feed(resource, &self.server, now) {}
+            }
             (Action::Deliver, Some(flight)) => self.deliver(flight),
             (Action::Wait, _) => self.wait(),
             (Action::Edit, _) => self.edit(&key, |user| user.edit()),
@@ -132,7 +144,7 @@ impl Schedule {
             }
             (Action::TerminateNamespace, _) => self.server.namespace_is_terminating = true,
             (Action::Stall | Action::InterruptFeed, _) => {
-                replica.stalled_until[resource as usize] = Some(now + Duration::from_millis(self.rng.u64(..4000)));
+                replica.stalled_until[resource as usize] = Some(now + Duration::from_millis(self.rng.u64(..2000)));
                 if matches!(action, Action::InterruptFeed) {
                     replica.interrupt_feed(resource, now);
                 }
@@ -177,6 +189,7 @@ impl Schedule {
             request: job.request.clone(),
             reconcile_started: job.reconcile.started,
             known_slices: replica.engine.cache.slices(job.key()),
+            inputs_were_unwatched: replica.unwatched_since.iter().flatten().any(|since| *since < job.reconcile.started),
             job: Some(job),
             result: None,
         });
@@ -215,8 +228,14 @@ impl Schedule {
             let failure = result.as_ref().err().map(|failure| failure.kind);
             format!("  {} {key}: {what}, late: {is_late}, failure: {failure:?}", flight.sender % 100)
         });
-        let applied =
-            Applied { key, reconcile_started: *reconcile_started, known_slices, before: &before, now: self.now };
+        let applied = Applied {
+            key,
+            reconcile_started: *reconcile_started,
+            known_slices,
+            inputs_were_unwatched: flight.inputs_were_unwatched,
+            before: &before,
+            now: self.now,
+        };
         match request {
             _ if result.is_err() => return result,
             Request::Write(_) if is_late => self.judge.note_outsider(&self.server, key, &before, self.now),
@@ -287,7 +306,8 @@ impl Schedule {
 
     fn calm(&mut self) {
         self.note(|| "calm".into());
-        self.replicas.truncate(STANDBY);
+        // The standby stays, and falls behind.
+        self.replicas.truncate(FORMER_LEADER);
         (self.replicas[LEADER].stalled_until, self.server.forbidden) = ([None; 4], "");
         for stray in std::mem::take(&mut self.strays) {
             let _ = self.serve(&stray);

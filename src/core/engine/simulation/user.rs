@@ -5,10 +5,11 @@ use super::{
     server::{INSTANCE_NAME, Server},
 };
 use crate::core::{
+    cache::{Change, Observation},
     mirror::{Rules, samples::random_endpoints, tests::decode_endpoints},
     model::{
-        BackendAnnotations, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Service, ServicePort, Slice,
-        Subset,
+        BackendAnnotations, Conditions, Content, Deferred, Endpoint, Endpoints, Family, Key, Node, Service,
+        ServicePort, Slice, Subset,
         well_known::{BUILT_IN_MANAGER, INSTANCE, SKIP_MIRROR},
     },
 };
@@ -45,7 +46,8 @@ impl User<'_> {
             (5, _) => self.set_endpoints(None),
             (6, _) if self.rules.declared_addresses => self.set_endpoints(None),
             (7, Some(old)) => self.relabel(old),
-            (8..13, Some(old)) => self.edit_subsets(old),
+            (8..12, Some(old)) => self.edit_subsets(old),
+            (12..14, Some(_)) => self.undo(),
             _ => self.rewrite_endpoints(),
         }
     }
@@ -101,6 +103,16 @@ impl User<'_> {
         self.set_endpoints(Some(endpoints));
     }
 
+    /// A replica that lags then sees input that fits the slices, and is old all the same.
+    fn undo(&mut self) {
+        let mut versions = self.server.endpoints.history.iter().rev().filter_map(|observation| match observation {
+            Observation::Endpoints(Change::Applied(object)) if object.key == *self.key => Some(object.body.clone()),
+            _ => None,
+        });
+        let earlier = versions.nth(1).map(Deferred::decode);
+        self.set_endpoints(earlier);
+    }
+
     fn relabel(&mut self, old: Endpoints) {
         let labels = self.instance_label().map(|name| (INSTANCE, name)).into_iter();
         let labels = labels.chain(self.rng.bool().then_some((SKIP_MIRROR, "true"))).collect();
@@ -122,8 +134,12 @@ impl User<'_> {
     }
 
     pub fn tamper(&mut self, other: &Key) {
-        let Some(mut slice) = self.rng.choice(Vec::from_iter(self.server.slices_of(self.key).cloned())) else { return };
-        match self.rng.u8(..9) {
+        let slices = Vec::from_iter(self.server.slices_of(self.key).cloned());
+        let has_twin = |slice: &&Slice| slices.iter().filter(|other| other.content == slice.content).count() > 1;
+        // A plan that removes a duplicate counts on the other one.
+        let twin = self.rng.choice(Vec::from_iter(slices.iter().filter(has_twin)));
+        let Some(mut slice) = twin.or(self.rng.choice(&slices)).cloned() else { return };
+        match self.rng.u8(..10) {
             0 | 1 => slice.terminating = true,
             2 => slice.finalizers = Box::new(["example.com/hold".into()]),
             3 => slice.finalizers = Box::default(),
