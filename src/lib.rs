@@ -10,8 +10,8 @@
 //! 1. An [`api::Informer`] lists and watches, and reports the change as a [`core::cache::Observation`].
 //! 2. The loop in `run/mirroring.rs` passes that to [`core::engine::Engine::handle_observation`], which stores it in
 //!    the [`core::cache::Cache`] and puts the Service's key into the [`core::queue::Queue`].
-//! 3. [`core::engine::Engine::poll_request`] takes the key and starts a reconcile. All of its course is in
-//!    one function of [`core::engine::reconcile`], which is the place to start reading.
+//! 3. [`core::engine::Engine::poll_request`] takes the key and starts a reconcile. Start reading at
+//!    [`core::engine::reconcile::Reconcile::reconcile`], which has its whole course.
 //! 4. [`core::mirror::Facts::verdict`] works out the desired slices. `core/mirror/backends` says where the
 //!    addresses come from, so a new source goes there. `groups.rs` groups them by their ports.
 //! 5. [`core::mirror::Facts::plan`] compares that with the slices that exist. `packing.rs` puts addresses into

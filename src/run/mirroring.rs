@@ -13,7 +13,7 @@ use crate::{
         mirror::Rules,
     },
     election::{LeaderState, WriteFence},
-    telemetry::Telemetry,
+    telemetry::{Telemetry, health::Start},
 };
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -151,7 +151,7 @@ impl Leadership {
         let mut is_fit = engine.has_synced();
         if is_fit {
             is_fit = self.rollout.passes(engine, now);
-            self.telemetry.health.set_synced(!is_fit);
+            self.telemetry.health.set_start(if is_fit { Start::Complete } else { Start::Refused });
         }
         match self.state {
             LeaderState::Leading { follows_another, .. } if is_fit && !self.is_working => {

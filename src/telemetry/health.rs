@@ -39,8 +39,8 @@ impl Mark {
     }
 }
 
-#[derive(Default, PartialEq)]
-enum Start {
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Start {
     #[default]
     Listing,
     /// The caches are full, and the address policy would empty too many Services.
@@ -72,14 +72,13 @@ impl Health {
         failing_since
     }
 
-    /// Notes that the caches are full, and whether the replica refuses to work all the same.
-    pub fn set_synced(&self, is_refused: bool) {
-        let new = if is_refused { Start::Refused } else { Start::Complete };
+    /// To be called once the caches are full.
+    pub fn set_start(&self, new: Start) {
         let old = std::mem::replace(&mut *lock(&self.start), new);
         if old == Start::Listing {
             tracing::info!("caches are synced");
         }
-        if old != Start::Complete && !is_refused {
+        if old != Start::Complete && new == Start::Complete {
             self.started.notify_one();
         }
     }
@@ -146,9 +145,9 @@ mod tests {
     fn a_failing_watch_costs_readiness_after_a_while_and_never_liveness() {
         let health = Health::default();
         assert_eq!(failing(health.readiness(Instant::now())), ["caches"]);
-        health.set_synced(true);
+        health.set_start(Start::Refused);
         assert_eq!(failing(health.readiness(Instant::now())), ["addressPolicy"]);
-        health.set_synced(false);
+        health.set_start(Start::Complete);
         let watch = health.watch("services");
         watch.set();
         let later = Instant::now() + WATCH_GRACE * 2;

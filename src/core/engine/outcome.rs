@@ -46,7 +46,7 @@ enum Finding {
 
 impl Outcome {
     pub fn note(&mut self, facts: &Facts<'_>, verdict: &Verdict<'_>, status: &Status, rules: &Rules) {
-        let left = self.slices.as_deref().map(fingerprint).or(status.left);
+        let left = self.slices.as_deref().map(fingerprint).or(status.last_fingerprint);
         self.saw_foreign_write |= left.is_some_and(|left| left != fingerprint(facts.slices));
         self.slices = Some(facts.slices.to_vec());
         self.warnings = verdict.warnings().to_vec();
@@ -128,7 +128,7 @@ fn remember(status: &mut Status, outcome: &Outcome, input: InputAge, now: Instan
     status.tally.slices = outcome.tally.slices;
     if outcome.finding.is_some() {
         status.tally = outcome.tally;
-        status.left = outcome.slices.as_deref().map(fingerprint);
+        status.last_fingerprint = outcome.slices.as_deref().map(fingerprint);
         status.warned = (!outcome.warnings.is_empty()).then_some(now);
     }
     status.has_checked_inputs |= outcome.has_checked_inputs;

@@ -49,7 +49,7 @@ pub struct Reconcile {
     /// What other controllers have for the Service, once a handover has asked.
     pub other_slices: Option<Vec<Slice>>,
     reread: Vec<Reread>,
-    /// [`Facts::source`] at the last plan.
+    /// [`Facts::source_hash`] at the last plan.
     source: Option<u64>,
     replans: u8,
 }
@@ -107,10 +107,10 @@ impl Reconcile {
     }
 
     fn read_first(&mut self, stakes: &Stakes, facts: &Facts<'_>, context: &Context<'_>) -> Option<Step> {
-        let source = facts.source(context.rules);
+        let source = facts.source_hash(context.rules);
         let source_moved = std::mem::replace(&mut self.source, source) != source && source.is_some();
         let (known, has_read_inputs) = (self.knowledge(facts, context), self.reread.contains(&Reread::Inputs));
-        // The two objects are read in turn, so the reads show one moment only if they brought no news of this kind.
+        // The two reads are not atomic. If they changed the claim or the source, they are repeated.
         let has_news = source_moved && stakes.rests_on_source || known.contradicts_last_read && stakes.writes;
         if has_read_inputs && (has_news || known.lacks_endpoints) {
             return Some(self.replan(Failure::new(FailureKind::Conflict, "the Service keeps changing")));
@@ -131,7 +131,8 @@ impl Reconcile {
             inputs_are_live: cache.inputs_are_live(),
             slices_are_trusted: cache.slices_are_live() && context.inherited_epoch < Some(cache.slices_epoch()),
             last_write_is_unknown: status.last_write_is_unknown,
-            follows_own_work: self.input == InputAge::Changed && status.left == Some(fingerprint(facts.slices)),
+            follows_own_work: self.input == InputAge::Changed
+                && status.last_fingerprint == Some(fingerprint(facts.slices)),
             may_lag_former_leader: context.inherited_epoch.is_some() && !status.has_checked_inputs,
             source_has_changed: self.source.is_some() && self.source != status.source,
             contradicts_last_read: status.found_no_service && facts.service.is_some()

@@ -208,7 +208,8 @@ impl Reconcile {
 
     /// From here on, a difference in the slices may be our own doing.
     fn lose_track(&mut self, context: &mut Context<'_>) {
-        (context.status.last_write_is_unknown, context.status.left, self.outcome.slices) = (true, None, None);
+        (context.status.last_write_is_unknown, context.status.last_fingerprint, self.outcome.slices) =
+            (true, None, None);
     }
 
     fn with_writes(&mut self, change: impl FnOnce(&mut Writes)) {

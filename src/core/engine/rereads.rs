@@ -43,6 +43,7 @@ pub struct Knowledge {
 #[derive(Default)]
 pub struct Stakes {
     pub writes: bool,
+    /// Or empties a slice.
     pub deletes: bool,
     /// It has the built-in stand back.
     pub labels: bool,

@@ -18,10 +18,10 @@ pub struct Status {
     /// Names that a create found to belong to other slices.
     pub taken_names: Vec<String>,
     /// The `fingerprint` of the slices as the last reconcile left them.
-    pub left: Option<u64>,
+    pub last_fingerprint: Option<u64>,
     /// This leader has read the inputs, or has had reason to write without that.
     pub has_checked_inputs: bool,
-    /// The `Facts::source` that the slices follow.
+    /// The `Facts::source_hash` that the slices follow.
     pub source: Option<u64>,
     /// The last read of the Service, or of its Endpoints, found nothing.
     pub found_no_service: bool,
@@ -41,7 +41,7 @@ pub struct Status {
 impl Status {
     /// Forgets what only holds while this replica leads without a break.
     pub fn inherit(&mut self) {
-        (self.input, self.left, self.handover_since) = (InputAge::Inherited, None, None);
+        (self.input, self.last_fingerprint, self.handover_since) = (InputAge::Inherited, None, None);
         self.has_checked_inputs = false;
     }
 }
@@ -56,7 +56,7 @@ pub enum InputAge {
     Mirrored,
 }
 
-/// Changes with the names, ports and endpoints of slices, and with their order.
+/// Changes with the names, ports and endpoints of slices, and with the order within a slice.
 pub fn fingerprint(slices: &[Arc<Slice>]) -> u64 {
     let of_one = |slice: &Arc<Slice>| -> u64 {
         let mut hasher = DefaultHasher::new();

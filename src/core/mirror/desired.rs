@@ -24,7 +24,7 @@ pub struct Input<'a> {
 
 pub struct Desired<'a> {
     pub key: &'a Key,
-    pub(super) source: Source<'a>,
+    pub(super) owning: OwningObject<'a>,
     /// Sorted by family and ports, and no two have both in common.
     pub groups: Vec<Group>,
     pub skipped: BTreeSet<Skipped>,
@@ -37,13 +37,13 @@ pub struct Desired<'a> {
 }
 
 /// The object that owns the slices.
-pub(super) struct Source<'a> {
+pub(super) struct OwningObject<'a> {
     pub uid: &'a str,
     pub owner: Owner,
     pub terminating: bool,
 }
 
-impl<'a> Source<'a> {
+impl<'a> OwningObject<'a> {
     /// A Service that declares addresses owns its slices even while Endpoints win. Otherwise the
     /// garbage collector would take them away when the Endpoints are deleted.
     fn of(input: &Input<'a>, rules: &Rules) -> Self {
@@ -83,7 +83,7 @@ impl<'a> Desired<'a> {
         let hostname_warning = Warning::listing(Reason::ConflictingHostnames, hostnames, distinct.lost_hostnames);
         let mut desired = Self {
             key: input.key,
-            source: Source::of(input, rules),
+            owning: OwningObject::of(input, rules),
             groups,
             skipped: distinct.skipped,
             warnings: backends.warnings,

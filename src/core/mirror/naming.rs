@@ -34,10 +34,10 @@ impl<'a> Names<'a> {
     }
 
     pub fn next(&mut self, family: Family) -> String {
-        let (Desired { key, source, .. }, manager) = (self.desired, self.rules.manager());
+        let (Desired { key, owning, .. }, manager) = (self.desired, self.rules.manager());
         let slot = self.next_slot.entry(family).or_default();
         loop {
-            let name = slice_name(key.name(), &manager, source.uid, family, *slot);
+            let name = slice_name(key.name(), &manager, owning.uid, family, *slot);
             *slot += 1;
             if !self.used.contains(name.as_str()) && self.handed_out.insert(name.clone()) {
                 return name;

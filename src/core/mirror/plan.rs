@@ -28,7 +28,7 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
     let mut names = Names::new(desired, rules, by_name.keys().copied().chain(taken_names.iter().map(String::as_str)));
     // The garbage collector is taking away the slices of an owner that is being deleted, so it gets no new one.
     let mut create = |content: Content| -> Option<Write> {
-        (!desired.source.terminating).then(|| Write::Create { name: names.next(content.family), content })
+        (!desired.owning.terminating).then(|| Write::Create { name: names.next(content.family), content })
     };
     let mut writes: Vec<Write> = Vec::new();
     for bin in &bins {
@@ -43,7 +43,7 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
     }
     writes.extend(removals);
     // A lone write leads straight to the desired slices, unless creates were left out.
-    if writes.len() <= 1 && !desired.source.terminating {
+    if writes.len() <= 1 && !desired.owning.terminating {
         return writes;
     }
     let coverage = Coverage::new(groups, slices.iter().map(|slice| &**slice), &writes);
@@ -100,7 +100,7 @@ fn metadata(current: Option<&Content>, bin: &Bin<'_>, desired: &Desired<'_>) -> 
 fn owner(current: Option<&Content>, desired: &Desired<'_>) -> Owner {
     match current {
         // An orphaning delete removes the reference, and waits until it stays removed.
-        Some(current) if desired.source.terminating => current.owner.clone(),
-        _ => desired.source.owner.clone(),
+        Some(current) if desired.owning.terminating => current.owner.clone(),
+        _ => desired.owning.owner.clone(),
     }
 }

@@ -58,7 +58,7 @@ impl<'a> Facts<'a> {
 
     /// A hash of what decides whose Service this is, and where its addresses come from. It is `None`
     /// if the Service alone settles that, by being absent or having a selector.
-    pub fn source(&self, rules: &Rules) -> Option<u64> {
+    pub fn source_hash(&self, rules: &Rules) -> Option<u64> {
         let service = self.service.filter(|service| !service.has_selector)?;
         let mut hasher = DefaultHasher::new();
         let labels = self.endpoints.map(|endpoints| [INSTANCE, SKIP_MIRROR].map(|label| endpoints.labels.get(label)));

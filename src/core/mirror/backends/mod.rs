@@ -1,7 +1,8 @@
 //! Where a Service's addresses come from, and which of them are healthy.
 //!
 //! The sources are its Endpoints and, failing those, its [`declared`] addresses. A new source goes
-//! into [`Backends::new`], as subsets. Everything after that treats all addresses alike.
+//! into [`Backends::new`], as subsets, and grouping and planning then treat its addresses like any other.
+//! The callers of [`declaration`] are the other places that must know of it: eligibility and ownership.
 
 mod declared;
 mod probe_spec;
