@@ -12,6 +12,7 @@ schedules=${1:-2000}
 cp -R "$repository"/{Cargo.toml,Cargo.lock,src,tests} "$scratch"
 cd "$scratch" || exit
 # A switch at run time spares a build for each safeguard.
+sed -i 's/^#!\[allow(/&unused_parens, /' src/lib.rs
 cat >>src/lib.rs <<'RUST'
 fn off(safeguard: &str) -> bool {
     static OFF: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| std::env::var("OFF").unwrap_or_default());

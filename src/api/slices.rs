@@ -34,7 +34,12 @@ impl SliceApi {
                 let labels = json!({well_known::INSTANCE: instance, well_known::SKIP_MIRROR: "true"});
                 let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
                 let body = self.send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch)).await?;
-                accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &body).map(|_| Reply::Done)
+                let stored = accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &body)?.body.decode().labels;
+                let is_kept = stored.get(well_known::SKIP_MIRROR) == Some("true")
+                    && stored.get(well_known::INSTANCE) == Some(instance);
+                let undone =
+                    || Failure::new(FailureKind::Refused, "admission removes the claim's labels from the Endpoints");
+                is_kept.then_some(Reply::Done).ok_or_else(undone)
             }
             Request::Write(write) => self.write(key, write).await,
             Request::DryRun(write) => self.dry_run(key, write).await,

@@ -5,6 +5,7 @@
 mod attempt;
 mod prober;
 mod resolver;
+mod tracks;
 
 use crate::{
     core::{

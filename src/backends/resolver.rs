@@ -30,31 +30,34 @@ use tokio::{
 
 const MIN_TTL_SECONDS: u32 = 1;
 const MAX_TTL_SECONDS: u32 = 300;
-/// For an empty answer that does not say how long it holds.
-const DEFAULT_TTL_SECONDS: u32 = 10;
+/// An empty answer may be a failure, so it is not believed for longer than this.
+const EMPTY_TTL_SECONDS: u32 = 10;
 const RETRY: Backoff = Backoff { first: Duration::from_secs(1), cap: Duration::from_secs(10) };
 /// For all servers, attempts and aliases together.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_IN_FLIGHT: usize = 256;
+const MAX_IN_FLIGHT: usize = 512;
 
 pub struct Resolver {
     server: Option<SocketAddr>,
     /// Made at the first lookup, as a controller that resolves no name needs no DNS configuration.
     client: OnceLock<Result<TokioResolver, NetError>>,
-    in_flight: Semaphore,
+    /// The second is for names that are failing, whose timeouts would otherwise hold up the others.
+    in_flight: [Semaphore; 2],
     results: mpsc::Sender<Observation>,
     counters: ResultCounters,
 }
 
 impl Resolver {
     pub fn new(server: Option<SocketAddr>, results: mpsc::Sender<Observation>, counters: ResultCounters) -> Self {
-        Self { server, client: OnceLock::new(), in_flight: Semaphore::new(MAX_IN_FLIGHT), results, counters }
+        Self { server, client: OnceLock::new(), in_flight: [MAX_IN_FLIGHT; 2].map(Semaphore::new), results, counters }
     }
 
     pub async fn follow(self: Arc<Self>, query: Query) {
         let mut failures: u32 = 0;
         loop {
+            let turn = self.in_flight[usize::from(failures > 0)].acquire().await;
             let found = Box::pin(self.look_up(&query)).await;
+            drop(turn);
             self.counters.count(found.is_ok());
             let wait = match &found {
                 Ok((_, ttl)) => Duration::from_secs((*ttl).clamp(MIN_TTL_SECONDS, MAX_TTL_SECONDS).into()),
@@ -76,15 +79,16 @@ impl Resolver {
         // The final dot keeps the search list out, which would let a Service of the cluster stand in for the name.
         let name = Name::from_ascii(format!("{}.", query.name)).map_err(|error| error.to_string())?;
         let record_type = if query.family == Family::IPv4 { RecordType::A } else { RecordType::AAAA };
-        let _turn = self.in_flight.acquire().await;
         match timeout(LOOKUP_TIMEOUT, client.lookup(name, record_type)).await.unwrap_or(Err(NetError::Timeout)) {
             Ok(lookup) => {
                 let records = lookup.answers();
-                let ttl = records.iter().map(|record| record.ttl).min().unwrap_or(DEFAULT_TTL_SECONDS);
+                let ttl = records.iter().map(|record| record.ttl).min().unwrap_or(EMPTY_TTL_SECONDS);
                 Ok((records.iter().filter_map(|record| record.data.ip_addr()).collect(), ttl))
             }
             Err(NetError::Dns(DnsError::NoRecordsFound(none))) => match none.response_code {
-                ResponseCode::NoError => Ok((BTreeSet::new(), none.negative_ttl.unwrap_or(DEFAULT_TTL_SECONDS))),
+                ResponseCode::NoError => {
+                    Ok((BTreeSet::new(), none.negative_ttl.unwrap_or(u32::MAX).min(EMPTY_TTL_SECONDS)))
+                }
                 code => Err(refusal(code)),
             },
             Err(NetError::Dns(DnsError::ResponseCode(code))) => Err(refusal(code)),

@@ -79,3 +79,15 @@ fn slices_outlast_a_claim_until_others_cover_them_or_time_is_up_but_not_their_en
     eventually_eq(|| mirrored(&site), NONE);
     assert!(released.elapsed().as_secs() >= 30);
 }
+
+#[test]
+fn labels_that_admission_strips_do_not_count_as_kept() {
+    let site = Site::shared();
+    let _webhook = Webhook::install_for(&site, "endpoints", |_| {
+        Ok(json!([{"op": "add", "path": "/metadata/labels", "value": {}}]))
+    });
+    add(&site, "db", json!({INSTANCE: "a"}), json!({}));
+    let controller = site.start(&["--instance=a", "--keep-claims"]);
+    controller.await_log("admission removes the claim's labels");
+    controller.await_metric("endpointslice_mirror_doubly_mirrored_services", 1.0);
+}

@@ -1,4 +1,4 @@
-//! An admission webhook for the slices of one namespace.
+//! An admission webhook for the objects of one namespace.
 
 use super::*;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -26,6 +26,14 @@ pub struct Webhook {
 impl Webhook {
     /// `decide` gives a JSON patch for a slice, or the reason for refusing it.
     pub fn install(site: &Site, decide: impl Fn(&Value) -> Result<Value, String> + Send + Sync + 'static) -> Self {
+        Self::install_for(site, "endpointslices", decide)
+    }
+
+    pub fn install_for(
+        site: &Site,
+        resource: &str,
+        decide: impl Fn(&Value) -> Result<Value, String> + Send + Sync + 'static,
+    ) -> Self {
         let (acceptor, certificate) = self_signed();
         let socket = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("https://{}", socket.local_addr().unwrap());
@@ -44,13 +52,13 @@ impl Webhook {
             "name": "test.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
             "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(certificate)},
             "namespaceSelector": {"matchLabels": {"site": site.namespace}},
-            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["endpointslices"]}],
+            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]}],
         });
         let (api, configuration) =
             (&site.plane.api, json!({"metadata": {"name": site.namespace}, "webhooks": [webhook]}));
         api.call("POST", &collection("mutatingwebhookconfigurations", ""), &configuration);
         let (path, probe) =
-            (collection("endpointslices", &site.namespace) + "?dryRun=All", json!({"metadata": {"name": "probe"}}));
+            (collection(resource, &site.namespace) + "?dryRun=All", json!({"metadata": {"name": "probe"}}));
         eventually("the webhook", || {
             api.attempt("POST", &path, &probe).is_err_and(|(_, reply)| reply.contains("installed"))
         });

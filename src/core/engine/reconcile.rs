@@ -32,6 +32,7 @@ pub struct Context<'a> {
     pub now: Instant,
 }
 
+#[allow(clippy::large_enum_variant, reason = "each worker has one, and most reach the large variant")]
 pub enum Step {
     Plan,
     /// Then it plans again.

@@ -3,7 +3,7 @@
 use super::{Engine, Failure, FailureKind, Role};
 use crate::core::{
     mirror::{Churn, Desired, Facts, Reason, Rules, SkipReason, Verdict, Warning},
-    model::Key,
+    model::{Endpoints, Key, well_known::SKIP_MIRROR},
 };
 use std::time::{Duration, Instant};
 
@@ -202,21 +202,21 @@ impl Engine {
 
     pub fn policy_impact(&self) -> PolicyImpact {
         let mut impact = PolicyImpact::default();
+        if self.rules.address_policy.is_empty() {
+            return impact;
+        }
         for key in self.cache.keys() {
-            let slices = self.cache.slices(&key);
-            let endpoints = slices.iter().flat_map(|slice| &slice.content.endpoints);
-            let mut ips = endpoints.filter_map(|endpoint| endpoint.address.ip()).peekable();
-            if ips.peek().is_none() {
-                continue;
-            }
-            impact.populated += 1;
-            // Working out the verdict costs more, and a Service that keeps an address needs none.
-            let keeps_one =
-                ips.any(|ip| self.rules.address_policy.admits(key.namespace(), ip)) && !self.rules.declared_addresses;
-            let is_emptied =
-                |verdict: Verdict<'_>| matches!(verdict, Verdict::Mirrored(desired) if desired.is_emptied_by_policy());
-            if !keeps_one && is_emptied(self.cache.load(&key).facts().verdict(&self.rules)) {
-                impact.emptied.push(key);
+            let loaded = self.cache.load(&key);
+            let facts = loaded.facts();
+            // Our labels would make the built-in delete its slices, which are as good as ours here.
+            let taken_over =
+                facts.endpoints.filter(|it| self.rules.keep_claims && it.labels.get(SKIP_MIRROR) != Some("true"));
+            let ours = facts.slices.iter().flat_map(|slice| &slice.content.endpoints).map(|endpoint| &endpoint.address);
+            if ours.chain(taken_over.into_iter().flat_map(Endpoints::addresses)).any(|address| address.ip().is_some()) {
+                impact.populated += 1;
+                if matches!(facts.verdict(&self.rules), Verdict::Mirrored(desired) if desired.is_emptied_by_policy()) {
+                    impact.emptied.push(key.clone());
+                }
             }
         }
         impact

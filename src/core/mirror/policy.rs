@@ -22,6 +22,10 @@ pub struct AddressPolicy {
 }
 
 impl AddressPolicy {
+    pub fn is_empty(&self) -> bool {
+        self.everywhere.allow.is_empty() && self.everywhere.deny.is_empty() && self.by_namespace.is_empty()
+    }
+
     pub fn admits(&self, namespace: &str, ip: IpAddr) -> bool {
         let covers = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&ip));
         let (allow, local) = (self.allow_list(namespace), self.by_namespace.get(namespace));

@@ -97,3 +97,15 @@ fn moving_from_endpoints_to_the_annotation_and_back_drops_no_route() {
     controller.await_idle();
     assert!(watch.assert_no_gap() >= 1);
 }
+
+#[test]
+fn the_warning_says_when_deleting_the_endpoints_would_lose_everything() {
+    let site = Site::shared();
+    let _controller = site.start(&[&IPS_ONLY[..], &["--instance=a"]].concat());
+    declare(&site, "db", json!({ADDRESSES: "198.51.100.1"}));
+    let metadata = json!({"name": "db", "labels": {INSTANCE: "a"}});
+    site.create("endpoints", json!({"metadata": metadata, "subsets": [subset("192.0.2.1", "http:8080")]}));
+    await_warning(&site, "db", "DeclaredAddressesIgnored", "or the claim goes with them");
+    site.patch_metadata("services", "db", json!({"labels": {INSTANCE: "a"}}));
+    await_warning(&site, "db", "DeclaredAddressesIgnored", "no allow list covers");
+}

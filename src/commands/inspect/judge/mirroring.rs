@@ -62,7 +62,8 @@ pub fn warning_remedy(reason: Reason) -> &'static str {
         Reason::AnnotationsTooLarge => "Shorten them, or name them in --exclude-annotations.",
         Reason::IpFamilyMismatch => "Declare those backends by addresses of the Service's IP families.",
         Reason::DeclaredAddressesIgnored => {
-            "Once the annotation gives every address and port of the Endpoints that is in use, delete the Endpoints."
+            "First do what the message asks, if anything. Once the annotation gives every address and port of the \
+             Endpoints that is in use, delete the Endpoints."
         }
         Reason::ProbeFailed => "See to those backends. Each gets traffic again once it passes.",
         Reason::AllProbesFailed => "See to the backends, and to whether the controller can reach them.",

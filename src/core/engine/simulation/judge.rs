@@ -75,6 +75,7 @@ impl Judge {
 
     /// The slices are old again, and so may follow any state.
     pub fn note_restore(&mut self, server: &Server, key: &Key, before: &[Slice], now: Instant) {
+        self.timely.retain(|(_, version)| *version <= server.version());
         self.note_inputs(server, key, now);
         self.note_outsider(server, key, before, now);
         self.histories.entry(key.clone()).or_default().followed = 0;

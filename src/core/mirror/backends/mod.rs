@@ -12,10 +12,10 @@ mod record;
 pub use readiness::ProbeCounts;
 pub use record::BackendRecord;
 
-use super::{Input, Reason, Rules, Warning};
+use super::{Input, Reason, Rules, Warning, eligible};
 use crate::core::model::{
-    BackendAnnotations, Checks, Service, Subset,
-    well_known::{ADDRESSES, PROBE, WHEN_ALL_FAIL},
+    Address, BackendAnnotations, Checks, Service, Subset,
+    well_known::{ADDRESSES, INSTANCE, PROBE, WHEN_ALL_FAIL},
 };
 use declared::Declaration;
 use probe_spec::ProbeSpec;
@@ -49,7 +49,12 @@ impl<'a> Backends<'a> {
         let earlier = BackendRecord::of(input.slices);
         if let Some(text) = declaration(input.service, rules) {
             let declaration = Declaration::parse(text, annotations, &input.service.families);
-            backends.add_declared(&declaration.map_err(|mistake| invalid(ADDRESSES, &mistake))?, &earlier, input);
+            backends.add_declared(
+                &declaration.map_err(|mistake| invalid(ADDRESSES, &mistake))?,
+                &earlier,
+                input,
+                rules,
+            );
         }
         if let Some(spec) = probe_spec(annotations, rules)? {
             readiness::judge(&mut backends, &spec, &earlier, input, rules);
@@ -57,7 +62,7 @@ impl<'a> Backends<'a> {
         Ok(backends)
     }
 
-    fn add_declared(&mut self, declaration: &Declaration, earlier: &BackendRecord, input: &Input<'_>) {
+    fn add_declared(&mut self, declaration: &Declaration, earlier: &BackendRecord, input: &Input<'_>, rules: &Rules) {
         // Names are resolved even while Endpoints win, so that they are known when those are deleted.
         self.checks.queries = declaration.queries().collect();
         let resolved = declaration.resolve(earlier, input);
@@ -70,15 +75,25 @@ impl<'a> Backends<'a> {
         ));
         self.warnings.extend(declaration.family_warning());
         if input.endpoints.is_some() {
-            let message = format!(
-                "The Service has both an Endpoints object and the annotation {ADDRESSES}. The Endpoints win until \
-                 they are deleted"
-            );
-            return self.warnings.push(Warning { reason: Reason::DeclaredAddressesIgnored, message });
+            return self.warnings.push(overridden(&resolved.subset, input, rules));
         }
         self.subsets = vec![resolved.subset].into();
         self.record.names = resolved.by_name;
     }
+}
+
+/// It says if deleting the Endpoints would leave the Service without addresses.
+fn overridden(declared: &Subset, input: &Input<'_>, rules: &Rules) -> Warning {
+    let is_allowed = |ip: IpAddr| rules.address_policy.admits_explicitly(input.key.namespace(), ip);
+    let next = if eligible(input.key, Some(input.service), None, rules).is_err() {
+        format!("Before you delete them, give the Service their label {INSTANCE}, or the claim goes with them")
+    } else if !declared.ready.is_empty() && !declared.ready.iter().filter_map(Address::ip).any(is_allowed) {
+        "Do not delete them yet, as no allow list covers any declared address".into()
+    } else {
+        "That ends when they are deleted".into()
+    };
+    let message = format!("The Service has both Endpoints and the annotation {ADDRESSES}. The Endpoints win. {next}");
+    Warning { reason: Reason::DeclaredAddressesIgnored, message }
 }
 
 fn probe_spec(annotations: &BackendAnnotations, rules: &Rules) -> Result<Option<ProbeSpec>, Warning> {

@@ -132,6 +132,10 @@ impl HttpGet {
         let path = format!("/{}", given.strip_prefix('/').unwrap_or(given));
         let path =
             path.parse().map_err(|_| format!("the path {given:?} has characters that must be percent-encoded"))?;
+        // YAML aliases could repeat a header far beyond the annotation's own length.
+        if self.http_headers.iter().flatten().map(|it| it.name.len() + it.value.len() + 4).sum::<usize>() > MAX_LENGTH {
+            return Err(format!("its headers are longer than {MAX_LENGTH} bytes"));
+        }
         let mut headers = HeaderMap::new();
         for Header { name, value } in self.http_headers.iter().flatten() {
             let parsed = name.parse().ok().filter(|name: &HeaderName| !FRAMING_HEADERS.contains(name));
@@ -157,5 +161,48 @@ fn probe_port(given: IntOrString, ports: &[ServicePort]) -> Result<ProbePort, St
         (_, Ok(number @ 1..)) => Ok(ProbePort::Number(number)),
         (Some(port), _) if is_tcp(port) => Ok(ProbePort::Named(text.into())),
         _ => Err(format!("the port {text:?} is neither a number from 1 to 65535 nor a TCP port of the Service")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<ProbeSpec, String> {
+        let port = |name: &str, protocol: &str| ServicePort {
+            name: name.into(),
+            protocol: Some(protocol.into()),
+            ..Default::default()
+        };
+        ProbeSpec::parse(text, &[port("dns", "UDP"), port("pg", "TCP")])
+    }
+
+    #[test]
+    fn the_word_tcp_probes_the_first_tcp_port_with_a_containers_defaults() {
+        let ProbeSpec { probe, port, .. } = parse(" tcp\n").unwrap();
+        assert!(matches!(port, ProbePort::Named(name) if &*name == "pg"));
+        assert_eq!([probe.initial_delay, probe.period, probe.timeout].map(|time| time.as_secs()), [0, 10, 1]);
+        assert_eq!((probe.action, probe.success_threshold, probe.failure_threshold), (ProbeAction::Tcp, 1, 3));
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        let headers = |list: &str| format!("httpGet: {{port: 80, httpHeaders: [{list}]}}");
+        for (text, named) in [
+            ("".into(), "exactly one of"),
+            ("{tcpSocket: {port: 1}, grpc: {port: 1}}".into(), "exactly one of"),
+            ("{tcpSocket: {port: 1}, periodSecond: 1}".into(), "periodSecond"),
+            ("{tcpSocket: {port: 1}, timeoutSeconds: 61}".into(), "at most 60"),
+            ("tcpSocket: {port: 1, host: elsewhere}".into(), "host is not supported"),
+            ("tcpSocket: {port: dns}".into(), "TCP port of the Service"),
+            ("tcpSocket: {port: 65536}".into(), "from 1 to 65535"),
+            ("httpGet: {port: 80, path: '/a b'}".into(), "percent-encoded"),
+            (headers(r#"{name: a, value: "b\r\nc: d"}"#), "control character"),
+            (headers("{name: Content-Length, value: '9'}"), "cannot set a header"),
+            (headers(&format!("&a {{name: a, value: {}}}, *a, *a", "x".repeat(2000))), "headers are longer"),
+        ] {
+            let mistake = parse(&text).err().unwrap();
+            assert!(mistake.contains(named), "{text}: {mistake}");
+        }
     }
 }
