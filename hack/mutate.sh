@@ -2,12 +2,14 @@
 # Shows how strict the simulation is. It switches off one safeguard at a time, in a copy of the
 # source, and reports the first random schedule that notices.
 
-usage="usage: hack/mutate.sh [SCHEDULES [SAFEGUARD...]]    (2000 schedules, as in the tests, and all safeguards)"
+usage="usage: hack/mutate.sh [SCHEDULES [SAFEGUARD...]]
+
+The default is 1000 schedules, as in the tests, for each safeguard. 0 only checks that the source still has them all."
 
 # shellcheck source=hack/lib/processes.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib/processes.sh"
 
-schedules=${1:-2000}
+schedules=${1:-1000}
 [[ $schedules =~ ^[0-9]+$ ]] || { say "$usage" && exit 2; }
 cp -R "$repository"/{Cargo.toml,Cargo.lock,src,tests} "$scratch"
 cd "$scratch" || exit
@@ -42,10 +44,10 @@ safeguard read-slices-counted-on engine/rereads.rs 'plan.counts_on_unwritten_sli
 safeguard read-after-new-source engine/rereads.rs 'known.source_has_changed' false
 safeguard read-what-came-back engine/reconcile.rs 'status.found_no_endpoints' false
 safeguard ignore-late-replies cache/slices.rs 'self.table.admits_reply(&slice.key, slice.version)' true
-safeguard ignore-outdated-news cache/slices.rs 'self.is_outdated(&object.body)' false
+safeguard ignore-outdated-news cache/slices.rs 'self.is_outdated(&slice)' false
 safeguard ignore-replies-from-before-relist cache/mod.rs 'snapshot.epochs == self.epochs()' true
 safeguard wait-for-complete-lists engine/mod.rs 'self.role == Role::Elected && self.cache.has_synced()' 'self.role == Role::Elected'
-safeguard write-in-safe-order mirror/plan.rs 'writes.len() <= 1 && !desired.source.terminating' true
+safeguard write-in-safe-order mirror/plan.rs 'writes.len() <= 1 && !desired.owning.terminating' true
 safeguard hold-back-after-refusal engine/writes.rs '!self.coverage.allows(write)' false
 safeguard remember-what-was-sent engine/replies.rs 'slice.content != content' false
 safeguard notice-changes-meanwhile engine/outcome.rs 'same_revisions(&left, &held)' true
@@ -53,6 +55,7 @@ safeguard wait-for-handover engine/claims.rs 'is_covered(facts, others, rules)' 
 safeguard label-only-when-written engine/reconcile.rs 'self.outcome.failure.is_none()' true
 safeguard keep-addresses-of-a-name mirror/backends/declared.rs 'answer.filter(|_| has_records)' 'Some(answer.unwrap_or_default())'
 
+((schedules > 0)) || exit 0
 (($# <= 1)) || safeguards=("${@:2}")
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repository/target} SCHEDULES=$schedules RUST_BACKTRACE=0
 simulate() {

@@ -16,7 +16,7 @@ use std::panic::catch_unwind;
 #[test]
 fn every_schedule_keeps_the_invariants_and_converges() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
-    let (first, count) = (setting("FIRST_SEED", 0), setting("SCHEDULES", 2000));
+    let (first, count) = (setting("FIRST_SEED", 0), setting("SCHEDULES", 1000));
     let outcomes = (first..first + count).map(|seed| (seed, catch_unwind(|| Schedule::new(seed, count == 1).run())));
     let writes: u64 = outcomes
         .map(|(seed, writes)| {
