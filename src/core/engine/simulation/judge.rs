@@ -152,7 +152,9 @@ impl Judge {
     }
 
     /// In the calm, the flaky address fails.
-    pub fn check_converged(&self, server: &Server, key: &Key) {
+    pub fn check_converged(&mut self, server: &Server, key: &Key) {
+        let history = self.histories.get_mut(key).unwrap();
+        history.followed = history.intents.len() - 1;
         let Intent { claim, routes: mut wanted, is_probed, .. } = Intent::of(server, key, &self.rules);
         if claim != Claim::Ours {
             let left = server.slices_of(key).find(|slice| !slice.terminating || !slice.content.endpoints.is_empty());

@@ -1,4 +1,4 @@
-//! What can happen in a schedule, and how often.
+//! What can happen in a storm, and how often.
 
 use super::{
     replica::RESOURCES,
@@ -14,6 +14,7 @@ pub enum Action {
     Feed(Resource),
     CatchUp,
     Deliver,
+    DelayReply,
     Wait,
     Edit,
     EditNode,
@@ -52,17 +53,18 @@ pub fn random_rules(rng: &mut Rng) -> Rules {
 }
 
 /// Each action as many times as its weight. A rare order of events needs a few faults often and the
-/// others hardly at all, so most are absent from any one schedule, and some watches lag far behind.
+/// others hardly at all, so most are absent from any one storm, and some watches lag far behind.
 pub fn random_mix(rules: &Rules, rng: &mut Rng) -> Vec<Action> {
     let mut mix: Vec<Action> = Vec::new();
     let mut add = |action: Action, weights: &[usize]| mix.extend(vec![action; *rng.choice(weights).unwrap()]);
     let only = |applies: bool, weights: &'static [usize]| if applies { weights } else { &[0] };
-    add(Action::Work, &[120]);
-    add(Action::Deliver, &[60, 200, 200]);
+    add(Action::Work, &[160]);
+    add(Action::Deliver, &[100, 250, 250]);
     RESOURCES.into_iter().for_each(|resource| add(Action::Feed(resource), &[5, 30, 100]));
     add(Action::CatchUp, &[0, 10, 60]);
+    add(Action::DelayReply, &[0, 0, 20]);
     add(Action::Wait, &[20]);
-    add(Action::Edit, &[8, 20, 40]);
+    add(Action::Edit, &[0, 8, 20, 40]);
     add(Action::EditNode, only(rules.node_zones, &[4]));
     add(Action::EditDns, only(rules.declared_addresses, &[3]));
     add(Action::CheckBackends, only(rules.declared_addresses || rules.probes, &[5, 25]));
@@ -75,8 +77,8 @@ pub fn random_mix(rules: &Rules, rng: &mut Rng) -> Vec<Action> {
     for fault in
         [Action::Forbid, Action::InterruptFeed, Action::BreakFeed, Action::Crash, Action::Depose, Action::Restore]
     {
-        add(fault, &[0, 0, 0, 3, 8]);
+        add(fault, &[0, 0, 0, 0, 3, 8]);
     }
-    add(Action::TerminateNamespace, &[0, 0, 0, 0, 0, 0, 0, 1]);
+    add(Action::TerminateNamespace, &[0, 0, 0, 0, 0, 0, 0, 5]);
     mix
 }

@@ -35,6 +35,7 @@ pub struct Replica {
     /// Since when the engine has been told that the watch of Services, or of Endpoints, is down.
     pub unwatched_since: [Option<Instant>; 2],
     feeds: [Feed; 4],
+    has_listed: [bool; 4],
     queries: BTreeSet<Query>,
     probed: BTreeMap<Key, Probing>,
 }
@@ -50,6 +51,7 @@ impl Replica {
             stalled_until: [None; 4],
             unwatched_since: [None; 2],
             feeds: [(); 4].map(|()| Feed::Broken),
+            has_listed: [false; 4],
             queries: BTreeSet::new(),
             probed: BTreeMap::new(),
         }
@@ -95,12 +97,17 @@ impl Replica {
                 let watched = || server.history(resource).get(*cursor).cloned().inspect(|_| *cursor += 1);
                 let next = list.pop_front().or_else(watched);
                 let has_news = next.is_some();
+                self.has_listed[resource as usize] |= list.is_empty();
                 let bookmark = || resource.signal(|| Change::Bookmark(server.version()));
                 self.observe(next.unwrap_or_else(bookmark), now);
                 return has_news;
             }
         }
         true
+    }
+
+    pub fn has_listed_all(&self, rules: &Rules) -> bool {
+        RESOURCES.into_iter().all(|it| self.has_listed[it as usize] || it == Resource::Nodes && !rules.node_zones)
     }
 
     fn observe(&mut self, observation: Observation, now: Instant) {

@@ -4,7 +4,7 @@ use super::{
     judge::{Applied, Judge},
     mix::{Action, random_mix, random_rules},
     replica::{RESOURCES, Replica},
-    server::Server,
+    server::{Resource, Server},
     user::User,
 };
 use crate::core::{
@@ -52,6 +52,10 @@ pub struct Schedule {
     flights: Vec<Flight>,
     /// Requests whose sender has stopped waiting. They may still arrive, much later.
     strays: Vec<Flight>,
+    /// Replies that are slow, so that the watches overtake them.
+    delayed: Vec<Flight>,
+    /// Since the last calm, nobody but this leader has changed a slice.
+    is_sole_writer: bool,
     keys: Vec<Key>,
     judge: Judge,
     writes: u64,
@@ -69,6 +73,8 @@ impl Schedule {
             replicas: vec![Replica::new(&rules, &mut rng), Replica::new(&rules, &mut rng)],
             flights: Vec::new(),
             strays: Vec::new(),
+            delayed: Vec::new(),
+            is_sole_writer: true,
             keys: Vec::from_iter((0..rng.usize(1..3)).map(|index| Key::new("ns", &format!("service-{index}")))),
             judge: Judge::new(rules.clone()),
             writes: 0,
@@ -82,8 +88,8 @@ impl Schedule {
         self.note(|| format!("{:?}", self.rules));
         self.replicas[LEADER].lead(self.now);
         self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.create()));
-        let mix = random_mix(&self.rules, &mut self.rng);
         for _ in 0..STORMS {
+            let mix = random_mix(&self.rules, &mut self.rng);
             for _ in 0..STORM_STEPS {
                 let action = mix[self.rng.usize(..mix.len())];
                 self.act(action);
@@ -92,7 +98,6 @@ impl Schedule {
                 self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.delete_all()));
             }
             self.calm();
-            self.keys.iter().for_each(|key| self.judge.check_converged(&self.server, key));
             self.server.namespace_is_terminating = false;
             // The backoff from a competing writer would otherwise sit out the next storm.
             self.now += Duration::from_secs(60);
@@ -132,6 +137,9 @@ impl Schedule {
             }
             (Action::Deliver, Some(flight)) => self.deliver(flight),
             (Action::Wait, _) => self.wait(),
+            (Action::DelayReply, _) => {
+                self.delayed.extend(self.flights.extract_if(.., |flight| flight.result.is_some()))
+            }
             (Action::Edit, _) => self.edit(&key, |user| user.edit()),
             (Action::EditNode, _) => self.user(&key).edit_node(),
             (Action::EditDns, _) => self.user(&key).edit_dns(),
@@ -175,6 +183,7 @@ impl Schedule {
     fn change_slices(&mut self, key: &Key, change: impl FnOnce(&mut User<'_>)) {
         let before = self.server.all_slices_of(key);
         change(&mut self.user(key));
+        self.is_sole_writer = false;
         self.judge.note_outsider(&self.server, key, &before, self.now);
     }
 
@@ -183,6 +192,7 @@ impl Schedule {
         let replica = &mut self.replicas[index];
         let (polled, has_orders) = (replica.engine.poll_request(self.now), replica.follow_orders(self.now));
         let Polled::Send(job) = polled else { return has_orders || matches!(polled, Polled::Finished) };
+        assert!(replica.has_listed_all(&self.rules), "worked before every list was complete");
         self.flights.push(Flight {
             sender: replica.id,
             key: job.key().clone(),
@@ -238,7 +248,10 @@ impl Schedule {
         };
         match request {
             _ if result.is_err() => return result,
-            Request::Write(_) if is_late => self.judge.note_outsider(&self.server, key, &before, self.now),
+            Request::Write(_) if is_late => {
+                self.is_sole_writer = false;
+                self.judge.note_outsider(&self.server, key, &before, self.now);
+            }
             Request::Write(write) => self.judge.check_write(&self.server, write, &applied),
             Request::LabelEndpoints { .. } => {
                 if !is_late {
@@ -279,6 +292,7 @@ impl Schedule {
     }
 
     fn change_leader(&mut self, action: Action) {
+        self.is_sole_writer = false;
         self.replicas.truncate(FORMER_LEADER);
         let former = self.replicas.remove(LEADER);
         self.replicas[LEADER].lead(self.now);
@@ -294,6 +308,7 @@ impl Schedule {
     fn restore(&mut self) {
         let Some(snapshot) = self.snapshot.take() else { return self.snapshot = Some(self.server.clone()) };
         let lost = std::mem::replace(&mut self.server, snapshot);
+        self.is_sole_writer = false;
         self.strays.clear();
         for flight in &mut self.flights {
             flight.result.get_or_insert(Err(Failure::new(FailureKind::Unanswered, "restore")));
@@ -309,9 +324,20 @@ impl Schedule {
         // The standby stays, and falls behind.
         self.replicas.truncate(FORMER_LEADER);
         (self.replicas[LEADER].stalled_until, self.server.forbidden) = ([None; 4], "");
+        // The leader knows its own writes, and so need not wait for the watch to tell of them.
+        if self.is_sole_writer && self.replicas[LEADER].engine.cache.slices_are_live() {
+            self.converge(&[Resource::Services, Resource::Endpoints, Resource::Nodes]);
+        }
         for stray in std::mem::take(&mut self.strays) {
             let _ = self.serve(&stray);
         }
+        while self.replicas[LEADER].advance_feed(Resource::Slices, &self.server, self.now) {}
+        self.converge(&RESOURCES);
+        self.is_sole_writer = true;
+    }
+
+    fn converge(&mut self, watched: &[Resource]) {
+        self.flights.append(&mut self.delayed);
         for _ in 0..CALM_ROUNDS {
             self.now += Duration::from_millis(1);
             let mut busy = self.work(LEADER) || !self.flights.is_empty();
@@ -320,14 +346,16 @@ impl Schedule {
                 self.deliver(index);
             }
             let leader = &mut self.replicas[LEADER];
-            RESOURCES.into_iter().for_each(|resource| busy |= leader.advance_feed(resource, &self.server, self.now));
+            watched.iter().for_each(|resource| busy |= leader.advance_feed(*resource, &self.server, self.now));
             if busy {
                 continue;
             }
             leader.check_backends(&self.server, true, false, self.now);
             match leader.engine.poll_timeout() {
                 Some(wake) => self.now = self.now.max(wake),
-                None if leader.engine.queue().depth() == 0 => return,
+                None if leader.engine.queue().depth() == 0 => {
+                    return self.keys.iter().for_each(|key| self.judge.check_converged(&self.server, key));
+                }
                 None => {}
             }
         }

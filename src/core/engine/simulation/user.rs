@@ -48,6 +48,11 @@ impl User<'_> {
             (7, Some(old)) => self.relabel(old),
             (8..12, Some(old)) => self.edit_subsets(old),
             (12..14, Some(_)) => self.undo(),
+            // The new UID gives new slices other names, so that the server no longer refuses a duplicate.
+            (14, Some(old)) => {
+                let uid = self.rng.u64(..).to_string().into();
+                self.set_endpoints(Some(Endpoints { uid, ..old }));
+            }
             _ => self.rewrite_endpoints(),
         }
     }
