@@ -11,7 +11,7 @@ fn it_moves_a_namespace_without_a_gap_and_can_be_repeated() {
     let bystanders =
         [labelled("own-slices", json!({SKIP_MIRROR: "true"})), labelled("west", json!({INSTANCE: "west"}))];
     site.add("empty", &[]);
-    names.iter().for_each(|name| site.await_managers(name, &[MANAGER]));
+    names.iter().chain(&["west"]).for_each(|name| site.await_managers(name, &[MANAGER]));
     let _east = site.start_east(&[]);
     let mut watch = RouteWatch::start(&site);
 

@@ -6,7 +6,8 @@ const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
 #[test]
 fn no_route_is_ever_missing_and_nothing_is_left() {
-    live_through("unguarded", false);
+    // Leftovers are found by name, so neither instance's name may contain the other's.
+    live_through("exposed", false);
 }
 
 #[test]

@@ -1,12 +1,31 @@
 use super::*;
 
-/// `db`, with only the instance's slices.
+/// The built-in's slice is awaited, or its create could arrive after an adoption.
+fn add_mirrored(site: &Site, name: &str) {
+    site.add_backend(name);
+    site.await_managers(name, &[MANAGER]);
+}
+
+fn adopt(site: &Site, name: &str) {
+    site.for_east(0, &["adopt", name]);
+    site.await_managers(name, &[EAST]);
+}
+
+/// Beside the built-in, an instance that has `db`.
 fn adopted(site: &Site, flags: &[&str]) -> Controller {
-    site.add_backend("db");
+    add_mirrored(site, "db");
     let east = site.start_east(flags);
-    site.for_east(0, &["adopt", "db"]);
-    site.await_managers("db", &[EAST]);
+    adopt(site, "db");
     east
+}
+
+/// In a cluster without a built-in, an instance that has `db`.
+fn adopted_alone() -> (Site, Controller) {
+    let site = Site::shared();
+    site.add_backend("db");
+    let east = site.start_east(&[]);
+    adopt(&site, "db");
+    (site, east)
 }
 
 #[test]
@@ -14,8 +33,8 @@ fn it_works_when_the_controller_is_gone_and_finishes_an_interrupted_run() {
     let site = managed_site();
     let east = adopted(&site, &[]);
     for name in ["half-done", "orphan"] {
-        site.add_backend(name);
-        site.for_east(0, &["adopt", name]);
+        add_mirrored(&site, name);
+        adopt(&site, name);
     }
     drop(east);
     site.set("db", &[subset("10.0.0.1 10.0.0.3", "http:80")]);
@@ -64,6 +83,7 @@ fn what_the_built_in_does_not_take_stays_unless_forced() {
     let site = managed_site();
     let _east = site.start_east(&[]);
     site.add("large", &[subset(&ips(1..=1200), "http:80")]);
+    site.await_managers("large", &[MANAGER]);
     site.for_east(0, &["adopt", "large"]);
     site.await_managers("large", &[EAST, EAST]);
     let mut watch = RouteWatch::start(&site);
@@ -79,8 +99,7 @@ fn what_the_built_in_does_not_take_stays_unless_forced() {
 
 #[test]
 fn without_a_built_in_the_instance_goes_on_mirroring() {
-    let site = Site::shared();
-    let _east = adopted(&site, &[]);
+    let (site, _east) = adopted_alone();
     assert_says(&site.for_east(1, &["release", "--timeout=2s"]), "the built-in has made no slices");
     site.set("db", &[subset("10.0.0.3", "http:80")]);
     eventually_eq(|| Vec::from_iter(site.select("").iter().map(summary)), ["10.0.0.3 @ http:80"]);
@@ -101,8 +120,7 @@ fn the_lease_is_deleted_only_once_the_instance_has_stopped() {
 
 #[test]
 fn an_interrupted_run_leaves_no_service_between_two_controllers() {
-    let site = Site::shared();
-    let _east = adopted(&site, &[]);
+    let (site, _east) = adopted_alone();
     let kubeconfig = site.plane.kubeconfig("ours");
     let arguments = ["release", "--instance=east", "--timeout=5s", "--kubeconfig", &kubeconfig, "-n", &site.namespace];
     let mut release = Process::spawn(BINARY.as_ref(), arguments);
