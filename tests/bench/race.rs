@@ -47,6 +47,7 @@ pub async fn update(world: &World, subject: Subject) -> Sent {
 impl Race<'_> {
     fn phase(&mut self, name: &str, work: impl FnOnce(&mut Self)) {
         self.world.settle();
+        let collections_before = self.world.garbage_collections();
         let cpu = |race: &Self| race.process.as_ref().map(|process| cpu_seconds(process.id()));
         let plane_cpu = |world: &World| (cpu_seconds(world.server_id()), cpu_seconds(world.etcd_id()));
         let (own_before, (server_before, etcd_before)) = (cpu(self).unwrap_or(0.0), plane_cpu(self.world));
@@ -60,6 +61,8 @@ impl Race<'_> {
         self.figures.note(&format!("{name}: API server's CPU s"), server);
         self.figures.note(&format!("{name}: etcd's CPU s"), etcd);
         self.figures.note(&format!("{name}: API server's and etcd's CPU s"), server + etcd);
+        let collections = self.world.garbage_collections() - collections_before;
+        self.figures.note(&format!("{name}: API server's garbage collections"), collections);
     }
 
     fn stop(&mut self) {

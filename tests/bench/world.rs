@@ -3,7 +3,7 @@
 use crate::{
     contender::await_idle,
     progress,
-    rig::{MANAGED_BY, MANAGER, Plane, RUNTIME, collection, eventually},
+    rig::{MANAGED_BY, MANAGER, Metrics, Plane, RUNTIME, collection, eventually},
     sightings::Sightings,
     subject::{NAMESPACES, Subject},
 };
@@ -98,6 +98,11 @@ impl World {
     pub fn settle(&self) {
         assert_eq!(self.plane.api.text("/debug/pprof/heap?gc=1").0, 200);
         await_idle(self.server_id());
+    }
+
+    /// On few cores, one of the API server's collections stalls requests for long enough to set a p99.
+    pub fn garbage_collections(&self) -> f64 {
+        Metrics::scrape(&self.plane.api).sum("go_gc_duration_seconds_count")
     }
 
     pub fn etcd_id(&self) -> u32 {
