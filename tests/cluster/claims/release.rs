@@ -51,7 +51,8 @@ fn it_works_when_the_controller_is_gone_and_finishes_an_interrupted_run() {
     assert_says(&site.for_east(0, &["release", "--dry-run"]), "/db would be released");
     assert_eq!(site.managers_of("db"), [EAST]);
     assert_says(&site.for_east(0, &["release"]), "3 Services changed");
-    site.expect("db", ["10.0.0.1 10.0.0.3 @ http:80"]);
+    // The built-in's addresses are in no set order.
+    eventually_eq(|| Vec::from_iter(routes_of(&site.slices("db"))), ["db 10.0.0.1 http:80", "db 10.0.0.3 http:80"]);
     eventually_eq(|| site.traces(), ["services/mine"]);
     assert!(watch.assert_no_gap() >= 4);
     assert_says(&site.for_east(0, &["release", "db"]), "/db is not claimed by the instance east");
