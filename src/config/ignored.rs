@@ -5,11 +5,12 @@ use clap::Arg;
 use std::ffi::OsString;
 
 const SWITCHES: &str = "\
-    allocate-node-cidrs allow-untagged-cloud authentication-tolerate-lookup-failure configure-cloud-routes
-    contention-profiling disable-attach-detach-reconcile-sync disable-force-detach-on-timeout disable-http2-serving
-    enable-dynamic-provisioning enable-garbage-collector enable-hostpath-provisioner enable-leader-migration
-    enable-taint-manager log-json-split-stream log-text-split-stream permit-address-sharing permit-port-sharing
-    profiling use-service-account-credentials volume-host-allow-local-loopback";
+    add-dir-header allocate-node-cidrs allow-untagged-cloud alsologtostderr authentication-tolerate-lookup-failure
+    configure-cloud-routes contention-profiling disable-attach-detach-reconcile-sync disable-force-detach-on-timeout
+    disable-http2-serving enable-dynamic-provisioning enable-garbage-collector enable-hostpath-provisioner
+    enable-leader-migration enable-taint-manager log-json-split-stream log-text-split-stream logtostderr one-output
+    permit-address-sharing permit-port-sharing profiling skip-headers skip-log-headers use-service-account-credentials
+    volume-host-allow-local-loopback";
 
 const WITH_VALUES: &str = "\
     allow-metric-labels allow-metric-labels-manifest attach-detach-reconcile-sync-period
@@ -30,15 +31,15 @@ const WITH_VALUES: &str = "\
     horizontal-pod-autoscaler-cpu-initialization-period horizontal-pod-autoscaler-downscale-stabilization
     horizontal-pod-autoscaler-initial-readiness-delay horizontal-pod-autoscaler-sync-period
     horizontal-pod-autoscaler-tolerance http2-max-streams-per-connection large-cluster-size-threshold
-    leader-migration-config legacy-service-account-token-clean-up-period log-flush-frequency
-    log-json-info-buffer-size log-text-info-buffer-size max-endpoints-per-slice min-resync-period
-    namespace-sync-period node-cidr-mask-size node-cidr-mask-size-ipv4 node-cidr-mask-size-ipv6 node-eviction-rate
-    node-monitor-grace-period node-monitor-period node-startup-grace-period pod-eviction-timeout
+    leader-migration-config legacy-service-account-token-clean-up-period log-backtrace-at log-dir log-file
+    log-file-max-size log-flush-frequency log-json-info-buffer-size log-text-info-buffer-size max-endpoints-per-slice
+    min-resync-period namespace-sync-period node-cidr-mask-size node-cidr-mask-size-ipv4 node-cidr-mask-size-ipv6
+    node-eviction-rate node-monitor-grace-period node-monitor-period node-startup-grace-period pod-eviction-timeout
     pv-recycler-increment-timeout-nfs pv-recycler-minimum-timeout-hostpath pv-recycler-minimum-timeout-nfs
     pv-recycler-pod-template-filepath-hostpath pv-recycler-pod-template-filepath-nfs
     pv-recycler-timeout-increment-hostpath pvclaimbinder-sync-period resource-quota-sync-period root-ca-file
-    route-reconciliation-period secondary-node-eviction-rate service-account-private-key-file
-    service-cluster-ip-range show-hidden-metrics-for-version terminated-pod-gc-threshold tls-sni-cert-key
+    route-reconciliation-period secondary-node-eviction-rate service-account-private-key-file service-cluster-ip-range
+    show-hidden-metrics-for-version stderrthreshold terminated-pod-gc-threshold tls-sni-cert-key
     unhealthy-zone-threshold vmodule volume-host-cidr-denylist";
 
 /// Those that `arguments` name. Declaring no others keeps them out of completions, suggestions and the config file.
