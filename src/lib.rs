@@ -28,7 +28,10 @@
 //! [`config`] reads the flags, and [`admin`] serves metrics and health. The subcommands in [`commands`] use
 //! the same rules as the controller. So does the simulation in `core/engine/simulation`, which drives real
 //! engines against a model of the API server.
-#![allow(rustdoc::private_intra_doc_links, reason = "the tour is for those who document private items")]
+#![allow(
+    rustdoc::private_intra_doc_links,
+    reason = "the tour is for those who document private items"
+)]
 
 mod admin;
 mod api;

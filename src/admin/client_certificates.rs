@@ -39,9 +39,16 @@ struct Trust {
 
 impl Trust {
     fn published(data: &BTreeMap<String, String>) -> Self {
-        let authorities = |key: &str| Authorities::from_pem(data.get(key)?.as_bytes()).ok().map(AuthoritySource::fixed);
+        let authorities = |key: &str| {
+            Authorities::from_pem(data.get(key)?.as_bytes())
+                .ok()
+                .map(AuthoritySource::fixed)
+        };
         let front_proxy = authorities("requestheader-client-ca-file").zip(FrontProxy::published(data));
-        Self { clients: authorities("client-ca-file"), front_proxy }
+        Self {
+            clients: authorities("client-ca-file"),
+            front_proxy,
+        }
     }
 }
 
@@ -59,12 +66,24 @@ pub struct ClientCertificates {
 }
 
 impl ClientCertificates {
-    pub fn new(ClientTrust { client_ca, front_proxy, lookup }: ClientTrust) -> Result<Self> {
-        let clients = client_ca.map(|path| AuthoritySource::file(&path)).transpose().context("--client-ca-file")?;
+    pub fn new(
+        ClientTrust {
+            client_ca,
+            front_proxy,
+            lookup,
+        }: ClientTrust,
+    ) -> Result<Self> {
+        let clients = client_ca
+            .map(|path| AuthoritySource::file(&path))
+            .transpose()
+            .context("--client-ca-file")?;
         let front_proxy = front_proxy.map(|(path, proxy)| AuthoritySource::file(&path).map(|source| (source, proxy)));
         let front_proxy = front_proxy.transpose().context("--requestheader-client-ca-file")?;
         let lookup = (lookup && (clients.is_none() || front_proxy.is_none())).then(Mutex::default);
-        Ok(Self { given: Trust { clients, front_proxy }, lookup })
+        Ok(Self {
+            given: Trust { clients, front_proxy },
+            lookup,
+        })
     }
 
     /// `None` without a certificate, or without authorities to judge it by. An error says why it is not trusted.
@@ -84,19 +103,30 @@ impl ClientCertificates {
         {
             return Ok(Some(authenticated(caller)));
         }
-        let Some(authorities) = self.given.clients.as_ref().or(published.clients.as_ref()) else { return Ok(None) };
+        let Some(authorities) = self.given.clients.as_ref().or(published.clients.as_ref()) else {
+            return Ok(None);
+        };
         let certificate = authorities.current().verify_client(chain, now)?;
         // As everywhere in Kubernetes, the common name is the user and the organisations are the groups.
         let name = certificate.common_name().context("it has no common name")?.into();
         let groups = certificate.organisations().map(Into::into).collect();
-        Ok(Some(authenticated(Caller { name, groups, ..Caller::default() })))
+        Ok(Some(authenticated(Caller {
+            name,
+            groups,
+            ..Caller::default()
+        })))
     }
 
     /// Read when a caller shows a certificate, so that a role without the right costs nothing until then.
     async fn published(&self, reviewer: &Reviewer) -> Arc<Trust> {
-        let Some(lookup) = &self.lookup else { return Arc::default() };
+        let Some(lookup) = &self.lookup else {
+            return Arc::default();
+        };
         let mut lookup = lookup.lock().await;
-        if lookup.attempted.is_none_or(|attempted| attempted.elapsed() >= LOOKUP_INTERVAL) {
+        if lookup
+            .attempted
+            .is_none_or(|attempted| attempted.elapsed() >= LOOKUP_INTERVAL)
+        {
             let result = reviewer.published_authentication().await;
             lookup.attempted = Some(Instant::now());
             let was_failing = std::mem::replace(&mut lookup.failing, result.is_err());
@@ -117,6 +147,8 @@ impl ClientCertificates {
 fn authenticated(mut caller: Caller) -> Caller {
     let is_anonymous =
         caller.name == "system:anonymous" || caller.groups.iter().any(|group| group == "system:unauthenticated");
-    caller.groups.extend((!is_anonymous).then(|| "system:authenticated".into()));
+    caller
+        .groups
+        .extend((!is_anonymous).then(|| "system:authenticated".into()));
     caller
 }

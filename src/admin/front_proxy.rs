@@ -18,7 +18,10 @@ pub struct FrontProxy {
 impl FrontProxy {
     /// The ConfigMap's keys are the API server's flags, and its values are JSON lists.
     pub(super) fn published(data: &BTreeMap<String, String>) -> Option<Self> {
-        let list = |key: &str| match data.get(&format!("requestheader-{key}")).filter(|json| !json.is_empty()) {
+        let list = |key: &str| match data
+            .get(&format!("requestheader-{key}"))
+            .filter(|json| !json.is_empty())
+        {
             Some(json) => serde_json::from_str(json).ok().map(Option::unwrap_or_default),
             None => Some(Vec::new()),
         };
@@ -50,7 +53,10 @@ impl FrontProxy {
             for (name, value) in headers {
                 if let Some(key) = name.as_str().strip_prefix(&prefix.trim().to_lowercase()) {
                     let key = percent_decode_str(key).decode_utf8_lossy().into();
-                    extra.entry(key).or_default().push(String::from_utf8_lossy(value.as_bytes()).into());
+                    extra
+                        .entry(key)
+                        .or_default()
+                        .push(String::from_utf8_lossy(value.as_bytes()).into());
                 }
             }
         }
@@ -59,6 +65,9 @@ impl FrontProxy {
 }
 
 fn values(headers: &HeaderMap, names: &[String]) -> impl Iterator<Item = String> {
-    let given = names.iter().flat_map(|name| headers.get_all(name.trim())).filter(|value| !value.is_empty());
+    let given = names
+        .iter()
+        .flat_map(|name| headers.get_all(name.trim()))
+        .filter(|value| !value.is_empty());
     given.map(|value| String::from_utf8_lossy(value.as_bytes()).into())
 }

@@ -29,7 +29,10 @@ pub struct Denial {
 
 impl Denial {
     fn new(code: StatusCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 }
 
@@ -57,17 +60,25 @@ impl Guard {
     }
 
     pub async fn check(&self, path: &str, chain: &[CertificateDer<'_>], headers: &HeaderMap) -> Result<(), Denial> {
-        let opens = |open: &String| open.strip_suffix('*').map_or(open == path, |prefix| path.starts_with(prefix));
+        let opens = |open: &String| {
+            open.strip_suffix('*')
+                .map_or(open == path, |prefix| path.starts_with(prefix))
+        };
         if self.open_paths.iter().any(opens) {
             return Ok(());
         }
-        let (certified, token) =
-            (self.certificates.identify(chain, headers, &self.reviewer).await, bearer_token(headers));
+        let (certified, token) = (
+            self.certificates.identify(chain, headers, &self.reviewer).await,
+            bearer_token(headers),
+        );
         let caller = match (&certified, token) {
             (Ok(Some(caller)), _) => caller.clone(),
             (_, Some(token)) => {
                 let fingerprint = digest(&SHA256, token.as_bytes()).as_ref().to_vec();
-                let caller = self.callers.get(fingerprint, &self.limit, self.reviewer.identify(token)).await?;
+                let caller = self
+                    .callers
+                    .get(fingerprint, &self.limit, self.reviewer.identify(token))
+                    .await?;
                 caller.ok_or_else(|| Denial::new(StatusCode::UNAUTHORIZED, "Unauthorized"))?
             }
             (_, None) => Caller {
@@ -78,15 +89,25 @@ impl Guard {
         };
         if self
             .permissions
-            .get((caller.clone(), path.into()), &self.limit, self.reviewer.may_get(&caller, path))
+            .get(
+                (caller.clone(), path.into()),
+                &self.limit,
+                self.reviewer.may_get(&caller, path),
+            )
             .await?
         {
             return Ok(());
         }
         if let (Err(cause), None) = (certified, token) {
-            return Err(Denial::new(StatusCode::UNAUTHORIZED, format!("the client certificate is refused: {cause}")));
+            return Err(Denial::new(
+                StatusCode::UNAUTHORIZED,
+                format!("the client certificate is refused: {cause}"),
+            ));
         }
-        Err(Denial::new(StatusCode::FORBIDDEN, format!("forbidden: User {:?} cannot get path {path:?}", caller.name)))
+        Err(Denial::new(
+            StatusCode::FORBIDDEN,
+            format!("forbidden: User {:?} cannot get path {path:?}", caller.name),
+        ))
     }
 }
 
@@ -102,7 +123,10 @@ struct Cache<K, V> {
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     fn new(resource: &'static str) -> Self {
-        Self { answers: Mutex::default(), outage: Outage::new(resource) }
+        Self {
+            answers: Mutex::default(),
+            outage: Outage::new(resource),
+        }
     }
 
     async fn get(
@@ -116,11 +140,17 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
             return Ok(answer.clone());
         }
         if !lock(limit).admit(now) {
-            return Err(Denial::new(StatusCode::TOO_MANY_REQUESTS, "too many callers are being reviewed"));
+            return Err(Denial::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many callers are being reviewed",
+            ));
         }
         let answer = review.await.map_err(|failure| {
             self.outage.report(&failure.message);
-            Denial::new(StatusCode::INTERNAL_SERVER_ERROR, "access is refused, as the API server could not review it")
+            Denial::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "access is refused, as the API server could not review it",
+            )
         })?;
         self.outage.end();
         let mut answers = lock(&self.answers);

@@ -46,17 +46,36 @@ struct Server {
 
 impl Listener {
     pub(super) fn bind(address: SocketAddr, security: Option<(Tls, Guard)>, telemetry: Arc<Telemetry>) -> Result<Self> {
-        let flag = if security.is_some() { "--secure-port" } else { "--metrics-bind-address" };
+        let flag = if security.is_some() {
+            "--secure-port"
+        } else {
+            "--metrics-bind-address"
+        };
         let socket = bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))?;
         let descriptors = file_descriptors();
         let (waiting, active) = (Pool::new(descriptors / 4), Pool::new(descriptors / 16));
-        Ok(Self { socket: socket.into_std()?, server: Arc::new(Server { telemetry, security, waiting, active }) })
+        Ok(Self {
+            socket: socket.into_std()?,
+            server: Arc::new(Server {
+                telemetry,
+                security,
+                waiting,
+                active,
+            }),
+        })
     }
 
     pub async fn serve(self) -> Result<Infallible> {
-        let scheme = if self.server.security.is_some() { "https" } else { "http" };
+        let scheme = if self.server.security.is_some() {
+            "https"
+        } else {
+            "http"
+        };
         let socket = TcpListener::from_std(self.socket)?;
-        tracing::info!(url = format!("{scheme}://{}", socket.local_addr()?), "serving metrics and health");
+        tracing::info!(
+            url = format!("{scheme}://{}", socket.local_addr()?),
+            "serving metrics and health"
+        );
         loop {
             match socket.accept().await {
                 Ok((stream, peer)) => drop(tokio::spawn(self.server.clone().handle(stream, peer.ip()))),
@@ -79,7 +98,11 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
@@ -91,7 +114,15 @@ fn file_descriptors() -> usize {
     let wanted = maximum.unwrap_or(u64::MAX).min(FILE_DESCRIPTORS);
     match current {
         Some(low)
-            if low < wanted && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_err() =>
+            if low < wanted
+                && setrlimit(
+                    Resource::Nofile,
+                    Rlimit {
+                        current: Some(wanted),
+                        maximum,
+                    },
+                )
+                .is_err() =>
         {
             low as usize
         }
@@ -108,12 +139,16 @@ impl Server {
         };
         if self.waiting.run(peer, timeout(GREETING_TIMEOUT, has_spoken)).await == Some(Ok(true)) {
             // Boxed, so that the task of a waiting connection has no room for the TLS and HTTP state.
-            self.active.run(peer, timeout(CONNECTION_TIMEOUT, Box::pin(self.greet(stream)))).await;
+            self.active
+                .run(peer, timeout(CONNECTION_TIMEOUT, Box::pin(self.greet(stream))))
+                .await;
         }
     }
 
     async fn greet(&self, stream: TcpStream) {
-        let Some((tls, _)) = &self.security else { return self.converse(stream, &[]).await };
+        let Some((tls, _)) = &self.security else {
+            return self.converse(stream, &[]).await;
+        };
         if let Ok(Ok(stream)) = timeout(GREETING_TIMEOUT, tls.accept(stream)).await {
             let chain: Vec<CertificateDer<'static>> = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
             self.converse(stream, &chain).await;
@@ -126,7 +161,11 @@ impl Server {
             Ok::<_, Infallible>(routes::respond(&request.into_parts().0, &self.telemetry, guard, chain).await)
         });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(GREETING_TIMEOUT).max_buf_size(MAX_HEAD).keep_alive(false);
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(GREETING_TIMEOUT)
+            .max_buf_size(MAX_HEAD)
+            .keep_alive(false);
         // What goes wrong here is the caller's doing, and not worth a line.
         let _ = builder.serve_connection(TokioIo::new(stream), service).await;
     }

@@ -35,11 +35,23 @@ pub fn listeners(
     telemetry: &Arc<Telemetry>,
 ) -> Result<Vec<Listener>> {
     let mut listeners: Vec<Listener> = Vec::new();
-    if let Some(SecureServing { address, files, policy, trust, authentication, authorization, open_paths }) = secure {
+    if let Some(SecureServing {
+        address,
+        files,
+        policy,
+        trust,
+        authentication,
+        authorization,
+        open_paths,
+    }) = secure
+    {
         let client = |config: &Cluster| -> Result<Client> {
             Ok(Client::new(config, None, telemetry.metrics.rest.clone())?.with_timeout(REVIEW_TIMEOUT))
         };
-        let reviewer = Reviewer { authentication: client(&authentication)?, authorization: client(&authorization)? };
+        let reviewer = Reviewer {
+            authentication: client(&authentication)?,
+            authorization: client(&authorization)?,
+        };
         let tls = Tls::new(files, &policy, trust.has_authorities(), address.ip())?;
         let guard = Guard::new(reviewer, ClientCertificates::new(trust)?, open_paths);
         listeners.push(Listener::bind(address, Some((tls, guard)), telemetry.clone())?);

@@ -31,7 +31,10 @@ struct Peer {
 
 impl Pool {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, members: Mutex::default() }
+        Self {
+            capacity,
+            members: Mutex::default(),
+        }
     }
 
     /// Does `work` as a member of the pool. `None` if it had to make room.
@@ -48,7 +51,11 @@ impl Pool {
 
     /// Lets one member of each peer go on per round of the runtime, so that one peer's handshakes delay no other's.
     pub async fn take_turn(&self, peer: IpAddr) {
-        let turn = lock(&self.members).by_peer.get(&peer).map(|peer| peer.turn.clone()).unwrap_or_default();
+        let turn = lock(&self.members)
+            .by_peer
+            .get(&peer)
+            .map(|peer| peer.turn.clone())
+            .unwrap_or_default();
         let _turn = turn.lock().await;
         yield_now().await;
     }
@@ -68,13 +75,19 @@ impl Members {
     }
 
     fn first_to_go(&self) -> Option<(IpAddr, u64)> {
-        let oldest =
-            self.by_peer.iter().filter_map(|(peer, Peer { open, .. })| Some((open.len(), *open.keys().next()?, *peer)));
-        oldest.min_by_key(|(open, arrival, _)| (Reverse(*open), *arrival)).map(|(_, arrival, peer)| (peer, arrival))
+        let oldest = self
+            .by_peer
+            .iter()
+            .filter_map(|(peer, Peer { open, .. })| Some((open.len(), *open.keys().next()?, *peer)));
+        oldest
+            .min_by_key(|(open, arrival, _)| (Reverse(*open), *arrival))
+            .map(|(_, arrival, peer)| (peer, arrival))
     }
 
     fn remove(&mut self, peer: IpAddr, arrival: u64) {
-        let Some(Peer { open, .. }) = self.by_peer.get_mut(&peer) else { return };
+        let Some(Peer { open, .. }) = self.by_peer.get_mut(&peer) else {
+            return;
+        };
         self.count -= usize::from(open.remove(&arrival).is_some());
         if open.is_empty() {
             self.by_peer.remove(&peer);
@@ -95,7 +108,9 @@ mod tests {
             pool.run(peer, pool.take_turn(peer)).await.unwrap();
             lock(&order).push(peer);
         };
-        crate::run::runtime().unwrap().block_on(join_all([burster; 100].into_iter().chain([prober]).map(&connect)));
+        crate::run::runtime()
+            .unwrap()
+            .block_on(join_all([burster; 100].into_iter().chain([prober]).map(&connect)));
         assert!(lock(&order)[..2].contains(&prober));
     }
 }

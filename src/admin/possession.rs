@@ -51,11 +51,16 @@ impl ClientCertVerifier for ProofOfPossession {
     ) -> Result<HandshakeSignatureValid, Error> {
         let key = public_key(leaf)?;
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
-        let of_scheme = algorithms().mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let of_scheme = algorithms()
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signed.scheme);
         let mut candidates = of_scheme.flat_map(|(_, candidates)| *candidates);
         let is_valid =
             candidates.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok());
-        is_valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
+        is_valid
+            .then(HandshakeSignatureValid::assertion)
+            .ok_or(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(

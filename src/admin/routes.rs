@@ -34,7 +34,10 @@ pub async fn respond(
                 Err(error) => status(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
             }
         }
-        _ => status(StatusCode::NOT_FOUND, "the paths are /metrics, /healthz, /livez and /readyz"),
+        _ => status(
+            StatusCode::NOT_FOUND,
+            "the paths are /metrics, /healthz, /livez and /readyz",
+        ),
     }
 }
 
@@ -48,8 +51,11 @@ fn health(request: &Parts, checks: &[Check]) -> Response<String> {
         None => format!("[+]{name} ok\n"),
         Some(problem) => format!("[-]{name} failed: {problem}\n"),
     });
-    let (code, verdict) =
-        if healthy { (StatusCode::OK, "passed") } else { (StatusCode::INTERNAL_SERVER_ERROR, "failed") };
+    let (code, verdict) = if healthy {
+        (StatusCode::OK, "passed")
+    } else {
+        (StatusCode::INTERNAL_SERVER_ERROR, "failed")
+    };
     let summary = format!("{} check {verdict}\n", request.uri.path().trim_start_matches('/'));
     response(code, PLAIN, lines.chain([summary]).collect())
 }
@@ -70,7 +76,11 @@ fn status(code: StatusCode, message: &str) -> Response<String> {
 fn response(code: StatusCode, content_type: &'static str, body: String) -> Response<String> {
     let mut response = Response::new(body);
     *response.status_mut() = code;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }

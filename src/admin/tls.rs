@@ -50,10 +50,16 @@ impl Tls {
             }
             (None, None) => self_signed(bind_address).map(|(cert, key)| Identity::Memory(cert, key))?,
         };
-        let builder = policy.builder()?.with_client_cert_verifier(Arc::new(ProofOfPossession { ask_for_certificates }));
+        let builder = policy
+            .builder()?
+            .with_client_cert_verifier(Arc::new(ProofOfPossession { ask_for_certificates }));
         let pems = Pems::read(&identity)?;
         let acceptor = pems.acceptor(&builder)?;
-        Ok(Self { identity, builder, current: Mutex::new((Some(pems), acceptor)) })
+        Ok(Self {
+            identity,
+            builder,
+            current: Mutex::new((Some(pems), acceptor)),
+        })
     }
 
     pub async fn accept(&self, stream: TcpStream) -> std::io::Result<TlsStream<TcpStream>> {
@@ -66,7 +72,11 @@ impl Tls {
         let mut current = lock(&self.current);
         let pems = Pems::read(&self.identity);
         if pems.as_ref().ok() != current.0.as_ref() {
-            match pems.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(|pems| pems.acceptor(&self.builder)) {
+            match pems
+                .as_ref()
+                .map_err(|error| anyhow!("{error:#}"))
+                .and_then(|pems| pems.acceptor(&self.builder))
+            {
                 Ok(acceptor) => {
                     tracing::info!("reloaded the TLS files");
                     current.1 = acceptor;
@@ -91,7 +101,12 @@ impl Pems {
 
     fn acceptor(&self, builder: &Builder) -> Result<TlsAcceptor> {
         let pair = certified_key(&self.chain, &self.key).context("--tls-cert-file and --tls-private-key-file")?;
-        Ok(Arc::new(builder.clone().with_cert_resolver(Arc::new(SingleCertAndKey::from(pair)))).into())
+        Ok(Arc::new(
+            builder
+                .clone()
+                .with_cert_resolver(Arc::new(SingleCertAndKey::from(pair))),
+        )
+        .into())
     }
 }
 

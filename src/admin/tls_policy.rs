@@ -66,7 +66,10 @@ impl TlsPolicy {
     pub(super) fn builder(&self) -> Result<ConfigBuilder<ServerConfig, WantsVerifier>> {
         let mut versions = ALL_VERSIONS.to_vec();
         versions.retain(|version| self.suites.iter().any(|suite| suite.version() == *version));
-        let provider = CryptoProvider { cipher_suites: self.suites.clone(), ..CryptoProvider::clone(&PROVIDER) };
+        let provider = CryptoProvider {
+            cipher_suites: self.suites.clone(),
+            ..CryptoProvider::clone(&PROVIDER)
+        };
         Ok(ServerConfig::builder_with_provider(Arc::new(provider)).with_protocol_versions(&versions)?)
     }
 }

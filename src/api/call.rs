@@ -28,7 +28,11 @@ impl Call {
     /// JSON stays acceptable, for a proxy that speaks nothing else.
     pub(super) fn accepting(mut self, encoding: Encoding) -> Self {
         if let (Encoding::Protobuf, Ok(request)) = (encoding, &mut self.request) {
-            let json = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or(wire::JSON);
+            let json = request
+                .headers()
+                .get(ACCEPT)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or(wire::JSON);
             let both = HeaderValue::try_from(format!("{},{json}", json.replace(wire::JSON, wire::PROTOBUF)));
             request.headers_mut().extend(both.ok().map(|both| (ACCEPT, both)));
         }
@@ -38,7 +42,10 @@ impl Call {
     pub(super) fn into_parts(self) -> Result<(String, http::Request<Bytes>), Failure> {
         match self.request {
             Ok(request) => Ok((self.action, request.map(Bytes::from))),
-            Err(error) => Err(Failure::new(FailureKind::Refused, format!("cannot {}: {error}", self.action))),
+            Err(error) => Err(Failure::new(
+                FailureKind::Refused,
+                format!("cannot {}: {error}", self.action),
+            )),
         }
     }
 }
@@ -55,7 +62,12 @@ pub struct Resource {
 
 impl Resource {
     pub const fn new(group: &'static str, plural: &'static str) -> Self {
-        Self { group, plural, metadata_only: false, dry_run: false }
+        Self {
+            group,
+            plural,
+            metadata_only: false,
+            dry_run: false,
+        }
     }
 
     pub fn get(self, key: &Key) -> Call {
@@ -63,22 +75,36 @@ impl Resource {
     }
 
     pub fn list(self, namespace: Option<&str>, parameters: &ListParams) -> Call {
-        let list = if self.metadata_only { Request::list_metadata } else { Request::list };
+        let list = if self.metadata_only {
+            Request::list_metadata
+        } else {
+            Request::list
+        };
         self.call("list", namespace.unwrap_or_default(), |url| list(url, parameters))
     }
 
     pub fn watch(self, namespace: Option<&str>, parameters: &WatchParams, from: Version) -> Call {
-        let watch = if self.metadata_only { Request::watch_metadata } else { Request::watch };
-        self.call("watch", namespace.unwrap_or_default(), |url| watch(url, parameters, &from.0.to_string()))
+        let watch = if self.metadata_only {
+            Request::watch_metadata
+        } else {
+            Request::watch
+        };
+        self.call("watch", namespace.unwrap_or_default(), |url| {
+            watch(url, parameters, &from.0.to_string())
+        })
     }
 
     /// The namespace is empty for a cluster-scoped object, as in a [`Key`].
     pub fn create(self, namespace: &str, object: &impl Serialize) -> Call {
-        self.call("create", namespace, |url| url.create(&self.post_parameters(), json(object)?))
+        self.call("create", namespace, |url| {
+            url.create(&self.post_parameters(), json(object)?)
+        })
     }
 
     pub fn update(self, key: &Key, object: &impl Serialize) -> Call {
-        self.call("update", key.namespace(), |url| url.replace(key.name(), &self.post_parameters(), json(object)?))
+        self.call("update", key.namespace(), |url| {
+            url.replace(key.name(), &self.post_parameters(), json(object)?)
+        })
     }
 
     /// Creates the slice, or replaces the one with this name if it `exists`.
@@ -89,15 +115,22 @@ impl Resource {
                 Encoding::Protobuf => (wire::PROTOBUF, wire::seal(manifest)),
             };
             let parameters = self.post_parameters();
-            let mut request =
-                if exists { url.replace(key.name(), &parameters, body) } else { url.create(&parameters, body) }?;
-            request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+            let mut request = if exists {
+                url.replace(key.name(), &parameters, body)
+            } else {
+                url.create(&parameters, body)
+            }?;
+            request
+                .headers_mut()
+                .insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
             Ok(request)
         })
     }
 
     pub fn merge_patch(self, key: &Key, patch: &impl Serialize) -> Call {
-        self.call("patch", key.namespace(), |url| url.patch(key.name(), &PatchParams::default(), &Patch::Merge(patch)))
+        self.call("patch", key.namespace(), |url| {
+            url.patch(key.name(), &PatchParams::default(), &Patch::Merge(patch))
+        })
     }
 
     pub fn delete(self, key: &Key, preconditions: Preconditions) -> Call {
@@ -106,7 +139,10 @@ impl Resource {
     }
 
     fn post_parameters(self) -> PostParams {
-        PostParams { dry_run: self.dry_run, ..PostParams::default() }
+        PostParams {
+            dry_run: self.dry_run,
+            ..PostParams::default()
+        }
     }
 
     fn call(
@@ -118,7 +154,10 @@ impl Resource {
         let root = if self.group.is_empty() { "/api" } else { "/apis/" };
         let scope = if namespace.is_empty() { "" } else { "/namespaces/" };
         let url = Request::new(format!("{root}{}/v1{scope}{namespace}/{}", self.group, self.plural));
-        Call { action: format!("{verb} {}", self.plural), request: build(&url) }
+        Call {
+            action: format!("{verb} {}", self.plural),
+            request: build(&url),
+        }
     }
 }
 

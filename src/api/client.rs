@@ -38,7 +38,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(35);
 /// Longer than the server gives itself.
 const LIST_TIMEOUT: Duration = Duration::from_secs(65);
 /// For a request that the server did not process. The next connection nearly always takes it.
-const RESEND: Backoff = Backoff { first: Duration::from_millis(1), cap: Duration::from_secs(1) };
+const RESEND: Backoff = Backoff {
+    first: Duration::from_millis(1),
+    cap: Duration::from_secs(1),
+};
 
 #[derive(Clone, Copy)]
 pub struct Throttle {
@@ -82,22 +85,37 @@ impl Client {
             metrics,
             newest_versions: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT, total_timeout: None, for_watches: false })
+        Ok(Self {
+            shared: Arc::new(shared),
+            timeout: DEFAULT_TIMEOUT,
+            total_timeout: None,
+            for_watches: false,
+        })
     }
 
     /// No call takes longer than this, its retries included.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, total_timeout: Some(timeout), ..self }
+        Self {
+            timeout,
+            total_timeout: Some(timeout),
+            ..self
+        }
     }
 
     pub(super) fn for_lists(&self) -> Self {
-        Self { timeout: LIST_TIMEOUT, ..self.clone() }
+        Self {
+            timeout: LIST_TIMEOUT,
+            ..self.clone()
+        }
     }
 
     /// For the requests that keep a watch going. They pass the rate limit, and a refusal comes back at once:
     /// the caller has its own backoff, and must report that it is blind.
     pub fn for_watches(&self) -> Self {
-        Self { for_watches: true, ..self.clone() }
+        Self {
+            for_watches: true,
+            ..self.clone()
+        }
     }
 
     pub fn host(&self) -> &str {
@@ -116,7 +134,10 @@ impl Client {
     }
 
     pub(super) fn newest_version(&self, plural: &str) -> Version {
-        lock(&self.shared.newest_versions).get(plural).copied().unwrap_or_default()
+        lock(&self.shared.newest_versions)
+            .get(plural)
+            .copied()
+            .unwrap_or_default()
     }
 
     pub(super) fn forget_version(&self, plural: &str) {
@@ -141,7 +162,10 @@ impl Client {
         permit: impl Fn() -> Result<(), Failure>,
     ) -> Result<Encoded, Failure> {
         let action = call.action.clone();
-        let (head, body) = self.exchange(call.accepting(self.encoding()), permit).await?.into_parts();
+        let (head, body) = self
+            .exchange(call.accepting(self.encoding()), permit)
+            .await?
+            .into_parts();
         wire::object(&head.headers, body).map_err(|error| failure::garbled(&action, error))
     }
 
@@ -149,7 +173,9 @@ impl Client {
         let (action, request) = call.into_parts()?;
         let Opened { response, deadline } = self.open(&action, &request, permit).await?;
         let (head, body) = response.into_parts();
-        let body = self.by_deadline(&action, request.method(), deadline, self.read_body(&action, body)).await??;
+        let body = self
+            .by_deadline(&action, request.method(), deadline, self.read_body(&action, body))
+            .await??;
         Ok(Response::from_parts(head, body))
     }
 
@@ -180,9 +206,13 @@ impl Client {
             permit()?;
             let started = Instant::now();
             let deadline = give_up.unwrap_or(started + self.timeout);
-            let outcome = self.by_deadline(action, method, deadline, self.attempt(action, request)).await;
+            let outcome = self
+                .by_deadline(action, method, deadline, self.attempt(action, request))
+                .await;
             if !self.for_watches {
-                self.shared.metrics.record_duration(self.host(), method, started.elapsed());
+                self.shared
+                    .metrics
+                    .record_duration(self.host(), method, started.elapsed());
             }
             let (failure, wait) = match outcome? {
                 Ok(response) => return Ok(Opened { response, deadline }),
@@ -203,7 +233,11 @@ impl Client {
         if self.for_watches {
             return;
         }
-        let wait = self.shared.limit.as_ref().map_or(Duration::ZERO, |limit| lock(limit).reserve(Instant::now()));
+        let wait = self
+            .shared
+            .limit
+            .as_ref()
+            .map_or(Duration::ZERO, |limit| lock(limit).reserve(Instant::now()));
         if !wait.is_zero() {
             sleep(wait).await;
         }
@@ -213,8 +247,13 @@ impl Client {
     async fn attempt(&self, action: &str, request: &Request<Bytes>) -> Result<Response<Incoming>, (Failure, Retry)> {
         let method = request.method();
         let mut request = request.clone().map(Body::from);
-        request.headers_mut().insert(USER_AGENT, HeaderValue::from_static(AGENT));
-        request.headers_mut().entry(ACCEPT).or_insert(HeaderValue::from_static(wire::JSON));
+        request
+            .headers_mut()
+            .insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        request
+            .headers_mut()
+            .entry(ACCEPT)
+            .or_insert(HeaderValue::from_static(wire::JSON));
         let response = self.shared.connection.send(request).await.map_err(|error| {
             let retry = Retry::of_error(method, &*error);
             if retry != Retry::Unprocessed {
@@ -233,9 +272,15 @@ impl Client {
         // The code says enough if the explanation is lost.
         let body = self.read_body(action, body).await.unwrap_or_default();
         if code == StatusCode::UNAUTHORIZED {
-            self.shared.connection.renew(RenewalCause::Unauthorized, self.timeout).await;
+            self.shared
+                .connection
+                .renew(RenewalCause::Unauthorized, self.timeout)
+                .await;
         }
-        Err((failure::from_response(action, code, &head.headers, body), Retry::of_response(code, &head.headers)))
+        Err((
+            failure::from_response(action, code, &head.headers, body),
+            Retry::of_response(code, &head.headers),
+        ))
     }
 
     /// A connection that lets a deadline pass is not used again.
@@ -256,7 +301,10 @@ impl Client {
     }
 
     async fn read_body(&self, action: &str, body: Incoming) -> Result<Bytes, Failure> {
-        let collected = body.collect().await.map_err(|error| failure::unanswered(action, self.host(), &error))?;
+        let collected = body
+            .collect()
+            .await
+            .map_err(|error| failure::unanswered(action, self.host(), &error))?;
         Ok(collected.to_bytes())
     }
 }
@@ -267,7 +315,11 @@ fn log_deprecation(response: &Response<Incoming>) {
     if LOGGED.is_completed() {
         return;
     }
-    let warnings = response.headers().get_all(WARNING).iter().filter_map(|value| value.to_str().ok());
+    let warnings = response
+        .headers()
+        .get_all(WARNING)
+        .iter()
+        .filter_map(|value| value.to_str().ok());
     for warning in warnings.filter(|warning| warning.contains("Endpoints is deprecated")) {
         let warning = warning.trim_start_matches("299 - ").trim_matches('"');
         LOGGED.call_once(|| tracing::info!(warning, "the API server warns"));

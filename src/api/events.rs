@@ -55,21 +55,39 @@ struct Recent {
 impl EventSink {
     pub fn new(dropped: IntCounter) -> (Self, mpsc::Receiver<PendingEvent>) {
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        (Self { sender, recent: HashMap::new(), dropped }, receiver)
+        (
+            Self {
+                sender,
+                recent: HashMap::new(),
+                dropped,
+            },
+            receiver,
+        )
     }
 
     /// Returns whether the Warning is news.
     pub fn publish(&mut self, key: &Key, subjects: Subjects, warning: &Warning, now: Instant) -> bool {
-        let recent = self.recent.entry((key.clone(), warning.reason)).or_insert_with(|| Recent {
-            said: Default::default(),
-            at: now,
-            limit: RateLimit::new(REWORD_INTERVAL, REWORD_BURST),
-        });
+        let recent = self
+            .recent
+            .entry((key.clone(), warning.reason))
+            .or_insert_with(|| Recent {
+                said: Default::default(),
+                at: now,
+                limit: RateLimit::new(REWORD_INTERVAL, REWORD_BURST),
+            });
         let said = (subjects.clone(), warning.message.clone());
         if recent.said == said && now < recent.at + REPEAT_AFTER || !recent.limit.admit(now) {
             return false;
         }
-        if self.sender.try_send(PendingEvent { key: key.clone(), subjects, warning: warning.clone() }).is_err() {
+        if self
+            .sender
+            .try_send(PendingEvent {
+                key: key.clone(),
+                subjects,
+                warning: warning.clone(),
+            })
+            .is_err()
+        {
             self.dropped.inc();
         } else {
             (recent.said, recent.at) = (said, now);
@@ -104,8 +122,13 @@ pub async fn send_events(client: Client, mut pending: mpsc::Receiver<PendingEven
 impl PendingEvent {
     /// The built-in's Events are about the Endpoints, but people look at the Service.
     fn objects(&self) -> impl Iterator<Item = Event> {
-        let subjects = [("Endpoints", &self.subjects.endpoints), ("Service", &self.subjects.service)];
-        subjects.into_iter().filter_map(|(kind, uid)| Some(self.about(kind, uid.as_deref()?)))
+        let subjects = [
+            ("Endpoints", &self.subjects.endpoints),
+            ("Service", &self.subjects.service),
+        ];
+        subjects
+            .into_iter()
+            .filter_map(|(kind, uid)| Some(self.about(kind, uid.as_deref()?)))
     }
 
     fn about(&self, kind: &str, uid: &str) -> Event {
@@ -126,7 +149,10 @@ impl PendingEvent {
             type_: Some("Warning".into()),
             reason: Some(self.warning.reason.name()),
             message: Some(self.warning.message.clone()),
-            source: Some(EventSource { component: Some(COMPONENT.into()), host: None }),
+            source: Some(EventSource {
+                component: Some(COMPONENT.into()),
+                host: None,
+            }),
             reporting_component: Some(COMPONENT.into()),
             count: Some(1),
             first_timestamp: Some(Time(now)),
@@ -141,7 +167,10 @@ mod tests {
     use super::*;
 
     fn publish(sink: &mut EventSink, name: &str, message: &str, now: Instant) -> bool {
-        let warning = Warning { reason: Reason::SliceRefused, message: message.into() };
+        let warning = Warning {
+            reason: Reason::SliceRefused,
+            message: message.into(),
+        };
         sink.publish(&Key::new("ns", name), Subjects::default(), &warning, now)
     }
 

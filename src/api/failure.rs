@@ -15,13 +15,19 @@ const MAX_QUOTE: usize = 700;
 
 /// `action` reads like `list services`.
 pub fn from_response(action: &str, code: StatusCode, headers: &HeaderMap, body: Bytes) -> Failure {
-    let mut status: Status = wire::object(headers, body).ok().and_then(wire::status).unwrap_or_default();
+    let mut status: Status = wire::object(headers, body)
+        .ok()
+        .and_then(wire::status)
+        .unwrap_or_default();
     status.code = code.as_u16();
     if status.message.is_empty() {
         status.message = code.to_string();
     }
     let failure = from_status(action, &status);
-    Failure { retry_after: retry_after(headers).unwrap_or(failure.retry_after), ..failure }
+    Failure {
+        retry_after: retry_after(headers).unwrap_or(failure.retry_after),
+        ..failure
+    }
 }
 
 pub fn from_status(action: &str, status: &Status) -> Failure {
@@ -49,12 +55,18 @@ pub fn from_status(action: &str, status: &Status) -> Failure {
     };
     let message = format!("{lead} {action}: {}", &said[..said.floor_char_boundary(MAX_QUOTE)]);
     let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
-    Failure { retry_after: Duration::from_secs(seconds.into()).min(MAX_RETRY_AFTER), ..Failure::new(kind, message) }
+    Failure {
+        retry_after: Duration::from_secs(seconds.into()).min(MAX_RETRY_AFTER),
+        ..Failure::new(kind, message)
+    }
 }
 
 pub fn unanswered(action: &str, host: &str, error: &(dyn Error + 'static)) -> Failure {
     let cause = root_cause(error);
-    Failure::new(FailureKind::Unanswered, format!("cannot reach the API server at {host} to {action}: {cause}"))
+    Failure::new(
+        FailureKind::Unanswered,
+        format!("cannot reach the API server at {host} to {action}: {cause}"),
+    )
 }
 
 /// The error itself, then its source, and so on.
@@ -71,5 +83,8 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 /// The server said yes, in a way that cannot be read.
 pub fn garbled(action: &str, cause: impl std::fmt::Display) -> Failure {
-    Failure::new(FailureKind::ServerError, format!("cannot read the reply to {action}: {cause}"))
+    Failure::new(
+        FailureKind::ServerError,
+        format!("cannot read the reply to {action}: {cause}"),
+    )
 }

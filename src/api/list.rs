@@ -28,7 +28,11 @@ impl Source {
         let current = current_version::<T>(client, scope).await?;
         let nothing_from_cache = ListParams::default().at("0").fields("metadata.name=-");
         let cached = version_of::<T>(client, scope, &nothing_from_cache).await?;
-        Ok(if cached >= current { Self::Cache(current) } else { Self::Storage })
+        Ok(if cached >= current {
+            Self::Cache(current)
+        } else {
+            Self::Storage
+        })
     }
 }
 
@@ -64,14 +68,22 @@ pub struct List<'a> {
 
 impl<'a> List<'a> {
     pub async fn begin<T: Watched>(client: &Client, scope: &'a Scope, source: Source) -> Result<Self, Failure> {
-        let selected = ListParams { label_selector: scope.labels.clone(), ..ListParams::default() };
+        let selected = ListParams {
+            label_selector: scope.labels.clone(),
+            ..ListParams::default()
+        };
         let parameters = match source {
             Source::Cache(version) => selected.at(&version.0.to_string()).matching(VersionMatch::NotOlderThan),
             Source::Storage => selected.limit(PAGE_SIZE),
         };
         let client = client.for_lists();
         let page = request::<T>(&client, scope, &parameters).await?;
-        Ok(Self { client, scope, parameters, page })
+        Ok(Self {
+            client,
+            scope,
+            parameters,
+            page,
+        })
     }
 
     pub async fn next<T: Watched>(&mut self) -> Result<Listed, Failure> {

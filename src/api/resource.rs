@@ -35,7 +35,10 @@ impl Watched for Deferred<Slice> {
 }
 
 impl Watched for Node {
-    const RESOURCE: Resource = Resource { metadata_only: true, ..Resource::new("", "nodes") };
+    const RESOURCE: Resource = Resource {
+        metadata_only: true,
+        ..Resource::new("", "nodes")
+    };
     const OBSERVE: fn(Change<Self>) -> Observation = Observation::Node;
 }
 
@@ -47,7 +50,9 @@ pub struct Scope {
 }
 
 pub fn decode<T: Watched>(verb: &str, object: &Encoded) -> Result<Object<T>, Failure> {
-    object.decode().map_err(|error| failure::garbled(&format!("{verb} {}", T::RESOURCE.plural), error))
+    object
+        .decode()
+        .map_err(|error| failure::garbled(&format!("{verb} {}", T::RESOURCE.plural), error))
 }
 
 /// Decodes the reply to a read or a write, and records that etcd has come as far as its version.

@@ -19,7 +19,9 @@ pub enum Retry {
 impl Retry {
     pub fn of_response(code: StatusCode, headers: &HeaderMap) -> Self {
         let is_passing = code == StatusCode::TOO_MANY_REQUESTS || code.is_server_error();
-        retry_after(headers).filter(|_| is_passing).map_or(Self::Never, Self::After)
+        retry_after(headers)
+            .filter(|_| is_passing)
+            .map_or(Self::Never, Self::After)
     }
 
     pub fn of_error(method: &Method, error: &(dyn Error + 'static)) -> Self {
@@ -71,8 +73,15 @@ mod tests {
             (500, Some("soon"), Retry::Never),
             (409, Some("1"), Retry::Never),
         ] {
-            let headers: HeaderMap = header.iter().map(|value| (RETRY_AFTER, value.parse().unwrap())).collect();
-            assert_eq!(Retry::of_response(code.try_into().unwrap(), &headers), expected, "{code} {header:?}");
+            let headers: HeaderMap = header
+                .iter()
+                .map(|value| (RETRY_AFTER, value.parse().unwrap()))
+                .collect();
+            assert_eq!(
+                Retry::of_response(code.try_into().unwrap(), &headers),
+                expected,
+                "{code} {header:?}"
+            );
         }
     }
 
@@ -81,7 +90,13 @@ mod tests {
         let reset = io::Error::from(io::ErrorKind::ConnectionReset);
         assert_eq!(Retry::of_error(&Method::GET, &reset), Retry::After(AFTER_BROKEN_READ));
         assert_eq!(Retry::of_error(&Method::POST, &reset), Retry::Never);
-        assert_eq!(Retry::of_error(&Method::POST, &h2::Error::from(h2::Reason::REFUSED_STREAM)), Retry::Unprocessed);
-        assert_eq!(Retry::of_error(&Method::POST, &h2::Error::from(h2::Reason::INTERNAL_ERROR)), Retry::Never);
+        assert_eq!(
+            Retry::of_error(&Method::POST, &h2::Error::from(h2::Reason::REFUSED_STREAM)),
+            Retry::Unprocessed
+        );
+        assert_eq!(
+            Retry::of_error(&Method::POST, &h2::Error::from(h2::Reason::INTERNAL_ERROR)),
+            Retry::Never
+        );
     }
 }

@@ -30,7 +30,10 @@ impl Reviewer {
     /// `None` for a token that is not valid.
     pub async fn identify(&self, token: &str) -> Result<Option<Caller>, Failure> {
         let review = TokenReview {
-            spec: TokenReviewSpec { token: Some(token.into()), audiences: None },
+            spec: TokenReviewSpec {
+                token: Some(token.into()),
+                audiences: None,
+            },
             ..TokenReview::default()
         };
         let reply: Result<TokenReview, Failure> = self.authentication.call(TOKEN_REVIEWS.create("", &review)).await;
@@ -40,7 +43,10 @@ impl Reviewer {
             failure.message.truncate(quoted.unwrap_or(failure.message.len()));
             failure
         })?;
-        let user = reply.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
+        let user = reply
+            .status
+            .filter(|status| status.authenticated == Some(true))
+            .and_then(|status| status.user);
         Ok(user.map(|user| Caller {
             name: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
@@ -57,20 +63,34 @@ impl Reviewer {
             data: BTreeMap<String, String>,
         }
         let key = Key::new("kube-system", "extension-apiserver-authentication");
-        self.authentication.call(CONFIG_MAPS.get(&key)).await.map(|map: ConfigMap| map.data)
+        self.authentication
+            .call(CONFIG_MAPS.get(&key))
+            .await
+            .map(|map: ConfigMap| map.data)
     }
 
     pub async fn may_get(&self, caller: &Caller, path: &str) -> Result<bool, Failure> {
-        let Caller { name, groups, uid, extra } = caller.clone();
+        let Caller {
+            name,
+            groups,
+            uid,
+            extra,
+        } = caller.clone();
         let spec = SubjectAccessReviewSpec {
             user: Some(name),
             groups: Some(groups),
             uid,
             extra,
-            non_resource_attributes: Some(NonResourceAttributes { path: Some(path.into()), verb: Some("get".into()) }),
+            non_resource_attributes: Some(NonResourceAttributes {
+                path: Some(path.into()),
+                verb: Some("get".into()),
+            }),
             resource_attributes: None,
         };
-        let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+        let review = SubjectAccessReview {
+            spec,
+            ..SubjectAccessReview::default()
+        };
         let reply: SubjectAccessReview = self.authorization.call(ACCESS_REVIEWS.create("", &review)).await?;
         Ok(reply.status.is_some_and(|status| status.allowed))
     }

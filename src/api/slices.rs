@@ -33,12 +33,21 @@ impl SliceApi {
             Request::LabelEndpoints { instance, version } => {
                 let labels = json!({well_known::INSTANCE: instance, well_known::SKIP_MIRROR: "true"});
                 let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
-                let body = self.send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch)).await?;
-                let stored = accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &body)?.body.decode().labels;
+                let body = self
+                    .send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch))
+                    .await?;
+                let stored = accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &body)?
+                    .body
+                    .decode()
+                    .labels;
                 let is_kept = stored.get(well_known::SKIP_MIRROR) == Some("true")
                     && stored.get(well_known::INSTANCE) == Some(instance);
-                let undone =
-                    || Failure::new(FailureKind::Refused, "admission removes the claim's labels from the Endpoints");
+                let undone = || {
+                    Failure::new(
+                        FailureKind::Refused,
+                        "admission removes the claim's labels from the Endpoints",
+                    )
+                };
                 is_kept.then_some(Reply::Done).ok_or_else(undone)
             }
             Request::Write(write) => self.write(key, write).await,
@@ -53,7 +62,10 @@ impl SliceApi {
         if !key.name().is_empty() {
             labels = format!("{labels},{}", service_selector(key));
         }
-        let scope = Scope { namespace: Some(key.namespace().into()), labels: Some(labels) };
+        let scope = Scope {
+            namespace: Some(key.namespace().into()),
+            labels: Some(labels),
+        };
         let mut slices: Vec<Slice> = Vec::new();
         let version = list_from(&self.client, &scope, Source::Storage, |slice| slices.push(slice.body)).await?;
         Ok(Reply::Slices(slices, version))
@@ -61,9 +73,15 @@ impl SliceApi {
 
     async fn send_as_leader(&self, call: Call) -> Result<Encoded, Failure> {
         let action = call.action.clone();
-        let lapsed =
-            || Failure::new(FailureKind::NotLeader, format!("may not {action}: the Lease was not renewed in time"));
-        self.client.send_if(call, || self.fence.is_open().then_some(()).ok_or_else(lapsed)).await
+        let lapsed = || {
+            Failure::new(
+                FailureKind::NotLeader,
+                format!("may not {action}: the Lease was not renewed in time"),
+            )
+        };
+        self.client
+            .send_if(call, || self.fence.is_open().then_some(()).ok_or_else(lapsed))
+            .await
     }
 
     async fn write(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {
@@ -78,16 +96,28 @@ impl SliceApi {
         if matches!(write, Write::Delete { .. }) {
             return Ok(Reply::Done);
         }
-        let body = self.send_as_leader(self.call(Resource { dry_run: true, ..Slice::RESOURCE }, key, write)).await?;
+        let body = self
+            .send_as_leader(self.call(
+                Resource {
+                    dry_run: true,
+                    ..Slice::RESOURCE
+                },
+                key,
+                write,
+            ))
+            .await?;
         Ok(Reply::Slice(decode("write", &body)?.body))
     }
 
     fn call(&self, slices: Resource, key: &Key, write: &Write) -> Call {
         let encoding = self.client.encoding();
         match write {
-            Write::Create { name, content } => {
-                slices.put_slice(&key.sibling(name), false, Manifest::new(key, name, &self.manager, content), encoding)
-            }
+            Write::Create { name, content } => slices.put_slice(
+                &key.sibling(name),
+                false,
+                Manifest::new(key, name, &self.manager, content),
+                encoding,
+            ),
             Write::Update { slice, content } => {
                 slices.put_slice(&slice.key, true, Manifest::replacing(slice, content), encoding)
             }
@@ -102,5 +132,8 @@ pub fn service_selector(key: &Key) -> String {
 
 /// Makes a delete apply to exactly this revision of the slice.
 pub fn preconditions(slice: &Slice) -> Preconditions {
-    Preconditions { uid: Some(slice.uid.to_string()), resource_version: Some(slice.version.0.to_string()) }
+    Preconditions {
+        uid: Some(slice.uid.to_string()),
+        resource_version: Some(slice.version.0.to_string()),
+    }
 }

@@ -50,7 +50,9 @@ impl Connector {
     pub fn new() -> Result<Self, rustls::Error> {
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone());
         let builder = builder.with_safe_default_protocol_versions()?.dangerous();
-        let mut config = builder.with_custom_certificate_verifier(Arc::new(Verifier::Insecure)).with_no_client_auth();
+        let mut config = builder
+            .with_custom_certificate_verifier(Arc::new(Verifier::Insecure))
+            .with_no_client_auth();
         config.resumption = rustls::client::Resumption::disabled();
         Ok(Self(Arc::new(config).into()))
     }
@@ -61,21 +63,30 @@ impl Connector {
             // Boxed, as a TCP probe would otherwise take the room of the largest.
             match &probe.action {
                 ProbeAction::Tcp => Ok(()),
-                ProbeAction::Http { tls: false, path, headers } => {
-                    Box::pin(get(stream, request(target, 80, path, headers)?)).await
-                }
-                ProbeAction::Http { tls: true, path, headers } => {
-                    Box::pin(self.get_over_tls(stream, target, request(target, 443, path, headers)?)).await
-                }
+                ProbeAction::Http {
+                    tls: false,
+                    path,
+                    headers,
+                } => Box::pin(get(stream, request(target, 80, path, headers)?)).await,
+                ProbeAction::Http {
+                    tls: true,
+                    path,
+                    headers,
+                } => Box::pin(self.get_over_tls(stream, target, request(target, 443, path, headers)?)).await,
                 ProbeAction::Grpc { service } => Box::pin(check_health(stream, target, service)).await,
             }
         };
-        timeout(probe.timeout, exchange).await.unwrap_or_else(|_| Err("timed out".into()))
+        timeout(probe.timeout, exchange)
+            .await
+            .unwrap_or_else(|_| Err("timed out".into()))
     }
 
     async fn get_over_tls(&self, stream: TcpStream, target: &Target, request: Request<String>) -> Result<(), Failed> {
         stream.set_nodelay(true)?;
-        let name = target.host.as_deref().and_then(|host| ServerName::try_from(host.to_owned()).ok());
+        let name = target
+            .host
+            .as_deref()
+            .and_then(|host| ServerName::try_from(host.to_owned()).ok());
         let handshake = self.0.connect(name.unwrap_or(target.ip.into()), stream);
         get(handshake.await.map_err(|_| "the TLS handshake failed")?, request).await
     }
@@ -100,7 +111,9 @@ fn request(
         .header(header::USER_AGENT, USER_AGENT)
         .header(header::ACCEPT, "*/*")
         .header(header::CONNECTION, "close");
-    let mut request = defaults.body(String::new()).map_err(|_| "the request cannot be built")?;
+    let mut request = defaults
+        .body(String::new())
+        .map_err(|_| "the request cannot be built")?;
     request.headers_mut().extend(given.clone());
     Ok(request)
 }
@@ -108,7 +121,10 @@ fn request(
 async fn get(stream: impl AsyncRead + AsyncWrite + Unpin, request: Request<String>) -> Result<(), Failed> {
     let mut builder = hyper::client::conn::http1::Builder::new();
     let exchange = async {
-        let handshake = builder.max_buf_size(MAX_REPLY.into()).title_case_headers(true).handshake(TokioIo::new(stream));
+        let handshake = builder
+            .max_buf_size(MAX_REPLY.into())
+            .title_case_headers(true)
+            .handshake(TokioIo::new(stream));
         let (mut sender, connection) = handshake.await?;
         driving(connection, sender.send_request(request)).await
     };
@@ -158,10 +174,17 @@ async fn check_health(stream: TcpStream, target: &Target, service: &str) -> Resu
         .header(header::TE, "trailers")
         .header(header::USER_AGENT, USER_AGENT);
     let request = request.body(()).map_err(|_| "the request cannot be built")?;
-    let message = HealthCheckRequest { service: service.into() }.encode_to_vec();
+    let message = HealthCheckRequest {
+        service: service.into(),
+    }
+    .encode_to_vec();
     let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
-    let (fields, body) = call(stream, request, framed.into()).await.map_err(|_| "the reply is not gRPC")?;
-    let code: Option<u8> = fields.get("grpc-status").and_then(|code| code.to_str().ok()?.parse().ok());
+    let (fields, body) = call(stream, request, framed.into())
+        .await
+        .map_err(|_| "the reply is not gRPC")?;
+    let code: Option<u8> = fields
+        .get("grpc-status")
+        .and_then(|code| code.to_str().ok()?.parse().ok());
     match (code, body.get(GRPC_PREFIX..).map(HealthCheckResponse::decode)) {
         (Some(0), Some(Ok(HealthCheckResponse { status: SERVING }))) => Ok(()),
         (Some(0), Some(Ok(_))) => Err("not serving".into()),

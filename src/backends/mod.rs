@@ -30,14 +30,21 @@ pub async fn check(
     dns_server: Option<SocketAddr>,
     telemetry: Arc<Telemetry>,
 ) -> Result<()> {
-    let resolver = Arc::new(Resolver::new(dns_server, results.clone(), telemetry.metrics.lookups.clone()));
+    let resolver = Arc::new(Resolver::new(
+        dns_server,
+        results.clone(),
+        telemetry.metrics.lookups.clone(),
+    ));
     let prober = Arc::new(Prober::new(results, telemetry.metrics.probes.clone())?);
     let mut names: HashMap<Query, AbortHandle> = HashMap::new();
     let mut services: HashMap<Key, (watch::Sender<Probing>, AbortHandle)> = HashMap::new();
     while let Some(order) = orders.recv().await {
         match order {
             CheckOrder::Resolve(query) => {
-                names.insert(query.clone(), tokio::spawn(resolver.clone().follow(query)).abort_handle());
+                names.insert(
+                    query.clone(),
+                    tokio::spawn(resolver.clone().follow(query)).abort_handle(),
+                );
             }
             CheckOrder::StopResolving(query) => names.remove(&query).iter().for_each(AbortHandle::abort),
             CheckOrder::Probe(service, probing) => match services.get(&service) {

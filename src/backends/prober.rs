@@ -33,7 +33,12 @@ pub struct Prober {
 
 impl Prober {
     pub fn new(results: mpsc::Sender<Observation>, counters: ResultCounters) -> Result<Self> {
-        Ok(Self { connector: Connector::new()?, shared_slots: Semaphore::new(SHARED_SLOTS), results, counters })
+        Ok(Self {
+            connector: Connector::new()?,
+            shared_slots: Semaphore::new(SHARED_SLOTS),
+            results,
+            counters,
+        })
     }
 
     pub async fn follow(self: Arc<Self>, service: Key, mut orders: watch::Receiver<Probing>) {
@@ -43,7 +48,9 @@ impl Prober {
         let (mut wake, mut report_at): (Instant, Option<Instant>) = (tracks.next_due(), None);
         loop {
             while !tracks.waiting.is_empty() && running.len() < MAX_SLOTS {
-                let Ok(slot) = (running.len() >= OWN_SLOTS).then(|| prober.shared_slots.try_acquire()).transpose()
+                let Ok(slot) = (running.len() >= OWN_SLOTS)
+                    .then(|| prober.shared_slots.try_acquire())
+                    .transpose()
                 else {
                     break;
                 };

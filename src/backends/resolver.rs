@@ -32,7 +32,10 @@ const MIN_TTL_SECONDS: u32 = 1;
 const MAX_TTL_SECONDS: u32 = 300;
 /// An empty answer may be a failure, so it is not believed for longer than this.
 const EMPTY_TTL_SECONDS: u32 = 10;
-const RETRY: Backoff = Backoff { first: Duration::from_secs(1), cap: Duration::from_secs(10) };
+const RETRY: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    cap: Duration::from_secs(10),
+};
 /// For all servers, attempts and aliases together.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_IN_FLIGHT: usize = 512;
@@ -49,7 +52,13 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn new(server: Option<SocketAddr>, results: mpsc::Sender<Observation>, counters: ResultCounters) -> Self {
-        Self { server, client: OnceLock::new(), in_flight: [MAX_IN_FLIGHT; 2].map(Semaphore::new), results, counters }
+        Self {
+            server,
+            client: OnceLock::new(),
+            in_flight: [MAX_IN_FLIGHT; 2].map(Semaphore::new),
+            results,
+            counters,
+        }
     }
 
     pub async fn follow(self: Arc<Self>, query: Query) {
@@ -65,7 +74,12 @@ impl Resolver {
             };
             failures = if found.is_ok() { 0 } else { failures.saturating_add(1) };
             let answer: Answer = found.map(|(ips, _)| ips.into_iter().collect()).map_err(Into::into);
-            if self.results.send(Observation::Answer(query.clone(), answer)).await.is_err() {
+            if self
+                .results
+                .send(Observation::Answer(query.clone(), answer))
+                .await
+                .is_err()
+            {
                 return;
             }
             sleep(wait).await;
@@ -78,17 +92,29 @@ impl Resolver {
         let client = client.map_err(|error| format!("the system's DNS configuration is unusable ({error})"))?;
         // The final dot keeps the search list out, which would let a Service of the cluster stand in for the name.
         let name = Name::from_ascii(format!("{}.", query.name)).map_err(|error| error.to_string())?;
-        let record_type = if query.family == Family::IPv4 { RecordType::A } else { RecordType::AAAA };
-        match timeout(LOOKUP_TIMEOUT, client.lookup(name, record_type)).await.unwrap_or(Err(NetError::Timeout)) {
+        let record_type = if query.family == Family::IPv4 {
+            RecordType::A
+        } else {
+            RecordType::AAAA
+        };
+        match timeout(LOOKUP_TIMEOUT, client.lookup(name, record_type))
+            .await
+            .unwrap_or(Err(NetError::Timeout))
+        {
             Ok(lookup) => {
                 let records = lookup.answers();
-                let ttl = records.iter().map(|record| record.ttl).min().unwrap_or(EMPTY_TTL_SECONDS);
+                let ttl = records
+                    .iter()
+                    .map(|record| record.ttl)
+                    .min()
+                    .unwrap_or(EMPTY_TTL_SECONDS);
                 Ok((records.iter().filter_map(|record| record.data.ip_addr()).collect(), ttl))
             }
             Err(NetError::Dns(DnsError::NoRecordsFound(none))) => match none.response_code {
-                ResponseCode::NoError => {
-                    Ok((BTreeSet::new(), none.negative_ttl.unwrap_or(u32::MAX).min(EMPTY_TTL_SECONDS)))
-                }
+                ResponseCode::NoError => Ok((
+                    BTreeSet::new(),
+                    none.negative_ttl.unwrap_or(u32::MAX).min(EMPTY_TTL_SECONDS),
+                )),
                 code => Err(refusal(code)),
             },
             Err(NetError::Dns(DnsError::ResponseCode(code))) => Err(refusal(code)),
@@ -111,7 +137,10 @@ fn client(server: Option<SocketAddr>) -> Result<TokioResolver, NetError> {
         None => TokioResolver::builder_tokio()?,
         Some(address) => {
             let mut server = NameServerConfig::udp_and_tcp(address.ip());
-            server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+            server
+                .connections
+                .iter_mut()
+                .for_each(|connection| connection.port = address.port());
             let config = ResolverConfig::from_name_servers(vec![server]);
             let mut builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
             builder.options_mut().use_hosts_file = ResolveHosts::Never;

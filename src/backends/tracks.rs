@@ -54,14 +54,21 @@ impl Tracks {
         self.tracks.retain(|target, _| order.targets.contains_key(target));
         for (target, verdict) in &order.targets {
             let first_probe = verdict.is_none().then(|| now + order.probe.initial_delay);
-            let new = || Track { verdict: verdict.clone(), first_probe, ..Track::default() };
+            let new = || Track {
+                verdict: verdict.clone(),
+                first_probe,
+                ..Track::default()
+            };
             // The engine may have forgotten an address that left and came back between two orders.
             self.has_news |= self.tracks.entry(target.clone()).or_insert_with(new).verdict != *verdict;
         }
     }
 
     pub fn next_due(&self) -> Instant {
-        self.tracks.values().filter_map(|track| track.first_probe).fold(self.next_round, Instant::min)
+        self.tracks
+            .values()
+            .filter_map(|track| track.first_probe)
+            .fold(self.next_round, Instant::min)
     }
 
     pub fn queue_due(&mut self, now: Instant) {
@@ -80,7 +87,9 @@ impl Tracks {
     }
 
     pub fn record(&mut self, target: &Target, result: Result<(), Failed>) {
-        let Some(track) = self.tracks.get_mut(target) else { return };
+        let Some(track) = self.tracks.get_mut(target) else {
+            return;
+        };
         track.is_busy = std::mem::take(&mut track.is_overdue);
         self.waiting.extend(track.is_busy.then(|| target.clone()));
         let verdict = match result {
@@ -106,7 +115,10 @@ impl Tracks {
 
     pub fn report(&mut self) -> Vec<(Target, Health)> {
         self.has_news = false;
-        self.tracks.iter().filter_map(|(target, track)| Some((target.clone(), track.verdict.clone()?))).collect()
+        self.tracks
+            .iter()
+            .filter_map(|(target, track)| Some((target.clone(), track.verdict.clone()?)))
+            .collect()
     }
 }
 
@@ -119,7 +131,11 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn target(host: u8) -> Target {
-        Target { ip: [192, 0, 2, host].into(), port: 80, host: None }
+        Target {
+            ip: [192, 0, 2, host].into(),
+            port: 80,
+            host: None,
+        }
     }
 
     fn order(verdict: Option<Health>) -> Probing {
@@ -131,7 +147,10 @@ mod tests {
             success_threshold: 2,
             failure_threshold: 3,
         };
-        Probing { probe, targets: [1, 2].map(|host| (target(host), verdict.clone())).into() }
+        Probing {
+            probe,
+            targets: [1, 2].map(|host| (target(host), verdict.clone())).into(),
+        }
     }
 
     /// A mark for each round: `+` passes, `-` fails and `L` fails locally. The result has `!` for a report.
@@ -148,7 +167,11 @@ mod tests {
                     _ => tracks.record(&due, Err(Failed::Locally)),
                 }
             }
-            if tracks.has_news_to_report() && !tracks.report().is_empty() { '!' } else { '.' }
+            if tracks.has_news_to_report() && !tracks.report().is_empty() {
+                '!'
+            } else {
+                '.'
+            }
         };
         (0..marks[0].len()).map(round).collect()
     }
@@ -165,7 +188,10 @@ mod tests {
 
     #[test]
     fn an_address_that_hangs_is_not_probed_twice_and_holds_up_no_other() {
-        let (start, mut tracks) = (Instant::now(), Tracks::new(&order(Some(Health::Passing)), Instant::now()));
+        let (start, mut tracks) = (
+            Instant::now(),
+            Tracks::new(&order(Some(Health::Passing)), Instant::now()),
+        );
         tracks.queue_due(start + SECOND * 2);
         tracks.waiting.clear();
         tracks.record(&target(2), Ok(()));

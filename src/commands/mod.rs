@@ -48,7 +48,10 @@ pub fn run() -> ExitCode {
 
 fn try_run() -> Result<ExitCode> {
     let (options, matches) = command_line::parse(command())?;
-    let action = matches.subcommand().map(|_| Action::from_arg_matches(&matches)).transpose()?;
+    let action = matches
+        .subcommand()
+        .map(|_| Action::from_arg_matches(&matches))
+        .transpose()?;
     let runtime = crate::run::runtime()?;
     let result = runtime.block_on(dispatch(action, &options));
     // A name lookup or credential plugin that hangs must not keep the process alive.
@@ -96,12 +99,16 @@ async fn run_controller(options: &Options, announce: bool) -> Result<ExitCode> {
 
 fn is_kubectl_plugin() -> bool {
     let program: PathBuf = std::env::args_os().next().unwrap_or_default().into();
-    program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"kubectl-"))
+    program
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"kubectl-"))
 }
 
 fn command() -> Command {
     let about = "Mirrors the Endpoints of Services without a selector into EndpointSlices";
-    let program = Command::new(NAME).version(env!("CARGO_PKG_VERSION")).max_term_width(110);
+    let program = Command::new(NAME)
+        .version(env!("CARGO_PKG_VERSION"))
+        .max_term_width(110);
     let command = command_line::with_options(Action::augment_subcommands(program));
     if is_kubectl_plugin() {
         command.about(about).bin_name("kubectl endpointslice-mirror")
@@ -131,7 +138,11 @@ mod tests {
     #[test]
     fn every_flag_is_documented() {
         let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md")).unwrap();
-        for flag in command().get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(clap::Arg::get_long) {
+        for flag in command()
+            .get_arguments()
+            .filter(|flag| !flag.is_hide_set())
+            .filter_map(clap::Arg::get_long)
+        {
             assert!(manual.contains(&format!("`--{flag}`")), "docs/flags.md lacks --{flag}");
         }
     }
@@ -141,12 +152,17 @@ mod tests {
     fn a_panic_in_a_task_ends_the_process() {
         if std::env::var_os("PANIC_IN_A_TASK").is_some() {
             exit_on_panic();
-            let _ =
-                crate::run::runtime().unwrap().block_on(async { tokio::spawn(async { panic!("in a task") }).await });
+            let _ = crate::run::runtime()
+                .unwrap()
+                .block_on(async { tokio::spawn(async { panic!("in a task") }).await });
             std::process::exit(0);
         }
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = again.arg("a_panic_in_a_task_ends_the_process").env("PANIC_IN_A_TASK", "1").output().unwrap();
+        let output = again
+            .arg("a_panic_in_a_task_ends_the_process")
+            .env("PANIC_IN_A_TASK", "1")
+            .output()
+            .unwrap();
         assert_eq!(output.status.code(), Some(101));
     }
 }

@@ -25,7 +25,9 @@ impl Format {
             Self::Yaml => super::manifests::yaml_document(&serde_json::to_value(value)?)?,
         };
         if deliver(&text)? {
-            notes.into_iter().for_each(|line| note(&format!("note: {}", printable(line))));
+            notes
+                .into_iter()
+                .for_each(|line| note(&format!("note: {}", printable(line))));
         }
         Ok(())
     }
@@ -49,7 +51,11 @@ fn deliver(text: &str) -> Result<bool> {
 fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for letter in text.chars() {
-        if letter.is_control() { printable.extend(letter.escape_default()) } else { printable.push(letter) }
+        if letter.is_control() {
+            printable.extend(letter.escape_default())
+        } else {
+            printable.push(letter)
+        }
     }
     printable
 }
@@ -85,11 +91,18 @@ pub struct Page {
 impl Page {
     pub fn new() -> Self {
         let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self { text: String::new(), coloured: stdout().is_terminal() && !unwanted }
+        Self {
+            text: String::new(),
+            coloured: stdout().is_terminal() && !unwanted,
+        }
     }
 
     pub fn line(&mut self, depth: usize, style: Style, text: &str) {
-        let (on, off) = if self.coloured { (format!("\x1b[{}m", style as u8), "\x1b[0m") } else { Default::default() };
+        let (on, off) = if self.coloured {
+            (format!("\x1b[{}m", style as u8), "\x1b[0m")
+        } else {
+            Default::default()
+        };
         self.text += &format!("{}{on}{}{off}\n", "  ".repeat(depth), printable(text));
     }
 
@@ -99,10 +112,18 @@ impl Page {
         let header = (Style::Bold, header.map(String::from));
         let all = || rows.first().map(|_| &header).into_iter().chain(rows);
         let widths: [usize; N] = std::array::from_fn(|column| {
-            all().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0).min(WIDEST)
+            all()
+                .map(|(_, cells)| cells[column].chars().count())
+                .max()
+                .unwrap_or(0)
+                .min(WIDEST)
         });
         for (style, cells) in all() {
-            let line: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+            let line: String = cells
+                .iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell:width$}  "))
+                .collect();
             self.line(0, *style, line.trim_end());
         }
     }
@@ -132,12 +153,20 @@ impl Progress {
     const LOG_STEP: usize = 5000;
 
     pub fn new(resource: &'static str) -> Self {
-        Self { resource, seen: 0, terminal: stderr().is_terminal() }
+        Self {
+            resource,
+            seen: 0,
+            terminal: stderr().is_terminal(),
+        }
     }
 
     pub fn advance(&mut self) {
         self.seen += 1;
-        let (step, end) = if self.terminal { (Self::TERMINAL_STEP, '\r') } else { (Self::LOG_STEP, '\n') };
+        let (step, end) = if self.terminal {
+            (Self::TERMINAL_STEP, '\r')
+        } else {
+            (Self::LOG_STEP, '\n')
+        };
         if self.seen.is_multiple_of(step) {
             let _ = write!(stderr(), "reading {}: {}{end}", self.resource, self.seen);
         }

@@ -17,14 +17,26 @@ pub(super) const EMPTY_CONFIG: &str = "the config file sets no option, so only f
 /// `program` has the subcommands. They take every option, so that the controller's arguments can
 /// be pasted, but their help leaves out those that mean nothing to them.
 pub fn with_options(program: Command) -> Command {
-    let command = Options::augment_args(program).args_override_self(true).mut_args(|argument| argument.global(true));
-    let is_controllers =
-        |argument: &&Arg| argument.get_help_heading().is_some_and(|name| CONTROLLER_HEADINGS.contains(&name));
-    let hidden: Vec<Arg> =
-        command.get_arguments().filter(is_controllers).map(|argument| argument.clone().hide(true)).collect();
-    command.mut_subcommands(
-        |subcommand| if subcommand.get_name() == "run" { subcommand } else { subcommand.args(&hidden) },
-    )
+    let command = Options::augment_args(program)
+        .args_override_self(true)
+        .mut_args(|argument| argument.global(true));
+    let is_controllers = |argument: &&Arg| {
+        argument
+            .get_help_heading()
+            .is_some_and(|name| CONTROLLER_HEADINGS.contains(&name))
+    };
+    let hidden: Vec<Arg> = command
+        .get_arguments()
+        .filter(is_controllers)
+        .map(|argument| argument.clone().hide(true))
+        .collect();
+    command.mut_subcommands(|subcommand| {
+        if subcommand.get_name() == "run" {
+            subcommand
+        } else {
+            subcommand.args(&hidden)
+        }
+    })
 }
 
 /// `command` comes from [`with_options`]. The matches say which subcommand was given.
@@ -44,9 +56,16 @@ pub fn parse(command: Command) -> Result<(Options, ArgMatches)> {
     }
     let rule_flags = super::rules::RuleOptions::augment_args(Command::new("rules"));
     let is_given = |flag: &Arg| given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-    options.given_rules =
-        rule_flags.get_arguments().filter(|flag| is_given(flag)).filter_map(Arg::get_long).map(Into::into).collect();
-    options.ignored_flags =
-        ignored.iter().filter(|flag| is_given(flag)).map(|flag| format!("--{}", flag.get_id())).collect();
+    options.given_rules = rule_flags
+        .get_arguments()
+        .filter(|flag| is_given(flag))
+        .filter_map(Arg::get_long)
+        .map(Into::into)
+        .collect();
+    options.ignored_flags = ignored
+        .iter()
+        .filter(|flag| is_given(flag))
+        .map(|flag| format!("--{}", flag.get_id()))
+        .collect();
     Ok((options, given))
 }

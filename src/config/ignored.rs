@@ -45,12 +45,20 @@ const WITH_VALUES: &str = "\
 /// Those that `arguments` name. Declaring no others keeps them out of completions, suggestions and the config file.
 pub fn flags_in(arguments: &[OsString]) -> Vec<Arg> {
     let named = |name: &&str| {
-        let mut flags = arguments.iter().filter_map(|argument| argument.to_str()?.strip_prefix("--"));
+        let mut flags = arguments
+            .iter()
+            .filter_map(|argument| argument.to_str()?.strip_prefix("--"));
         flags.any(|flag| flag.split('=').next() == Some(name))
     };
     let flag = |name: &'static str| Arg::new(name).long(name).hide(true).global(true);
-    let switches = SWITCHES.split_whitespace().filter(named).map(|name| flag(name).go_bool(false));
+    let switches = SWITCHES
+        .split_whitespace()
+        .filter(named)
+        .map(|name| flag(name).go_bool(false));
     // A list of controllers may begin with a minus.
-    let others = WITH_VALUES.split_whitespace().filter(named).map(|name| flag(name).allow_hyphen_values(true));
+    let others = WITH_VALUES
+        .split_whitespace()
+        .filter(named)
+        .map(|name| flag(name).allow_hyphen_values(true));
     switches.chain(others).collect()
 }

@@ -133,7 +133,10 @@ impl RuleOptions {
             additional_annotations: pairs(&additions.additional_annotations),
             keep_foreign_metadata: mirroring.keep_foreign_metadata,
             address_policy: AddressPolicy {
-                everywhere: Ranges { allow: mirroring.allow_cidr.clone(), deny: mirroring.deny_cidr.clone() },
+                everywhere: Ranges {
+                    allow: mirroring.allow_cidr.clone(),
+                    deny: mirroring.deny_cidr.clone(),
+                },
                 by_namespace: self.namespace_policies.clone(),
             },
         })
@@ -142,28 +145,46 @@ impl RuleOptions {
     fn problems(&self) -> Vec<String> {
         let additions = &self.additions;
         let mut problems: Vec<String> = Vec::new();
-        for (kind, pairs) in
-            PairKind::ALL.into_iter().zip([&additions.additional_labels, &additions.additional_annotations])
+        for (kind, pairs) in PairKind::ALL
+            .into_iter()
+            .zip([&additions.additional_labels, &additions.additional_annotations])
         {
-            let found = pairs.iter().filter(|pair| !pair.is_empty()).flat_map(|pair| kind.problems(pair));
+            let found = pairs
+                .iter()
+                .filter(|pair| !pair.is_empty())
+                .flat_map(|pair| kind.problems(pair));
             problems.extend(found.map(|problem| format!("--{}: {problem}", kind.flag())));
         }
-        if additions.additional_annotations.iter().map(|pair| pair.len().saturating_sub(1)).sum::<usize>()
+        if additions
+            .additional_annotations
+            .iter()
+            .map(|pair| pair.len().saturating_sub(1))
+            .sum::<usize>()
             > ANNOTATIONS_LIMIT
         {
             problems.push("--additional-annotations: together they must be at most 256 KiB".into());
         }
-        let MirroringOptions { instance, claim_namespaces, keep_claims, allow_cidr, .. } = &self.mirroring;
-        for (flag, is_set) in [("claim-namespaces", !claim_namespaces.is_empty()), ("keep-claims", *keep_claims)] {
+        let MirroringOptions {
+            instance,
+            claim_namespaces,
+            keep_claims,
+            allow_cidr,
+            ..
+        } = &self.mirroring;
+        for (flag, is_set) in [
+            ("claim-namespaces", !claim_namespaces.is_empty()),
+            ("keep-claims", *keep_claims),
+        ] {
             if is_set && instance.is_none() {
                 problems.push(format!("--{flag} needs --instance"));
             }
         }
         let has_allow_list =
             !allow_cidr.is_empty() || self.namespace_policies.values().any(|ranges| !ranges.allow.is_empty());
-        for (flag, is_set) in
-            [("declared-addresses", self.backends.declared_addresses), ("probes", self.backends.probes)]
-        {
+        for (flag, is_set) in [
+            ("declared-addresses", self.backends.declared_addresses),
+            ("probes", self.backends.probes),
+        ] {
             if is_set && !has_allow_list {
                 problems.push(format!(
                     "--{flag} needs an allow list (--allow-cidr, or one under namespace-policies), because it lets \
@@ -183,11 +204,15 @@ impl RuleOptions {
     }
 
     pub fn to_map(&self) -> OptionMap {
-        serde_json::to_value(self).and_then(serde_json::from_value).unwrap_or_default()
+        serde_json::to_value(self)
+            .and_then(serde_json::from_value)
+            .unwrap_or_default()
     }
 
     pub fn defaults() -> Result<Self> {
-        Ok(Self::from_arg_matches(&Self::augment_args(Command::new("rules")).try_get_matches_from(["rules"])?)?)
+        Ok(Self::from_arg_matches(
+            &Self::augment_args(Command::new("rules")).try_get_matches_from(["rules"])?,
+        )?)
     }
 
     /// These options with some replaced. Unknown keys are passed over, as a later release may have written them.

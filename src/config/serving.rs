@@ -45,16 +45,31 @@ pub struct ServingOptions {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub requestheader_allowed_names: Vec<String>,
     /// The headers that name the user
-    #[arg(long, value_name = "HEADER,...", value_delimiter = ',', default_value = "x-remote-user")]
+    #[arg(
+        long,
+        value_name = "HEADER,...",
+        value_delimiter = ',',
+        default_value = "x-remote-user"
+    )]
     pub requestheader_username_headers: Vec<String>,
     /// The headers that give the user's UID
     #[arg(long, value_name = "HEADER,...", value_delimiter = ',')]
     pub requestheader_uid_headers: Vec<String>,
     /// The headers that name the user's groups
-    #[arg(long, value_name = "HEADER,...", value_delimiter = ',', default_value = "x-remote-group")]
+    #[arg(
+        long,
+        value_name = "HEADER,...",
+        value_delimiter = ',',
+        default_value = "x-remote-group"
+    )]
     pub requestheader_group_headers: Vec<String>,
     /// How the headers with the user's extra attributes begin
-    #[arg(long, value_name = "PREFIX,...", value_delimiter = ',', default_value = "x-remote-extra-")]
+    #[arg(
+        long,
+        value_name = "PREFIX,...",
+        value_delimiter = ',',
+        default_value = "x-remote-extra-"
+    )]
     pub requestheader_extra_headers_prefix: Vec<String>,
     /// Do not read the cluster's authorities from the extension-apiserver-authentication ConfigMap
     #[arg(long, go_bool = false)]
@@ -66,7 +81,12 @@ pub struct ServingOptions {
     #[arg(long, value_name = "FILE")]
     pub authorization_kubeconfig: Option<String>,
     /// Paths that anyone may read; the health paths always are
-    #[arg(long, value_name = "PATH,...", value_delimiter = ',', default_value = "/healthz,/readyz,/livez")]
+    #[arg(
+        long,
+        value_name = "PATH,...",
+        value_delimiter = ',',
+        default_value = "/healthz,/readyz,/livez"
+    )]
     pub authorization_always_allow_paths: Vec<String>,
     /// Also serve plain HTTP, with no access control
     #[arg(long, value_name = "[IP]:PORT", value_parser = values::listen_address)]
@@ -90,7 +110,10 @@ impl ServingOptions {
             (None, None) => None,
             _ => bail!("--tls-cert-file and --tls-private-key-file must be given together"),
         };
-        Ok(TlsFiles { cert_and_key, cert_dir: path(&self.cert_dir) })
+        Ok(TlsFiles {
+            cert_and_key,
+            cert_dir: path(&self.cert_dir),
+        })
     }
 
     pub(super) fn secure(&self, files: TlsFiles, main: &Cluster) -> Result<Option<SecureServing>> {
@@ -98,7 +121,9 @@ impl ServingOptions {
             return Ok(None);
         }
         let reviewer = |option: &Option<String>| -> Result<Cluster> {
-            let Some(path) = path(option) else { return Ok(main.clone()) };
+            let Some(path) = path(option) else {
+                return Ok(main.clone());
+            };
             let mut cluster = kubeconfig::load(Some(&path), None, None)?;
             cluster.share_credentials(main);
             Ok(cluster)

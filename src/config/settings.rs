@@ -43,12 +43,19 @@ impl Options {
 
     /// For a subcommand, which serves no metrics.
     pub fn client(&self, cluster: &Cluster) -> Result<Client> {
-        Client::new(cluster, self.throttle(), RestMetrics::new(&prometheus::Registry::new())?)
+        Client::new(
+            cluster,
+            self.throttle(),
+            RestMetrics::new(&prometheus::Registry::new())?,
+        )
     }
 
     fn throttle(&self) -> Option<Throttle> {
         let (rate, burst) = (self.cluster.kube_api_qps, self.cluster.kube_api_burst);
-        (rate > 0.0).then(|| Throttle { interval: Duration::from_secs_f64(rate.recip()), burst })
+        (rate > 0.0).then(|| Throttle {
+            interval: Duration::from_secs_f64(rate.recip()),
+            burst,
+        })
     }
 
     pub async fn settings(&self) -> Result<Settings> {
@@ -78,13 +85,25 @@ impl Options {
     /// Controllers that mirror different objects must not share a Lease, or only one of them would run.
     pub fn lease(&self) -> Key {
         let election = &self.election;
-        let namespace = election.leader_elect_resource_namespace.clone().or_else(|| self.cluster.namespace.clone());
+        let namespace = election
+            .leader_elect_resource_namespace
+            .clone()
+            .or_else(|| self.cluster.namespace.clone());
         let name =
-            election.leader_elect_resource_name.clone().unwrap_or_else(|| match &self.rules.mirroring.instance {
-                Some(instance) => format!("endpointslice-mirror-{instance}"),
-                None => "endpointslice-mirror".into(),
-            });
-        Key::new(namespace.or_else(kubeconfig::pod_namespace).as_deref().unwrap_or("kube-system"), &name)
+            election
+                .leader_elect_resource_name
+                .clone()
+                .unwrap_or_else(|| match &self.rules.mirroring.instance {
+                    Some(instance) => format!("endpointslice-mirror-{instance}"),
+                    None => "endpointslice-mirror".into(),
+                });
+        Key::new(
+            namespace
+                .or_else(kubeconfig::pod_namespace)
+                .as_deref()
+                .unwrap_or("kube-system"),
+            &name,
+        )
     }
 
     fn timing(&self) -> Result<Option<Timing>> {
@@ -97,7 +116,10 @@ impl Options {
             election.leader_elect_renew_deadline,
             election.leader_elect_retry_period,
         );
-        ensure!(!retry_period.is_zero(), "--leader-elect-retry-period must be more than zero");
+        ensure!(
+            !retry_period.is_zero(),
+            "--leader-elect-retry-period must be more than zero"
+        );
         ensure!(
             lease_duration > renew_deadline,
             "--leader-elect-lease-duration ({lease_duration:?}) must be longer than \
@@ -108,7 +130,11 @@ impl Options {
             "--leader-elect-renew-deadline ({renew_deadline:?}) must be longer than 1.2 times \
              --leader-elect-retry-period ({retry_period:?})"
         );
-        Ok(Some(Timing { lease_duration, renew_deadline, retry_period }))
+        Ok(Some(Timing {
+            lease_duration,
+            renew_deadline,
+            retry_period,
+        }))
     }
 
     fn log_what_has_no_effect(&self) {

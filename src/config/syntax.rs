@@ -22,11 +22,19 @@ fn require(holds: bool, longest: usize, letters: &str) -> Result<(), String> {
 }
 
 pub fn dns_label(text: &str, longest: usize) -> Result<(), String> {
-    require(text.len() <= longest && is_dns_part(text), longest, "lower-case letters, digits or '-'")
+    require(
+        text.len() <= longest && is_dns_part(text),
+        longest,
+        "lower-case letters, digits or '-'",
+    )
 }
 
 pub fn dns_subdomain(text: &str) -> Result<(), String> {
-    require(text.len() <= 253 && text.split('.').all(is_dns_part), 253, "lower-case letters, digits, '-' or '.'")
+    require(
+        text.len() <= 253 && text.split('.').all(is_dns_part),
+        253,
+        "lower-case letters, digits, '-' or '.'",
+    )
 }
 
 pub fn label_value(text: &str) -> Result<(), String> {
@@ -34,8 +42,12 @@ pub fn label_value(text: &str) -> Result<(), String> {
 }
 
 pub fn qualified_name(key: &str) -> Result<(), String> {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.map_or(Ok(()), dns_subdomain).map_err(|problem| format!("the key's prefix {problem}"))?;
+    let (prefix, name) = key
+        .split_once('/')
+        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix
+        .map_or(Ok(()), dns_subdomain)
+        .map_err(|problem| format!("the key's prefix {problem}"))?;
     require(is_name(name), 63, "letters, digits, '-', '_' or '.'")
         .map_err(|problem| format!("the key's name {problem}"))
 }
@@ -58,14 +70,24 @@ impl PairKind {
 
     /// Everything that is wrong with a `key=value` for every slice.
     pub fn problems(self, pair: &str) -> Vec<String> {
-        let Some((key, value)) = pair.split_once('=') else { return vec![format!("{pair:?}: must be KEY=VALUE")] };
-        let reserved = [SERVICE_NAME, MANAGED_BY, APPLIED_KEYS].contains(&key).then(|| "the key is reserved".into());
+        let Some((key, value)) = pair.split_once('=') else {
+            return vec![format!("{pair:?}: must be KEY=VALUE")];
+        };
+        let reserved = [SERVICE_NAME, MANAGED_BY, APPLIED_KEYS]
+            .contains(&key)
+            .then(|| "the key is reserved".into());
         let problems = match self {
-            Self::Label => {
-                [qualified_name(key).err(), label_value(value).err().map(|problem| format!("the value {problem}"))]
-            }
+            Self::Label => [
+                qualified_name(key).err(),
+                label_value(value).err().map(|problem| format!("the value {problem}")),
+            ],
             Self::Annotation => [qualified_name(&key.to_ascii_lowercase()).err(), None],
         };
-        problems.into_iter().chain([reserved]).flatten().map(|problem| format!("{key:?}: {problem}")).collect()
+        problems
+            .into_iter()
+            .chain([reserved])
+            .flatten()
+            .map(|problem| format!("{key:?}: {problem}"))
+            .collect()
     }
 }

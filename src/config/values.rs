@@ -20,8 +20,15 @@ pub trait GoBool {
 
 impl GoBool for Arg {
     fn go_bool(self, default: bool) -> Self {
-        let valued = self.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-        valued.default_missing_value("true").default_value(default.to_string()).value_parser(boolean)
+        let valued = self
+            .action(ArgAction::Set)
+            .num_args(0..=1)
+            .require_equals(true)
+            .value_name("BOOL");
+        valued
+            .default_missing_value("true")
+            .default_value(default.to_string())
+            .value_parser(boolean)
     }
 }
 
@@ -42,7 +49,11 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     const FORM: &str = "must be a duration such as 500ms, 15s or 1m30s";
     // kube's parser takes text without digits as zero, and panics on numbers that overflow.
-    let digits = text.split(|letter: char| !letter.is_ascii_digit()).map(str::len).max().unwrap_or(0);
+    let digits = text
+        .split(|letter: char| !letter.is_ascii_digit())
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
     if !(1..=12).contains(&digits) || text.len() > 64 {
         return Err(FORM);
     }
@@ -50,11 +61,16 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     if parsed.is_negative() {
         return Err("must not be negative");
     }
-    Some(Duration::from(parsed)).filter(|duration| *duration <= LONGEST).ok_or("must be at most a year")
+    Some(Duration::from(parsed))
+        .filter(|duration| *duration <= LONGEST)
+        .ok_or("must be at most a year")
 }
 
 pub fn rate(text: &str) -> Result<f64, &'static str> {
-    let rate = text.parse().ok().filter(|rate: &f64| rate.is_finite() && (*rate <= 0.0 || *rate >= 0.001));
+    let rate = text
+        .parse()
+        .ok()
+        .filter(|rate: &f64| rate.is_finite() && (*rate <= 0.0 || *rate >= 0.001));
     rate.ok_or("must be a number of at least 0.001, or 0 for no limit")
 }
 
@@ -63,7 +79,11 @@ pub fn server_url(text: &str) -> Result<http::Uri, &'static str> {
 }
 
 pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    let whole = if text.starts_with(':') {
+        format!("0.0.0.0{text}")
+    } else {
+        text.into()
+    };
     let address = whole.to_socket_addrs().ok().and_then(Iterator::min);
     address.ok_or("must be an address such as 127.0.0.1:8080 or :8080")
 }
@@ -83,12 +103,17 @@ pub fn object_name(text: &str) -> Result<String, String> {
 
 /// A lone IP is a range of one. An IPv4-mapped range becomes the IPv4 one, as addresses do.
 pub fn cidr(text: &str) -> Result<IpNet, &'static str> {
-    let range = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    let range = text
+        .trim()
+        .parse()
+        .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
     let range: IpNet = range.map_err(|_| "must be a range such as 10.0.0.0/8 or fd00::/8")?;
     Ok(match (range, range.addr().to_canonical()) {
         (IpNet::V6(_), IpAddr::V4(ip)) => {
-            let length =
-                range.prefix_len().checked_sub(96).ok_or("an IPv4-mapped range needs a prefix of at least 96")?;
+            let length = range
+                .prefix_len()
+                .checked_sub(96)
+                .ok_or("an IPv4-mapped range needs a prefix of at least 96")?;
             Ipv4Net::new(ip, length).map_or(range, IpNet::V4).trunc()
         }
         _ => range.trunc(),
@@ -96,9 +121,15 @@ pub fn cidr(text: &str) -> Result<IpNet, &'static str> {
 }
 
 pub fn zone_range(text: &str) -> Result<ZoneRange, String> {
-    let (range, zone) = text.split_once('=').filter(|(_, zone)| !zone.is_empty()).ok_or("must be CIDR=ZONE")?;
+    let (range, zone) = text
+        .split_once('=')
+        .filter(|(_, zone)| !zone.is_empty())
+        .ok_or("must be CIDR=ZONE")?;
     syntax::label_value(zone).map_err(|problem| format!("the zone {problem}"))?;
-    Ok(ZoneRange { range: cidr(range)?, zone: zone.into() })
+    Ok(ZoneRange {
+        range: cidr(range)?,
+        zone: zone.into(),
+    })
 }
 
 #[cfg(test)]
@@ -109,18 +140,30 @@ mod tests {
     fn durations_are_go_durations() {
         assert_eq!(duration("1m30.5s"), Ok(Duration::from_millis(90_500)));
         assert_eq!(duration("0"), Ok(Duration::ZERO));
-        for bad in
-            ["", "+", "s", "15", "-1s", "1d", "1.2.3s", "999999999999h", "99999999999999999999999h", "1e400s", "∞"]
-        {
+        for bad in [
+            "",
+            "+",
+            "s",
+            "15",
+            "-1s",
+            "1d",
+            "1.2.3s",
+            "999999999999h",
+            "99999999999999999999999h",
+            "1e400s",
+            "∞",
+        ] {
             assert!(duration(bad).is_err(), "{bad:?}");
         }
     }
 
     #[test]
     fn ranges_are_canonical() {
-        for (text, expected) in
-            [("10.1.2.3/8", "10.0.0.0/8"), ("::ffff:10.0.0.0/104", "10.0.0.0/8"), ("fd00::1", "fd00::1/128")]
-        {
+        for (text, expected) in [
+            ("10.1.2.3/8", "10.0.0.0/8"),
+            ("::ffff:10.0.0.0/104", "10.0.0.0/8"),
+            ("fd00::1", "fd00::1/128"),
+        ] {
             assert_eq!(cidr(text).unwrap().to_string(), expected);
         }
     }

@@ -19,7 +19,11 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(identity: String, timing: Timing) -> Self {
-        Self { identity, timing, observed: None }
+        Self {
+            identity,
+            timing,
+            observed: None,
+        }
     }
 
     /// A deleted Lease changes nothing: its holder may not have noticed yet.
@@ -32,9 +36,17 @@ impl Candidate {
     /// The other holder, and when its Lease runs out.
     pub fn rival(&self) -> Option<(&str, Instant)> {
         let (record, seen) = self.observed.as_ref()?;
-        let holder = record.holder_identity.as_deref().filter(|holder| !["", &self.identity].contains(holder))?;
-        let seconds = record.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
-        Some((holder, *seen + seconds.map_or(self.timing.lease_duration, Duration::from_secs)))
+        let holder = record
+            .holder_identity
+            .as_deref()
+            .filter(|holder| !["", &self.identity].contains(holder))?;
+        let seconds = record
+            .lease_duration_seconds
+            .and_then(|seconds| u64::try_from(seconds).ok());
+        Some((
+            holder,
+            *seen + seconds.map_or(self.timing.lease_duration, Duration::from_secs),
+        ))
     }
 
     /// The record that takes or renews the Lease.
@@ -58,7 +70,12 @@ impl Candidate {
 
 pub fn released(record: LeaseSpec, wall_clock: Timestamp) -> LeaseSpec {
     let renew_time = Some(MicroTime(wall_clock));
-    LeaseSpec { holder_identity: Some(String::new()), lease_duration_seconds: Some(1), renew_time, ..record }
+    LeaseSpec {
+        holder_identity: Some(String::new()),
+        lease_duration_seconds: Some(1),
+        renew_time,
+        ..record
+    }
 }
 
 #[cfg(test)]
@@ -68,7 +85,14 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn candidate(name: &str, lease_duration: Duration) -> Candidate {
-        Candidate::new(name.into(), Timing { lease_duration, renew_deadline: SECOND, retry_period: SECOND })
+        Candidate::new(
+            name.into(),
+            Timing {
+                lease_duration,
+                renew_deadline: SECOND,
+                retry_period: SECOND,
+            },
+        )
     }
 
     #[test]
@@ -92,7 +116,13 @@ mod tests {
         let first = candidate("a", SECOND).claim(None, Timestamp::UNIX_EPOCH);
         let renewed = candidate("a", SECOND).claim(Some(&first), Timestamp::MAX);
         let taken = candidate("b", SECOND).claim(Some(&renewed), Timestamp::MAX);
-        assert_eq!([&first, &renewed, &taken].map(|record| record.lease_transitions), [Some(0), Some(0), Some(1)]);
-        assert_eq!((renewed.acquire_time, taken.acquire_time), (first.acquire_time, Some(MicroTime(Timestamp::MAX))));
+        assert_eq!(
+            [&first, &renewed, &taken].map(|record| record.lease_transitions),
+            [Some(0), Some(0), Some(1)]
+        );
+        assert_eq!(
+            (renewed.acquire_time, taken.acquire_time),
+            (first.acquire_time, Some(MicroTime(Timestamp::MAX)))
+        );
     }
 }

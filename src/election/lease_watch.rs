@@ -26,7 +26,9 @@ use tokio::{sync::Notify, time::sleep};
 /// Only wakes a standby early. The election is right without it.
 pub async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &Notify) -> Infallible {
     let api: Api<Lease> = Api::namespaced(paced(client.for_watches(), pause), key.namespace());
-    let config = watcher::Config::default().timeout(WATCH_SECONDS).fields(&format!("metadata.name={}", key.name()));
+    let config = watcher::Config::default()
+        .timeout(WATCH_SECONDS)
+        .fields(&format!("metadata.name={}", key.name()));
     loop {
         // A new watcher lists first, so it is right after a restore of etcd too.
         let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
@@ -46,7 +48,10 @@ fn paced(client: Client, pause: Duration) -> kube::Client {
         let (client, outage, wait) = (client.clone(), outage.clone(), limit.reserve(Instant::now()));
         async move {
             sleep(wait).await;
-            let call = Call { action: format!("watch {}", LEASES.plural), request: Ok(request.map(|_| Vec::new())) };
+            let call = Call {
+                action: format!("watch {}", LEASES.plural),
+                request: Ok(request.map(|_| Vec::new())),
+            };
             let result: Result<_, Failure> = client.send_for_head(call).await;
             if let Err(failure) = &result {
                 if failure.kind == FailureKind::Forbidden {

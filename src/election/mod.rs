@@ -146,7 +146,10 @@ impl Elector {
         let follows_another = self.follows_another;
         loop {
             let deadline = renewed + self.timing.renew_deadline;
-            self.leader_state.send_replace(LeaderState::Leading { until: Some(deadline), follows_another });
+            self.leader_state.send_replace(LeaderState::Leading {
+                until: Some(deadline),
+                follows_another,
+            });
             tokio::select! {
                 biased;
                 () = sleep_until(deadline.into()) => {
@@ -207,7 +210,10 @@ impl Elector {
         let is_race = |failure: &Failure| matches!(failure.kind, FailureKind::Conflict | FailureKind::AlreadyExists);
         let had_copy = self.held.is_some();
         let mut result = self.try_claim().await;
-        if result.as_ref().is_err_and(|failure| is_race(failure) || had_copy && failure.kind == FailureKind::NotFound) {
+        if result
+            .as_ref()
+            .is_err_and(|failure| is_race(failure) || had_copy && failure.kind == FailureKind::NotFound)
+        {
             result = self.try_claim().await;
         }
         match &result {
@@ -239,7 +245,9 @@ impl Elector {
             return Ok(None);
         }
         self.follows_another = self.vacant.take().as_ref() != Some(&current);
-        let lease = self.write(current, self.candidate.claim(record.as_ref(), Timestamp::now())).await?;
+        let lease = self
+            .write(current, self.candidate.claim(record.as_ref(), Timestamp::now()))
+            .await?;
         self.candidate.observe(lease.spec.as_ref(), sent);
         self.held = Some(lease);
         Ok(Some(sent))
@@ -259,7 +267,9 @@ impl Elector {
         loop {
             let current = self.read().await?;
             let record = current.as_ref().and_then(|lease| lease.spec.clone());
-            let Some(record) = record.filter(|record| self.candidate.holds(record)) else { return Ok(()) };
+            let Some(record) = record.filter(|record| self.candidate.holds(record)) else {
+                return Ok(());
+            };
             match self.write(current, released(record, Timestamp::now())).await {
                 Err(failure) if failure.kind == FailureKind::Conflict => {}
                 result => {
@@ -280,13 +290,24 @@ impl Elector {
 
     async fn write(&self, current: Option<Lease>, record: LeaseSpec) -> Result<Lease, Failure> {
         let exists = current.is_some();
-        let mut lease = Lease { spec: Some(record), ..current.unwrap_or_default() };
+        let mut lease = Lease {
+            spec: Some(record),
+            ..current.unwrap_or_default()
+        };
         lease.metadata.name = Some(self.key.name().into());
         lease.metadata.managed_fields = None;
         if lease.spec.as_ref().is_some_and(|record| self.candidate.holds(record)) {
-            lease.metadata.annotations.get_or_insert_default().insert(OPTIONS.into(), self.published_options.clone());
+            lease
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(OPTIONS.into(), self.published_options.clone());
         }
-        let call = if exists { LEASES.update(&self.key, &lease) } else { LEASES.create(self.key.namespace(), &lease) };
+        let call = if exists {
+            LEASES.update(&self.key, &lease)
+        } else {
+            LEASES.create(self.key.namespace(), &lease)
+        };
         self.client.call(call).await
     }
 }
@@ -298,12 +319,18 @@ mod tests {
     #[test]
     fn the_fence_closes_at_the_deadline_without_the_electors_help() {
         let is_open = |leader_state| WriteFence(watch::channel(leader_state).1).is_open();
-        assert!(is_open(LeaderState::Leading { until: None, follows_another: false }));
+        assert!(is_open(LeaderState::Leading {
+            until: None,
+            follows_another: false
+        }));
         assert!(is_open(LeaderState::Leading {
             until: Some(Instant::now() + Duration::from_secs(3600)),
             follows_another: false
         }));
-        assert!(!is_open(LeaderState::Leading { until: Some(Instant::now()), follows_another: false }));
+        assert!(!is_open(LeaderState::Leading {
+            until: Some(Instant::now()),
+            follows_another: false
+        }));
         assert!(!is_open(LeaderState::Standby) && !is_open(LeaderState::Undecided));
     }
 }

@@ -24,7 +24,10 @@ pub struct Scopes {
 
 impl Scopes {
     pub fn new(rules: &Rules, namespace: Option<&str>) -> Self {
-        let scope = |labels: Option<String>| Scope { namespace: namespace.map(Into::into), labels };
+        let scope = |labels: Option<String>| Scope {
+            namespace: namespace.map(Into::into),
+            labels,
+        };
         Self {
             services: scope(None),
             endpoints: scope(None),
@@ -69,7 +72,12 @@ impl Informers {
             relists.push(nodes.relist.clone());
             tasks.spawn(nodes.run::<Node>());
         }
-        Self { observations, start, relist_slices, relists }
+        Self {
+            observations,
+            start,
+            relist_slices,
+            relists,
+        }
     }
 
     pub fn relist_all(&self) {

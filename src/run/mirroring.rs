@@ -61,12 +61,24 @@ impl Mirroring {
             telemetry,
         } = self;
         let mut tasks: JoinSet<Infallible> = JoinSet::new();
-        let mut informers =
-            Informers::spawn(Scopes::new(&rules, namespace.as_deref()), &client, &telemetry, &mut tasks);
+        let mut informers = Informers::spawn(
+            Scopes::new(&rules, namespace.as_deref()),
+            &client,
+            &telemetry,
+            &mut tasks,
+        );
         let (events, pending_events) = EventSink::new(telemetry.metrics.events_dropped.clone());
-        tasks.spawn(send_events(client.clone(), pending_events, telemetry.metrics.events_dropped.clone()));
+        tasks.spawn(send_events(
+            client.clone(),
+            pending_events,
+            telemetry.metrics.events_dropped.clone(),
+        ));
 
-        let api = &SliceApi { client, manager: rules.manager(), fence: WriteFence(leader_state.clone()) };
+        let api = &SliceApi {
+            client,
+            manager: rules.manager(),
+            fence: WriteFence(leader_state.clone()),
+        };
         let mut engine = Engine::new(rules, workers, fastrand::Rng::new());
         let mut reporter = Reporter::new(telemetry.clone(), events);
         let mut leadership = Leadership {
@@ -151,7 +163,9 @@ impl Leadership {
         let mut is_fit = engine.has_synced();
         if is_fit {
             is_fit = self.rollout.passes(engine, now);
-            self.telemetry.health.set_start(if is_fit { Start::Complete } else { Start::Refused });
+            self.telemetry
+                .health
+                .set_start(if is_fit { Start::Complete } else { Start::Refused });
         }
         match self.state {
             LeaderState::Leading { follows_another, .. } if is_fit && !self.is_working => {

@@ -45,10 +45,18 @@ pub async fn run(settings: Settings) -> Result<()> {
         dns_server,
     } = settings;
     let shutdown = shutdown_signal()?;
-    let telemetry = Arc::new(Telemetry { metrics: Metrics::new(lease.name())?, health: Health::default() });
+    let telemetry = Arc::new(Telemetry {
+        metrics: Metrics::new(lease.name())?,
+        health: Health::default(),
+    });
     let client = Client::new(&cluster, throttle, telemetry.metrics.rest.clone())?;
     let listeners = admin::listeners(secure_serving, plain_address, &telemetry)?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), server = client.host(), manager = rules.manager(), "starting");
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        server = client.host(),
+        manager = rules.manager(),
+        "starting"
+    );
 
     let server = on_own_thread("server", async move {
         try_join_all(listeners.into_iter().map(admin::Listener::serve)).await?;
@@ -60,10 +68,20 @@ pub async fn run(settings: Settings) -> Result<()> {
     let elector = match election {
         Some(timing) => {
             let client = Client::new(&cluster, None, telemetry.metrics.rest.clone())?;
-            Some(Elector::new(client, lease, timing, published_options, leader_state.clone(), telemetry.clone()))
+            Some(Elector::new(
+                client,
+                lease,
+                timing,
+                published_options,
+                leader_state.clone(),
+                telemetry.clone(),
+            ))
         }
         None => {
-            leader_state.send_replace(LeaderState::Leading { until: None, follows_another: false });
+            leader_state.send_replace(LeaderState::Leading {
+                until: None,
+                follows_another: false,
+            });
             None
         }
     };
@@ -79,7 +97,9 @@ pub async fn run(settings: Settings) -> Result<()> {
 
     let ((check_orders, orders), (results, check_results)) = (mpsc::unbounded_channel(), mpsc::channel(256));
     let checks = backends::check(orders, results, dns_server, telemetry.clone());
-    let checks = (rules.declared_addresses || rules.probes).then(|| on_own_thread("backends", checks)).transpose()?;
+    let checks = (rules.declared_addresses || rules.probes)
+        .then(|| on_own_thread("backends", checks))
+        .transpose()?;
 
     let mirroring = Mirroring {
         client,
@@ -129,6 +149,8 @@ fn on_own_thread(
 ) -> Result<impl Future<Output = Result<()>>> {
     let (sender, receiver) = oneshot::channel::<Result<()>>();
     let runtime = runtime()?;
-    std::thread::Builder::new().name(name.into()).spawn(move || sender.send(runtime.block_on(work)))?;
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(move || sender.send(runtime.block_on(work)))?;
     Ok(async move { receiver.await.with_context(|| format!("the {name} thread ended"))? })
 }

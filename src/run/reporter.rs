@@ -15,7 +15,11 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(telemetry: Arc<Telemetry>, events: EventSink) -> Self {
-        Self { telemetry, events, log_limiter: LogLimiter::default() }
+        Self {
+            telemetry,
+            events,
+            log_limiter: LogLimiter::default(),
+        }
     }
 
     pub fn report(&mut self, notice: Notice) {
@@ -38,7 +42,10 @@ impl Reporter {
                 }
             }
             Notice::Labelled { key } if self.log_limiter.admits(now) => {
-                tracing::info!(service = key.as_str(), "labelled the Endpoints, so that the built-in stands back");
+                tracing::info!(
+                    service = key.as_str(),
+                    "labelled the Endpoints, so that the built-in stands back"
+                );
             }
             Notice::Failing { key, cause } if self.log_limiter.admits(now) => {
                 tracing::warn!(service = key.as_str(), cause, "cannot mirror a Service; retrying");

@@ -15,7 +15,10 @@ pub struct RolloutCheck {
 
 impl RolloutCheck {
     pub fn new(max_emptied_percent: Option<u8>) -> Self {
-        Self { max_emptied_percent, last_failed: None }
+        Self {
+            max_emptied_percent,
+            last_failed: None,
+        }
     }
 
     /// The engine's caches must be full. A check that failed is repeated, as the Endpoints may be corrected.
@@ -52,7 +55,14 @@ mod tests {
     #[test]
     fn it_takes_more_than_the_share_and_at_least_five() {
         let refuses = |emptied, populated| {
-            judge(&PolicyImpact { populated, emptied: vec![Key::new("ns", "db"); emptied] }, 25).is_some()
+            judge(
+                &PolicyImpact {
+                    populated,
+                    emptied: vec![Key::new("ns", "db"); emptied],
+                },
+                25,
+            )
+            .is_some()
         };
         assert_eq!([refuses(4, 4), refuses(5, 20), refuses(5, 19)], [false, false, true]);
     }

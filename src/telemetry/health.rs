@@ -90,14 +90,18 @@ impl Health {
 
     /// Whether a watch has been failing for so long that another replica may do better.
     pub fn has_lost_a_watch(&self, now: Instant) -> bool {
-        lock(&self.watches).iter().any(|(_, since)| since.older_than(WATCH_GRACE, now).is_some())
+        lock(&self.watches)
+            .iter()
+            .any(|(_, since)| since.older_than(WATCH_GRACE, now).is_some())
     }
 
     /// Only what a restart would mend.
     pub fn liveness(&self, now: Instant) -> Vec<Check> {
         let beat = |name: &str, mark: &Mark| Check {
             name: name.into(),
-            problem: mark.older_than(WEDGED_AFTER, now).map(|seconds| format!("has not run for {seconds} s")),
+            problem: mark
+                .older_than(WEDGED_AFTER, now)
+                .map(|seconds| format!("has not run for {seconds} s")),
         };
         vec![beat("workers", &self.workers), beat("leaderElection", &self.elector)]
     }
@@ -105,19 +109,27 @@ impl Health {
     pub fn readiness(&self, now: Instant) -> Vec<Check> {
         let mut checks = self.liveness(now);
         match &*lock(&self.start) {
-            Start::Listing => {
-                checks.push(Check { name: "caches".into(), problem: Some("the first lists are not complete".into()) })
-            }
+            Start::Listing => checks.push(Check {
+                name: "caches".into(),
+                problem: Some("the first lists are not complete".into()),
+            }),
             // Anyone may read this, so the Services are named only in the log.
             Start::Refused => checks.push(Check {
                 name: "addressPolicy".into(),
                 problem: Some("it would empty too many Services; the log names them".into()),
             }),
-            Start::Complete => checks.push(Check { name: "caches".into(), problem: None }),
+            Start::Complete => checks.push(Check {
+                name: "caches".into(),
+                problem: None,
+            }),
         }
-        checks.extend(lock(&self.watches).iter().map(|(resource, since)| Check {
-            name: format!("watch-{resource}"),
-            problem: since.older_than(WATCH_GRACE, now).map(|seconds| format!("failing for {seconds} s")),
+        checks.extend(lock(&self.watches).iter().map(|(resource, since)| {
+            Check {
+                name: format!("watch-{resource}"),
+                problem: since
+                    .older_than(WATCH_GRACE, now)
+                    .map(|seconds| format!("failing for {seconds} s")),
+            }
         }));
         checks
     }
@@ -128,7 +140,11 @@ mod tests {
     use super::*;
 
     fn failing(checks: Vec<Check>) -> Vec<String> {
-        checks.into_iter().filter(|check| check.problem.is_some()).map(|check| check.name).collect()
+        checks
+            .into_iter()
+            .filter(|check| check.problem.is_some())
+            .map(|check| check.name)
+            .collect()
     }
 
     #[test]
@@ -138,7 +154,10 @@ mod tests {
         assert!(failing(health.liveness(Instant::now())).is_empty());
         assert_eq!(failing(health.liveness(Instant::now() + WEDGED_AFTER * 2)), ["workers"]);
         health.elector.set_now();
-        assert_eq!(failing(health.liveness(Instant::now() + WEDGED_AFTER * 2)), ["workers", "leaderElection"]);
+        assert_eq!(
+            failing(health.liveness(Instant::now() + WEDGED_AFTER * 2)),
+            ["workers", "leaderElection"]
+        );
     }
 
     #[test]

@@ -26,7 +26,10 @@ pub fn init(format: Format, verbosity: u32) {
     };
     // The libraries stay silent at every level: they log whole objects and headers.
     let ours = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
-    let layer = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
+    let layer = fmt::layer()
+        .with_writer(stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     match format {
         Format::Text => ours.with(layer).init(),
         Format::Json => ours.with(layer.json().flatten_event(true)).init(),
@@ -49,12 +52,21 @@ impl Outage {
     const REMINDER: Duration = Duration::from_secs(60);
 
     pub fn new(resource: &'static str) -> Self {
-        Self { resource, state: Mutex::new(OutageState { logged: None, limit: RateLimit::new(Self::REMINDER / 2, 4) }) }
+        Self {
+            resource,
+            state: Mutex::new(OutageState {
+                logged: None,
+                limit: RateLimit::new(Self::REMINDER / 2, 4),
+            }),
+        }
     }
 
     pub fn report(&self, cause: &str) {
         let (mut state, now) = (lock(&self.state), Instant::now());
-        let is_repeat = state.logged.as_ref().is_some_and(|(logged, at)| logged == cause && now < *at + Self::REMINDER);
+        let is_repeat = state
+            .logged
+            .as_ref()
+            .is_some_and(|(logged, at)| logged == cause && now < *at + Self::REMINDER);
         if !is_repeat && state.limit.admit(now) {
             tracing::warn!(resource = self.resource, cause, "requests are failing");
             state.logged = Some((cause.into(), now));
@@ -76,7 +88,10 @@ pub struct LogLimiter {
 
 impl Default for LogLimiter {
     fn default() -> Self {
-        Self { limit: RateLimit::new(Duration::from_secs(2), 20), withheld: 0 }
+        Self {
+            limit: RateLimit::new(Duration::from_secs(2), 20),
+            withheld: 0,
+        }
     }
 }
 
@@ -89,7 +104,10 @@ impl LogLimiter {
 
     pub fn summarise(&mut self, now: Instant) {
         if self.withheld > 0 && self.limit.admit(now) {
-            tracing::warn!(lines = std::mem::take(&mut self.withheld), "left out lines about Services; -v=2 shows all");
+            tracing::warn!(
+                lines = std::mem::take(&mut self.withheld),
+                "left out lines about Services; -v=2 shows all"
+            );
         }
     }
 }

@@ -73,7 +73,11 @@ fn main() {
             for &contender in &arguments.contenders {
                 if contender != Contender::BuiltInDefaults || (index, run) == (0, 1) {
                     progress(&format!("{size} Services, run {run} of {runs}: {}", contender.name()));
-                    report.add(world.services, contender, race::run(&world, contender, arguments.updates as usize));
+                    report.add(
+                        world.services,
+                        contender,
+                        race::run(&world, contender, arguments.updates as usize),
+                    );
                 }
                 if run == 1 && matches!(contender, Contender::BuiltIn | Contender::Ours) {
                     report.add(world.services, contender, traffic::bytes_received(&world, contender));

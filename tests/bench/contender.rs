@@ -29,7 +29,9 @@ impl Contender {
     /// `server` is the URL of the API server, or of a relay before it.
     pub fn start_at(self, world: &World, server: &str) -> Option<Process> {
         let user = if self == Self::Ours { "ours" } else { "built-in" };
-        let kubeconfig = world.plane.kubeconfig_for(json!({"server": server}), json!({"token": user}));
+        let kubeconfig = world
+            .plane
+            .kubeconfig_for(json!({"server": server}), json!({"token": user}));
         let flag = format!("--kubeconfig={kubeconfig}");
         match self {
             Self::Floor => None,
@@ -44,7 +46,10 @@ impl Contender {
 pub fn start_ours(world: &World, flags: &[&str]) -> Process {
     let port = free_port().to_string();
     let flags = [flags, &["--bind-address=127.0.0.1", "--secure-port", &port]].concat();
-    Process::spawn(&world.binary, flags.into_iter().chain(world.flags.iter().map(String::as_str)))
+    Process::spawn(
+        &world.binary,
+        flags.into_iter().chain(world.flags.iter().map(String::as_str)),
+    )
 }
 
 /// The scheduler's count for each thread, as the ticks in `stat` are too coarse for a tenth of a second.
@@ -52,7 +57,10 @@ pub fn cpu_seconds(process_id: u32) -> f64 {
     let threads = fs::read_dir(format!("/proc/{process_id}/task")).unwrap();
     let statistics = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
     let nanoseconds = statistics.map(|line| line.split(' ').next().unwrap().parse::<f64>().unwrap());
-    nanoseconds.reduce(|sum, thread| sum + thread).expect("the kernel keeps no schedstat") / 1e9
+    nanoseconds
+        .reduce(|sum, thread| sum + thread)
+        .expect("the kernel keeps no schedstat")
+        / 1e9
 }
 
 /// `field` is `VmHWM` for the peak of resident memory, and `VmRSS` for the present.

@@ -18,7 +18,9 @@ pub fn run(world: &World, with_faults: bool) -> Figures {
     let mut leader = live_change_during_start(world, &mut figures);
 
     let relay = TcpRelay::start(world.plane.port, false);
-    let mut standby = Contender::Ours.start_at(world, &format!("https://127.0.0.1:{}", relay.port)).unwrap();
+    let mut standby = Contender::Ours
+        .start_at(world, &format!("https://127.0.0.1:{}", relay.port))
+        .unwrap();
     standby.await_log("caches are synced");
     await_idle(world.server_id());
     let signalled = Instant::now();
@@ -56,10 +58,20 @@ fn live_change_during_start(world: &World, figures: &mut Figures) -> Process {
     let process = Contender::Ours.start(world).unwrap();
     world.sightings.await_slices(1);
     // The backlog is worked off in the order of the keys, so these would come last.
-    let late = (0..world.services).rev().filter(|index| index % NAMESPACES == NAMESPACES - 1).take(20);
-    let latency = |index| world.sightings.latency(&RUNTIME.block_on(update(world, Subject::mirrored(index))));
+    let late = (0..world.services)
+        .rev()
+        .filter(|index| index % NAMESPACES == NAMESPACES - 1)
+        .take(20);
+    let latency = |index| {
+        world
+            .sightings
+            .latency(&RUNTIME.block_on(update(world, Subject::mirrored(index))))
+    };
     let latencies: Vec<f64> = late.map(latency).collect();
-    figures.note("live change during a start from nothing: slowest of 20 ms", quantile(&latencies, 1.0));
+    figures.note(
+        "live change during a start from nothing: slowest of 20 ms",
+        quantile(&latencies, 1.0),
+    );
     figures.note(
         "live change during a start from nothing: backlog left %",
         100.0 - 100.0 * world.sightings.slices() as f64 / world.services as f64,
@@ -69,17 +81,25 @@ fn live_change_during_start(world: &World, figures: &mut Figures) -> Process {
 }
 
 fn one_address_among_many(world: &World, figures: &mut Figures) {
-    let subject = Subject { kind: Kind::Large, index: 0 };
+    let subject = Subject {
+        kind: Kind::Large,
+        index: 0,
+    };
     RUNTIME.block_on(async {
         world.write("POST", "services", subject, subject.service()).await;
-        world.write("POST", "endpoints", subject, subject.endpoints_of_size(0, 10_000)).await;
+        world
+            .write("POST", "endpoints", subject, subject.endpoints_of_size(0, 10_000))
+            .await;
     });
     world.sightings.await_slices(world.services + 10);
     let (before, mark, at) = (world.sightings.writes(), world.next_mark(), Instant::now());
     RUNTIME.block_on(world.write("PUT", "endpoints", subject, subject.endpoints_of_size(mark, 10_000)));
     world.sightings.latency(&Sent { subject, mark, at });
     await_idle(world.server_id());
-    figures.note("one changed address among 10,000: writes", (world.sightings.writes() - before) as f64);
+    figures.note(
+        "one changed address among 10,000: writes",
+        (world.sightings.writes() - before) as f64,
+    );
     RUNTIME.block_on(world.delete(subject));
     eventually_eq(|| world.sightings.slices(), world.services);
 }
@@ -93,9 +113,23 @@ pub fn soak(world: &World, seconds: u64) -> Figures {
     let (started, mut samples) = (Instant::now(), Vec::new());
     while started.elapsed().as_secs() < seconds {
         let wave = samples.len() * WAVE..(samples.len() + 1) * WAVE;
-        world.in_parallel(wave.clone(), async |index| world.create(Subject { kind: Kind::Passing, index }).await);
+        world.in_parallel(wave.clone(), async |index| {
+            world
+                .create(Subject {
+                    kind: Kind::Passing,
+                    index,
+                })
+                .await
+        });
         world.sightings.await_slices(world.services + WAVE);
-        world.in_parallel(wave, async |index| world.delete(Subject { kind: Kind::Passing, index }).await);
+        world.in_parallel(wave, async |index| {
+            world
+                .delete(Subject {
+                    kind: Kind::Passing,
+                    index,
+                })
+                .await
+        });
         eventually("a wave to go", || world.sightings.slices() == world.services);
         samples.push(mebibytes(&process, "VmRSS"));
         if samples.len() % 15 == 0 {
@@ -111,7 +145,10 @@ pub fn soak(world: &World, seconds: u64) -> Figures {
     let mut figures = Figures::default();
     figures.note("soak: Services created and deleted", (samples.len() * WAVE) as f64);
     for (moment, tenths) in [("after a tenth", 1), ("halfway", 5), ("at the end", 10)] {
-        figures.note(&format!("soak: memory {moment} MiB"), samples[(samples.len() - 1) * tenths / 10]);
+        figures.note(
+            &format!("soak: memory {moment} MiB"),
+            samples[(samples.len() - 1) * tenths / 10],
+        );
     }
     figures
 }

@@ -39,7 +39,10 @@ pub fn isolate() {
              exec \"$0\" \"$@\""
         );
         let mut unshare = Command::new("unshare");
-        unshare.args(["--map-root-user", "--net", "sh", "-c", &script]).args(env::args_os()).env(ISOLATED, "1");
+        unshare
+            .args(["--map-root-user", "--net", "sh", "-c", &script])
+            .args(env::args_os())
+            .env(ISOLATED, "1");
         panic!("cannot run unshare, which is in util-linux: {}", unshare.exec());
     }
 }
@@ -47,12 +50,16 @@ pub fn isolate() {
 /// Answers for every address, and counts the connections.
 fn start_backends() -> Arc<AtomicUsize> {
     let (_context, socket) = (RUNTIME.enter(), TcpSocket::new_v4().unwrap());
-    socket.bind(SocketAddr::from((Ipv4Addr::UNSPECIFIED, TARGET_PORT))).unwrap();
+    socket
+        .bind(SocketAddr::from((Ipv4Addr::UNSPECIFIED, TARGET_PORT)))
+        .unwrap();
     let (listener, connections) = (socket.listen(4096).unwrap(), Arc::new(AtomicUsize::new(0)));
     let counter = connections.clone();
     RUNTIME.spawn(async move {
         loop {
-            let Ok((stream, _)) = listener.accept().await else { continue };
+            let Ok((stream, _)) = listener.accept().await else {
+                continue;
+            };
             counter.fetch_add(1, Ordering::Relaxed);
             let healthy = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::from("ok"))));
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), healthy));
@@ -63,7 +70,13 @@ fn start_backends() -> Arc<AtomicUsize> {
 
 pub fn run(world: &World, addresses: usize, updates: usize) -> Figures {
     let (services, mut figures) = (addresses / ADDRESSES, Figures::default());
-    let (subject, connections) = (|index| Subject { kind: Kind::Probed, index }, start_backends());
+    let (subject, connections) = (
+        |index| Subject {
+            kind: Kind::Probed,
+            index,
+        },
+        start_backends(),
+    );
     let probes_so_far = || connections.load(Ordering::Relaxed);
     let kubeconfig = format!("--kubeconfig={}", world.plane.kubeconfig("ours"));
     let allowed = format!("--allow-cidr=10.0.0.0/8,172.16.0.0/12,{PROBED_RANGE}");
@@ -72,7 +85,11 @@ pub fn run(world: &World, addresses: usize, updates: usize) -> Figures {
     world.sightings.await_slices(world.services + services);
     mirroring.terminate();
 
-    for (phase, handler) in [("no probes", None), ("TCP probes", Some("tcpSocket")), ("HTTP probes", Some("httpGet"))] {
+    for (phase, handler) in [
+        ("no probes", None),
+        ("TCP probes", Some("tcpSocket")),
+        ("HTTP probes", Some("httpGet")),
+    ] {
         progress(phase);
         let probe =
             handler.map(|kind| json!({kind: {"port": TARGET_PORT}, "periodSeconds": PERIOD.as_secs()}).to_string());
@@ -82,9 +99,16 @@ pub fn run(world: &World, addresses: usize, updates: usize) -> Figures {
         });
         world.settle();
         let (writes, probes) = (world.sightings.writes(), probes_so_far());
-        let mut process = start_ours(world, &[&kubeconfig, &allowed, &format!("--probes={}", probe.is_some())]);
-        world.sightings.latency(&RUNTIME.block_on(update(world, Subject::mirrored(0))));
-        eventually("a round of probes", || probe.is_none() || probes_so_far() - probes >= services * ADDRESSES);
+        let mut process = start_ours(
+            world,
+            &[&kubeconfig, &allowed, &format!("--probes={}", probe.is_some())],
+        );
+        world
+            .sightings
+            .latency(&RUNTIME.block_on(update(world, Subject::mirrored(0))));
+        eventually("a round of probes", || {
+            probe.is_none() || probes_so_far() - probes >= services * ADDRESSES
+        });
         await_idle(world.server_id());
 
         let (started, cpu, probes) = (Instant::now(), cpu_seconds(process.id()), probes_so_far());
@@ -94,7 +118,10 @@ pub fn run(world: &World, addresses: usize, updates: usize) -> Figures {
         note("share of a core %", 100.0 * (cpu_seconds(process.id()) - cpu) / seconds);
         note("probes a second", (probes_so_far() - probes) as f64 / seconds);
         // One is for the change that showed the caches to be full.
-        note("writes while nothing changes", (world.sightings.writes() - writes - 1) as f64);
+        note(
+            "writes while nothing changes",
+            (world.sightings.writes() - writes - 1) as f64,
+        );
         let latencies = paced_updates(world, updates, 1, false);
         note("peak memory MiB", mebibytes(&process, "VmHWM"));
         figures.note_latencies(phase, &latencies);

@@ -21,7 +21,12 @@ struct Race<'a> {
 }
 
 pub fn run(world: &World, contender: Contender, updates: usize) -> Figures {
-    let mut race = Race { world, contender, process: None, figures: Figures::default() };
+    let mut race = Race {
+        world,
+        contender,
+        process: None,
+        figures: Figures::default(),
+    };
     world.delete_mirrored_slices();
     race.phase("from nothing", Race::mirror_everything);
     if matches!(contender, Contender::BuiltIn | Contender::Ours) {
@@ -60,9 +65,11 @@ impl Race<'_> {
         let (server, etcd) = (server - server_before, etcd - etcd_before);
         self.figures.note(&format!("{name}: API server's CPU s"), server);
         self.figures.note(&format!("{name}: etcd's CPU s"), etcd);
-        self.figures.note(&format!("{name}: API server's and etcd's CPU s"), server + etcd);
+        self.figures
+            .note(&format!("{name}: API server's and etcd's CPU s"), server + etcd);
         let collections = self.world.garbage_collections() - collections_before;
-        self.figures.note(&format!("{name}: API server's garbage collections"), collections);
+        self.figures
+            .note(&format!("{name}: API server's garbage collections"), collections);
     }
 
     fn stop(&mut self) {
@@ -80,9 +87,13 @@ impl Race<'_> {
                 world.write("POST", "endpointslices", subject, subject.slice(0)).await;
             });
         }
-        self.figures.note(FROM_NOTHING, (world.sightings.await_slices(world.services) - started).as_secs_f64());
+        self.figures.note(
+            FROM_NOTHING,
+            (world.sightings.await_slices(world.services) - started).as_secs_f64(),
+        );
         if let Some(process) = &self.process {
-            self.figures.note("from nothing: peak memory MiB", mebibytes(process, "VmHWM"));
+            self.figures
+                .note("from nothing: peak memory MiB", mebibytes(process, "VmHWM"));
         }
     }
 
@@ -94,7 +105,8 @@ impl Race<'_> {
         world.sightings.latency(&probe);
         await_idle(process.id());
         assert_eq!(world.sightings.writes() - writes, 1, "a restart rewrote slices");
-        self.figures.note("restart: peak memory MiB", mebibytes(process, "VmHWM"));
+        self.figures
+            .note("restart: peak memory MiB", mebibytes(process, "VmHWM"));
     }
 
     fn paced_updates(&mut self, name: &str, services: usize, in_a_row: usize) {
@@ -115,7 +127,9 @@ pub fn paced_updates(world: &World, services: usize, in_a_row: usize, direct: bo
             for _ in 0..in_a_row {
                 let update = update(world, subject).await;
                 if direct {
-                    world.write("PUT", "endpointslices", subject, subject.slice(update.mark)).await;
+                    world
+                        .write("PUT", "endpointslices", subject, subject.slice(update.mark))
+                        .await;
                 }
                 sent.push(update);
             }
@@ -123,7 +137,10 @@ pub fn paced_updates(world: &World, services: usize, in_a_row: usize, direct: bo
         sent
     };
     let sent = RUNTIME.block_on(join_all((0..lanes).map(lane)));
-    sent.iter().flatten().map(|sent| world.sightings.latency(sent)).collect()
+    sent.iter()
+        .flatten()
+        .map(|sent| world.sightings.latency(sent))
+        .collect()
 }
 
 /// As when a Pod comes and goes, both the Endpoints and the slice change.

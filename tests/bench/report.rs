@@ -43,7 +43,10 @@ impl Row {
     /// Within each run.
     fn ratios(&self, numerator: Contender, denominator: Contender) -> Vec<f64> {
         let runs = |contender: Contender| self.0.get(&contender).into_iter().flatten();
-        runs(numerator).zip(runs(denominator)).map(|(above, below)| above / below).collect()
+        runs(numerator)
+            .zip(runs(denominator))
+            .map(|(above, below)| above / below)
+            .collect()
     }
 }
 
@@ -55,7 +58,9 @@ pub struct Report {
 impl Report {
     pub fn new(world: &World) -> Self {
         let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+        let model = processors
+            .lines()
+            .find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         let setting = json!({
             "kubernetes": world.plane.api.call("GET", "/version", &Value::Null)["gitVersion"],
             "etcd": etcd_version(),
@@ -64,38 +69,72 @@ impl Report {
             "cores": std::thread::available_parallelism().unwrap(),
             "bystanders": world.bystanders,
         });
-        Self { setting, sizes: BTreeMap::new() }
+        Self {
+            setting,
+            sizes: BTreeMap::new(),
+        }
     }
 
     pub fn add(&mut self, size: usize, contender: Contender, figures: Figures) {
         for (measure, value) in figures.0 {
-            self.sizes.entry(size).or_default().entry(measure).or_default().0.entry(contender).or_default().push(value);
+            self.sizes
+                .entry(size)
+                .or_default()
+                .entry(measure)
+                .or_default()
+                .0
+                .entry(contender)
+                .or_default()
+                .push(value);
         }
     }
 
     pub fn tables(&self) -> String {
-        const COLUMNS: [Contender; 4] =
-            [Contender::Floor, Contender::BuiltInDefaults, Contender::BuiltIn, Contender::Ours];
+        const COLUMNS: [Contender; 4] = [
+            Contender::Floor,
+            Contender::BuiltInDefaults,
+            Contender::BuiltIn,
+            Contender::Ours,
+        ];
         let line = |title: &str, cells: Vec<String>| {
-            format!("{title:<58}{}\n", cells.iter().map(|cell| format!("{cell:>18}")).collect::<String>().trim_end())
+            format!(
+                "{title:<58}{}\n",
+                cells
+                    .iter()
+                    .map(|cell| format!("{cell:>18}"))
+                    .collect::<String>()
+                    .trim_end()
+            )
         };
         let mut text = format!("{}\n", self.setting);
         for (size, rows) in &self.sizes {
-            let titles = COLUMNS.iter().map(|column| column.name()).chain(["built-in / ours".into()]);
-            text += &format!("\n{}", line(&format!("{size} mirrored Services, medians"), titles.collect()));
+            let titles = COLUMNS
+                .iter()
+                .map(|column| column.name())
+                .chain(["built-in / ours".into()]);
+            text += &format!(
+                "\n{}",
+                line(&format!("{size} mirrored Services, medians"), titles.collect())
+            );
             for (measure, row) in rows {
                 let values = COLUMNS.iter().map(|column| row.median(*column)).chain([row.ratio()]);
                 text += &line(
                     measure,
-                    values.map(|value| value.map(|value| format!("{value:.2}")).unwrap_or_default()).collect(),
+                    values
+                        .map(|value| value.map(|value| format!("{value:.2}")).unwrap_or_default())
+                        .collect(),
                 );
             }
             text += "\nbuilt-in / ours, run by run\n";
-            let to_built_in =
-                rows.iter().map(|(measure, row)| (measure.clone(), row.ratios(Contender::BuiltIn, Contender::Ours)));
-            let to_floor = rows
-                .get(FROM_NOTHING)
-                .map(|row| (format!("{FROM_NOTHING}, as ours / floor"), row.ratios(Contender::Ours, Contender::Floor)));
+            let to_built_in = rows
+                .iter()
+                .map(|(measure, row)| (measure.clone(), row.ratios(Contender::BuiltIn, Contender::Ours)));
+            let to_floor = rows.get(FROM_NOTHING).map(|row| {
+                (
+                    format!("{FROM_NOTHING}, as ours / floor"),
+                    row.ratios(Contender::Ours, Contender::Floor),
+                )
+            });
             for (measure, ratios) in to_built_in.chain(to_floor).filter(|(_, ratios)| !ratios.is_empty()) {
                 text += &line(&measure, ratios.iter().map(|ratio| format!("{ratio:.2}")).collect());
             }
@@ -105,7 +144,10 @@ impl Report {
 
     pub fn json(&self) -> Value {
         let describe = |row: &Row| -> Value {
-            let cells = row.0.iter().map(|(who, runs)| (who.name(), json!({"median": row.median(*who), "runs": runs})));
+            let cells = row
+                .0
+                .iter()
+                .map(|(who, runs)| (who.name(), json!({"median": row.median(*who), "runs": runs})));
             let ratios = row.ratio().into_iter().flat_map(|ratio| {
                 [
                     ("ratio".into(), ratio.into()),
@@ -115,8 +157,10 @@ impl Report {
             cells.chain(ratios).collect()
         };
         let sizes = self.sizes.iter().map(|(size, rows)| {
-            let measures: Map<String, Value> =
-                rows.iter().map(|(measure, row)| (measure.clone(), describe(row))).collect();
+            let measures: Map<String, Value> = rows
+                .iter()
+                .map(|(measure, row)| (measure.clone(), describe(row)))
+                .collect();
             json!({"services": size, "measures": measures})
         });
         json!({"setting": self.setting, "sizes": sizes.collect::<Vec<Value>>()})

@@ -75,7 +75,9 @@ impl Sightings {
 
     /// Returns when the latest slice appeared.
     pub fn await_slices(&self, count: usize) -> Instant {
-        within(PATIENCE, "the slices", || Some(self.slices()).filter(|seen| *seen < count).map_or(Ok(()), Err));
+        within(PATIENCE, "the slices", || {
+            Some(self.slices()).filter(|seen| *seen < count).map_or(Ok(()), Err)
+        });
         self.0.lock().unwrap().last_added.unwrap()
     }
 
@@ -84,7 +86,10 @@ impl Sightings {
         let seen = within(PATIENCE, "an update", || {
             let seen = self.0.lock().unwrap();
             let mut marks = seen.marks.get(&sent.subject.name()).into_iter().flatten();
-            marks.find(|(mark, _)| *mark >= sent.mark).map(|(_, at)| *at).ok_or("nothing")
+            marks
+                .find(|(mark, _)| *mark >= sent.mark)
+                .map(|(_, at)| *at)
+                .ok_or("nothing")
         });
         (seen - sent.at).as_secs_f64() * 1000.0
     }

@@ -56,11 +56,17 @@ pub struct Subject {
 
 impl Subject {
     pub fn mirrored(index: usize) -> Self {
-        Self { kind: Kind::Mirrored, index }
+        Self {
+            kind: Kind::Mirrored,
+            index,
+        }
     }
 
     pub fn bystander(index: usize) -> Self {
-        Self { kind: Kind::Bystander, index }
+        Self {
+            kind: Kind::Bystander,
+            index,
+        }
     }
 
     fn rng(self) -> Rng {
@@ -132,7 +138,11 @@ impl Subject {
                 "nodeName": address["nodeName"], "targetRef": address["targetRef"],
             })
         };
-        let manager = if self.kind == Kind::Bystander { "endpointslice-controller.k8s.io" } else { MANAGER };
+        let manager = if self.kind == Kind::Bystander {
+            "endpointslice-controller.k8s.io"
+        } else {
+            MANAGER
+        };
         json!({
             "metadata": {
                 "name": self.name(), "labels": {SERVICE_NAME: self.name(), MANAGED_BY: manager},
@@ -152,5 +162,7 @@ fn letters(rng: &mut Rng, count: usize) -> String {
 }
 
 fn uid(rng: &mut Rng) -> String {
-    [8, 4, 4, 4, 12].map(|length| (0..length).map(|_| rng.digit(16)).collect::<String>()).join("-")
+    [8, 4, 4, 4, 12]
+        .map(|length| (0..length).map(|_| rng.digit(16)).collect::<String>())
+        .join("-")
 }

@@ -15,21 +15,28 @@ const RESOURCES: [&str; 3] = ["services", "endpoints", "endpointslices"];
 
 /// Returns when a change has been mirrored and the process is idle.
 fn catch_up(world: &World, process: &Process) {
-    world.sightings.latency(&RUNTIME.block_on(update(world, Subject::mirrored(0))));
+    world
+        .sightings
+        .latency(&RUNTIME.block_on(update(world, Subject::mirrored(0))));
     await_idle(process.id());
 }
 
 /// On the wire, so with TLS and any compression.
 pub fn bytes_received(world: &World, contender: Contender) -> Figures {
     let (mut figures, relay) = (Figures::default(), TcpRelay::start(world.plane.port, false));
-    let mut process = contender.start_at(world, &format!("https://127.0.0.1:{}", relay.port)).unwrap();
+    let mut process = contender
+        .start_at(world, &format!("https://127.0.0.1:{}", relay.port))
+        .unwrap();
     catch_up(world, &process);
     let after_start = relay.received();
     figures.note("restart: received MB", after_start as f64 / MEGABYTE);
     if world.bystanders >= 1000 {
         bystander_updates(world, 1000);
         catch_up(world, &process);
-        figures.note("1,000 bystander updates: received MB", (relay.received() - after_start) as f64 / MEGABYTE);
+        figures.note(
+            "1,000 bystander updates: received MB",
+            (relay.received() - after_start) as f64 / MEGABYTE,
+        );
     }
     process.terminate();
     figures
@@ -42,16 +49,27 @@ pub fn relist(world: &World) -> Figures {
     catch_up(world, &process);
     let before = mebibytes(&process, "VmHWM");
     let mut unexpired = RESOURCES.map(|resource| format!("/{resource}?&watch")).to_vec();
-    relay.rule(move |request| match unexpired.extract_if(.., |watch| request.contains(watch.as_str())).next() {
-        Some(_) => Treatment::Answer(200, json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}})),
-        None => Treatment::Pass,
+    relay.rule(move |request| {
+        match unexpired
+            .extract_if(.., |watch| request.contains(watch.as_str()))
+            .next()
+        {
+            Some(_) => Treatment::Answer(
+                200,
+                json!({"type": "ERROR", "object": {"code": 410, "message": "too old"}}),
+            ),
+            None => Treatment::Pass,
+        }
     });
     relay.end_watches();
     for resource in RESOURCES {
         process.await_log(&format!("requests work again resource={resource:?}"));
     }
     catch_up(world, &process);
-    figures.note("relist: added to peak memory %", 100.0 * (mebibytes(&process, "VmHWM") / before - 1.0));
+    figures.note(
+        "relist: added to peak memory %",
+        100.0 * (mebibytes(&process, "VmHWM") / before - 1.0),
+    );
     process.terminate();
     figures
 }

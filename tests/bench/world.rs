@@ -40,7 +40,15 @@ impl World {
             );
         }
         let sightings = Sightings::watch(plane.api.clone());
-        let world = Self { plane, binary, flags, services: 0, bystanders, sightings, marks: AtomicU32::new(1) };
+        let world = Self {
+            plane,
+            binary,
+            flags,
+            services: 0,
+            bystanders,
+            sightings,
+            marks: AtomicU32::new(1),
+        };
         world.in_parallel(0..bystanders, async |index| {
             let subject = Subject::bystander(index);
             world.create(subject).await;
@@ -51,7 +59,9 @@ impl World {
 
     pub fn grow_to(&mut self, services: usize) {
         progress(&format!("growing to {services} mirrored Services"));
-        self.in_parallel(self.services..services, async |index| self.create(Subject::mirrored(index)).await);
+        self.in_parallel(self.services..services, async |index| {
+            self.create(Subject::mirrored(index)).await
+        });
         self.services = services;
     }
 
@@ -70,7 +80,11 @@ impl World {
     }
 
     pub async fn write(&self, method: &str, kind: &str, subject: Subject, body: Value) {
-        let name = if method == "POST" { String::new() } else { format!("/{}", subject.name()) };
+        let name = if method == "POST" {
+            String::new()
+        } else {
+            format!("/{}", subject.name())
+        };
         let path = collection(kind, &subject.namespace()) + &name;
         let (code, reply) = self.plane.api.send(method, &path, body.to_string()).await;
         assert!((200..300).contains(&code), "{method} {path}: {code} {reply}");
@@ -86,7 +100,11 @@ impl World {
                 let slices = collection("endpointslices", &Subject::mirrored(index).namespace());
                 self.plane
                     .api
-                    .send("DELETE", &format!("{slices}?labelSelector={MANAGED_BY}={MANAGER}"), String::new())
+                    .send(
+                        "DELETE",
+                        &format!("{slices}?labelSelector={MANAGED_BY}={MANAGER}"),
+                        String::new(),
+                    )
                     .await;
             });
             self.sightings.slices() == 0

@@ -14,11 +14,17 @@ fn await_built_in(site: &Site, probe: &str) {
 
 /// Leaves one subset, in which no IP occurs twice.
 fn remove_overlaps(endpoints: &mut Value) {
-    let (subsets, mut seen) = (endpoints["subsets"].as_array_mut().unwrap(), std::collections::HashSet::new());
+    let (subsets, mut seen) = (
+        endpoints["subsets"].as_array_mut().unwrap(),
+        std::collections::HashSet::new(),
+    );
     subsets.truncate(1);
     for subset in subsets {
         for list in ["addresses", "notReadyAddresses"] {
-            subset[list].as_array_mut().unwrap().retain(|address| seen.insert(address["ip"].to_string()));
+            subset[list]
+                .as_array_mut()
+                .unwrap()
+                .retain(|address| seen.insert(address["ip"].to_string()));
         }
     }
 }
@@ -34,25 +40,46 @@ fn equal_slices_and_no_write_at_a_swap_in_either_direction() {
         }
         site.pair(endpoints);
     }
-    let random = || Vec::from_iter(site.select("").into_iter().filter(|slice| name(slice).starts_with("random")));
+    let random = || {
+        Vec::from_iter(
+            site.select("")
+                .into_iter()
+                .filter(|slice| name(slice).starts_with("random")),
+        )
+    };
     // With one worker it goes through its queue in order.
-    let in_order = [UNTHROTTLED[0], UNTHROTTLED[1], "--mirroring-concurrent-service-endpoint-syncs=1"];
+    let in_order = [
+        UNTHROTTLED[0],
+        UNTHROTTLED[1],
+        "--mirroring-concurrent-service-endpoint-syncs=1",
+    ];
     let built_in = site.plane.built_in(&in_order);
-    eventually("the built-in to begin", || !site.slices("random-1").is_empty() || !site.slices("random-2").is_empty());
+    eventually("the built-in to begin", || {
+        !site.slices("random-1").is_empty() || !site.slices("random-2").is_empty()
+    });
     await_built_in(&site, "barrier-first");
     drop(built_in);
     let theirs = random();
-    assert!(theirs.len() > OBJECTS * if site.built_in_merges_subsets() { 2 } else { 1 }, "{}", theirs.len());
+    assert!(
+        theirs.len() > OBJECTS * if site.built_in_merges_subsets() { 2 } else { 1 },
+        "{}",
+        theirs.len()
+    );
 
     let diff = site.command(&["diff"]);
     assert_eq!(diff.code, 0, "{}", diff.stdout);
     site.settle(&site.start(&[]));
     assert_eq!(site.writes_by("ours"), NONE);
 
-    site.plane.api.call("DELETE", &collection("endpointslices", &site.namespace), &Value::Null);
+    site.plane
+        .api
+        .call("DELETE", &collection("endpointslices", &site.namespace), &Value::Null);
     site.settle(&site.start(&[]));
     let ours = random();
-    for (ours, theirs) in sorted(ours.iter().map(essence)).iter().zip(sorted(theirs.iter().map(essence))) {
+    for (ours, theirs) in sorted(ours.iter().map(essence))
+        .iter()
+        .zip(sorted(theirs.iter().map(essence)))
+    {
         assert_eq!(*ours, theirs);
     }
     assert_eq!(ours.len(), theirs.len());
@@ -73,11 +100,17 @@ fn left_running_it_is_noticed_and_repairs_back_off() {
     site.add("large", &[subset(&ips(1..=1200), "http:80")]);
     eventually_eq(|| site.slices("large").len(), 2);
     let built_in = site.plane.built_in(&[]);
-    assert!(site.warning("large", "CompetingWriter").contains("Someone else is writing"));
+    assert!(
+        site.warning("large", "CompetingWriter")
+            .contains("Someone else is writing")
+    );
     controller.await_log("Someone else is writing");
     controller.await_failing("contested", 1.0);
     eventually("a repair to be held back", || {
-        controller.metrics().sum("endpointslice_mirror_oldest_unmirrored_change") > 2.0
+        controller
+            .metrics()
+            .sum("endpointslice_mirror_oldest_unmirrored_change")
+            > 2.0
     });
     // Only ours honours the annotation, so here one creates what the other deletes.
     let metadata = json!({"name": "skipped", "annotations": {SKIP_MIRROR: "true"}});
@@ -85,16 +118,31 @@ fn left_running_it_is_noticed_and_repairs_back_off() {
     controller.await_log("/skipped\" reason=\"CompetingWriter");
     drop(built_in);
     site.expect("skipped", []);
-    eventually_eq(|| site.slices("large").iter().map(|slice| items(&slice["endpoints"]).len()).sum::<usize>(), 1200);
+    eventually_eq(
+        || {
+            site.slices("large")
+                .iter()
+                .map(|slice| items(&slice["endpoints"]).len())
+                .sum::<usize>()
+        },
+        1200,
+    );
 }
 
 #[test]
 fn one_lease_keeps_the_two_apart() {
     let site = Site::alone();
-    let election =
-        ["--leader-elect=true", "--leader-elect-resource-name=shared", "--leader-elect-resource-namespace=kube-system"];
-    let holder =
-        || site.plane.api.call("GET", &(collection("leases", "kube-system") + "/shared"), &Value::Null)["spec"].take();
+    let election = [
+        "--leader-elect=true",
+        "--leader-elect-resource-name=shared",
+        "--leader-elect-resource-namespace=kube-system",
+    ];
+    let holder = || {
+        site.plane
+            .api
+            .call("GET", &(collection("leases", "kube-system") + "/shared"), &Value::Null)["spec"]
+            .take()
+    };
     let await_renewals = |count: usize| {
         (0..count)
             .map(|_| holder())
@@ -132,7 +180,11 @@ fn named_instances_and_the_built_in_keep_to_their_own() {
     let _instances = ["--instance=east", "--instance=west"].map(|instance| site.start(&[instance, "--leader-elect"]));
     let managers = |service: &str| {
         let slices = site.select(&format!("{SERVICE_NAME}={service}"));
-        sorted(slices.iter().map(|slice| text(&slice["metadata"]["labels"][MANAGED_BY]).to_string()))
+        sorted(
+            slices
+                .iter()
+                .map(|slice| text(&slice["metadata"]["labels"][MANAGED_BY]).to_string()),
+        )
     };
     let labelled = |name: &str, labels: Value| json!({"metadata": {"name": name, "labels": labels}, "subsets": [subset("10.0.0.1", "http:80")]});
     site.pair(labelled("plain", json!({})));
@@ -151,5 +203,8 @@ fn named_instances_and_the_built_in_keep_to_their_own() {
     assert_eq!(site.select(&format!("{SERVICE_NAME}!=moving")), bystanding);
     let leases = site.plane.api.list(&collection("leases", "kube-system"));
     let ours = leases.iter().map(name).filter(|name| name.starts_with("endpointslice"));
-    assert_eq!(Vec::from_iter(ours), ["endpointslice-mirror-east", "endpointslice-mirror-west"]);
+    assert_eq!(
+        Vec::from_iter(ours),
+        ["endpointslice-mirror-east", "endpointslice-mirror-west"]
+    );
 }

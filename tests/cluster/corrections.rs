@@ -24,12 +24,22 @@ fn sizes(site: &Site, service: &str, field: &str) -> Vec<usize> {
 #[test]
 fn every_address_is_mirrored_and_one_change_is_one_write() {
     let (site, controller, _) = mirrored();
-    site.add("halves", &[subset(&ips(1..=600), "http:80"), subset(&ips(601..=1200), "http:80")]);
+    site.add(
+        "halves",
+        &[subset(&ips(1..=600), "http:80"), subset(&ips(601..=1200), "http:80")],
+    );
     site.add("large", &[subset(&ips(1..=2500), "http:80")]);
     eventually_eq(|| sizes(&site, "halves", "endpoints"), [200, 1000]);
     eventually_eq(|| sizes(&site, "large", "endpoints"), [500, 1000, 1000]);
-    assert_eq!(site.writes_during(&controller, || site.set("large", &[subset(&ips(2..=2501), "http:80")])), ["update"]);
-    let all = site.slices("large").iter().map(|slice| summary(slice).replace("@ http:80", "")).collect::<String>();
+    assert_eq!(
+        site.writes_during(&controller, || site.set("large", &[subset(&ips(2..=2501), "http:80")])),
+        ["update"]
+    );
+    let all = site
+        .slices("large")
+        .iter()
+        .map(|slice| summary(slice).replace("@ http:80", ""))
+        .collect::<String>();
     assert_eq!(sorted(all.split_whitespace()), sorted(ips(2..=2501).split(' ')));
 }
 
@@ -61,8 +71,13 @@ fn huge_port_lists_are_mirrored() {
 #[test]
 fn equal_subsets_with_an_app_protocol_merge() {
     let (site, _controller, _) = mirrored();
-    let mut subsets = [subset("10.0.0.1 10.0.0.2", "http:80"), subset("10.0.0.1 !10.0.0.2", "http:80")];
-    subsets.iter_mut().for_each(|subset| subset["ports"][0]["appProtocol"] = "h2c".into());
+    let mut subsets = [
+        subset("10.0.0.1 10.0.0.2", "http:80"),
+        subset("10.0.0.1 !10.0.0.2", "http:80"),
+    ];
+    subsets
+        .iter_mut()
+        .for_each(|subset| subset["ports"][0]["appProtocol"] = "h2c".into());
     site.set("db", &subsets);
     site.expect("db", ["10.0.0.1 !10.0.0.2 @ http:80"]);
 }
@@ -111,9 +126,11 @@ fn annotations_and_owner_are_repaired() {
     site.patch_metadata("endpoints", "db", json!({"annotations": {"note": "right"}}));
     site.expect_field("db", "/metadata/annotations/note", json!("right"));
     let right = essence(&site.get("endpointslices", &slice));
-    for damage in
-        [json!({"annotations": {"note": "wrong"}}), json!({"annotations": null}), json!({"ownerReferences": null})]
-    {
+    for damage in [
+        json!({"annotations": {"note": "wrong"}}),
+        json!({"annotations": null}),
+        json!({"ownerReferences": null}),
+    ] {
         site.patch_metadata("endpointslices", &slice, damage);
         eventually_eq(|| essence(&site.get("endpointslices", &slice)), right.as_str());
     }
@@ -127,10 +144,19 @@ fn admission_that_changes_a_write_causes_no_loop() {
         Ok(json!([{"op": "add", "path": "/metadata/labels/stamp", "value": fastrand::u64(..).to_string()}]))
     });
     for ip in ["10.0.0.2", "10.0.0.3"] {
-        assert_eq!(site.writes_during(&controller, || site.set("db", &[subset(ip, "http:80")])), ["update"]);
+        assert_eq!(
+            site.writes_during(&controller, || site.set("db", &[subset(ip, "http:80")])),
+            ["update"]
+        );
         assert!(site.slices("db")[0]["metadata"]["labels"]["stamp"].is_string());
     }
-    let no_news = || _ = site.patch("services", "db", json!({"spec": {"ports": [{"name": "http", "port": 1}]}}));
+    let no_news = || {
+        _ = site.patch(
+            "services",
+            "db",
+            json!({"spec": {"ports": [{"name": "http", "port": 1}]}}),
+        )
+    };
     assert_eq!(site.writes_during(&controller, no_news), NONE);
 }
 
@@ -151,8 +177,19 @@ fn a_refused_slice_holds_up_no_other_and_is_retried() {
     assert!(site.warning("db", "SliceRefused").contains("no IPv6 here"));
     controller.await_failing("refused", 1.0);
     eventually("retries", || controller.metrics().queue("retries_total") >= Some(5.0));
-    eventually("the age to show", || controller.metrics().sum("endpointslice_mirror_oldest_unmirrored_change") > 0.0);
-    assert_eq!((site.events("db", "SliceRefused").len(), controller.log().matches("cannot mirror").count()), (1, 1));
+    eventually("the age to show", || {
+        controller
+            .metrics()
+            .sum("endpointslice_mirror_oldest_unmirrored_change")
+            > 0.0
+    });
+    assert_eq!(
+        (
+            site.events("db", "SliceRefused").len(),
+            controller.log().matches("cannot mirror").count()
+        ),
+        (1, 1)
+    );
     refusing.store(false, Ordering::Relaxed);
     site.expect("db", ["10.0.0.2 @ http:80", "fd00::1 @ http:80"]);
     controller.await_failing("refused", 0.0);
@@ -174,7 +211,9 @@ fn reserved_labels_and_missing_ports_cause_no_rewrite() {
 #[test]
 fn new_ports_and_a_second_family_are_one_update_and_one_create() {
     let (site, controller, _) = mirrored();
-    let writes = site.writes_during(&controller, || site.set("db", &[subset("10.0.0.1 fd00::1", "https:443")]));
+    let writes = site.writes_during(&controller, || {
+        site.set("db", &[subset("10.0.0.1 fd00::1", "https:443")])
+    });
     assert_eq!(sorted(writes), ["create", "update"]);
 }
 
@@ -183,7 +222,13 @@ fn new_ports_and_a_second_family_are_one_update_and_one_create() {
 fn it_never_waits_for_its_cache_and_keeps_a_stable_order() {
     let site = Site::shared();
     let relay = HttpRelay::start(&site.plane);
-    relay.rule(|request| if request.contains("endpointslices?&watch") { Treatment::Hold } else { Treatment::Pass });
+    relay.rule(|request| {
+        if request.contains("endpointslices?&watch") {
+            Treatment::Hold
+        } else {
+            Treatment::Pass
+        }
+    });
     let _controller = site.start(&["--master", &relay.url]);
     site.add("db", &[subset("10.0.0.10 10.0.0.9", "http:80")]);
     site.expect("db", ["10.0.0.9 10.0.0.10 @ http:80"]);
@@ -197,9 +242,16 @@ fn it_never_waits_for_its_cache_and_keeps_a_stable_order() {
 #[test]
 fn silent_traps_get_warnings_that_kubectl_describes() {
     let (site, _controller, _) = mirrored();
-    site.patch("services", "db", json!({"spec": {"ports": [{"name": "sql", "port": 5432}]}}));
+    site.patch(
+        "services",
+        "db",
+        json!({"spec": {"ports": [{"name": "sql", "port": 5432}]}}),
+    );
     let addresses = json!([{"ip": "10.0.0.1", "hostname": "first"}, {"ip": "10.0.0.1", "hostname": "second"}]);
-    site.set("db", &[json!({"addresses": addresses, "ports": [{"name": "http", "port": 80}]})]);
+    site.set(
+        "db",
+        &[json!({"addresses": addresses, "ports": [{"name": "http", "port": 80}]})],
+    );
     site.expect_field(
         "db",
         "/endpoints",
@@ -208,7 +260,11 @@ fn silent_traps_get_warnings_that_kubectl_describes() {
     assert!(site.warning("db", "ConflictingHostnames").contains("\"second\""));
     assert!(site.warning("db", "PortNameMismatch").contains("\"sql\""));
     for kind in ["endpoints", "service"] {
-        for expected in ["ConflictingHostnames", "PortNameMismatch", "endpoint-slice-mirroring-controller"] {
+        for expected in [
+            "ConflictingHostnames",
+            "PortNameMismatch",
+            "endpoint-slice-mirroring-controller",
+        ] {
             eventually(expected, || site.kubectl(&["describe", kind, "db"]).contains(expected));
         }
     }
@@ -219,8 +275,14 @@ fn too_many_slices_freeze_one_service() {
     let (site, controller, _) = mirrored();
     let distinct =
         |count: u32| Vec::from_iter((1..=count).map(|number| subset(&ips([number]), &format!("p:{number}"))));
-    assert_eq!(site.writes_during(&controller, || site.set("db", &distinct(1001))), NONE);
-    assert!(site.warning("db", "TooManyAddressesToMirror").contains("more than 1000"));
+    assert_eq!(
+        site.writes_during(&controller, || site.set("db", &distinct(1001))),
+        NONE
+    );
+    assert!(
+        site.warning("db", "TooManyAddressesToMirror")
+            .contains("more than 1000")
+    );
     controller.await_failing("too_many_slices", 1.0);
     drop(controller);
 

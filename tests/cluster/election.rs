@@ -31,19 +31,28 @@ fn a_signal_hands_the_lease_to_a_warm_standby() {
     assert_eq!(standby.http.text("/readyz"), (200, "ok".into()));
     let idle = standby.metrics();
     assert_eq!(
-        [idle.sum("endpoint_slice_mirroring_controller_"), idle.sum("workqueue_"), idle.sum("leader_election")],
+        [
+            idle.sum("endpoint_slice_mirroring_controller_"),
+            idle.sum("workqueue_"),
+            idle.sum("leader_election")
+        ],
         [0.0; 3]
     );
 
     assert_eq!(leader.process.terminate().code(), Some(0));
     // Its next look at the Lease is 20 s away, so this is the watch at work.
-    within(std::time::Duration::from_secs(12), "the standby to lead", || standby.leads().then_some(()).ok_or(()));
+    within(std::time::Duration::from_secs(12), "the standby to lead", || {
+        standby.leads().then_some(()).ok_or(())
+    });
     churn.converge_without_deletes();
 
     standby.signal("INT");
     assert_eq!(standby.process.wait().code(), Some(0));
     let lease = site.get("leases", "endpointslice-mirror")["spec"].take();
-    assert_eq!((&lease["holderIdentity"], &lease["leaseTransitions"]), (&json!(""), &json!(1)));
+    assert_eq!(
+        (&lease["holderIdentity"], &lease["leaseTransitions"]),
+        (&json!(""), &json!(1))
+    );
 }
 
 #[test]
@@ -87,7 +96,13 @@ fn a_leader_that_cannot_renew_exits() {
     let relay = HttpRelay::start(&site.plane);
     let mut leader = site.start(&[&QUICK[..], &["--master", &relay.url]].concat());
     eventually("a leader", || leader.leads());
-    relay.rule(|request| if request.contains("/leases") { Treatment::Hold } else { Treatment::Pass });
+    relay.rule(|request| {
+        if request.contains("/leases") {
+            Treatment::Hold
+        } else {
+            Treatment::Pass
+        }
+    });
     assert_eq!(leader.process.wait().code(), Some(1));
     assert!(leader.log().contains("not renewed within 6s"));
 }
@@ -107,7 +122,11 @@ fn a_deleted_lease_is_made_again_and_a_taken_one_ends_the_leader() {
     site.delete("leases", "endpointslice-mirror");
     eventually_eq(holder, first);
     assert!(!standby.leads());
-    site.patch("leases", "endpointslice-mirror", json!({"spec": {"holderIdentity": "usurper"}}));
+    site.patch(
+        "leases",
+        "endpointslice-mirror",
+        json!({"spec": {"holderIdentity": "usurper"}}),
+    );
     assert_eq!(leader.process.wait().code(), Some(1));
     assert!(leader.log().contains("usurper"));
 }
@@ -116,10 +135,18 @@ fn a_deleted_lease_is_made_again_and_a_taken_one_ends_the_leader() {
 fn a_write_that_hangs_does_not_keep_the_lease() {
     let site = Site::shared();
     let relay = HttpRelay::start(&site.plane);
-    relay.rule(|request| if request.starts_with("POST /apis/discovery") { Treatment::Hold } else { Treatment::Pass });
+    relay.rule(|request| {
+        if request.starts_with("POST /apis/discovery") {
+            Treatment::Hold
+        } else {
+            Treatment::Pass
+        }
+    });
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     let mut leader = site.start(&[&ETERNAL[..], &["--master", &relay.url]].concat());
-    eventually("the write to hang", || leader.metrics().queue("longest_running_processor_seconds") > Some(0.5));
+    eventually("the write to hang", || {
+        leader.metrics().queue("longest_running_processor_seconds") > Some(0.5)
+    });
     assert_eq!(leader.process.terminate().code(), Some(0));
     assert_eq!(site.get("leases", "endpointslice-mirror")["spec"]["holderIdentity"], "");
 }
@@ -147,7 +174,10 @@ fn a_replica_that_cannot_list_does_not_take_a_free_lease() {
     let cold = site.launch(&[&QUICK[..], &["--kubeconfig", &site.plane.kubeconfig("limited")]].concat());
     let looks = || cold.metrics().sum_so_far("rest_client_requests_total{code=\"404\"");
     eventually("some looks at the missing Lease", || looks() >= Some(4.0));
-    assert_eq!(site.plane.api.list(&collection("leases", &site.namespace)), [Value::Null; 0]);
+    assert_eq!(
+        site.plane.api.list(&collection("leases", &site.namespace)),
+        [Value::Null; 0]
+    );
     site.settle(&site.start(&QUICK));
 }
 
@@ -158,9 +188,13 @@ fn a_leader_that_can_no_longer_watch_hands_the_lease_to_one_that_can() {
     let mut leader = site.start(&[&QUICK[..], &["--master", &relay.url]].concat());
     eventually("a leader", || leader.leads());
     let standby = site.start(&QUICK);
-    relay.rule(
-        |request| if request.contains("/endpoints?") { Treatment::status(403, "Forbidden") } else { Treatment::Pass },
-    );
+    relay.rule(|request| {
+        if request.contains("/endpoints?") {
+            Treatment::status(403, "Forbidden")
+        } else {
+            Treatment::Pass
+        }
+    });
     relay.end_watches();
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     eventually("the standby to lead", || standby.leads());

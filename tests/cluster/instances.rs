@@ -6,7 +6,11 @@ const OURS: &str = "a.endpointslice-mirror";
 
 fn mirrored(site: &Site) -> Vec<String> {
     let slices = site.select(&format!("{MANAGED_BY}={OURS}"));
-    sorted(slices.iter().map(|slice| text(&slice["metadata"]["labels"][SERVICE_NAME]).into()))
+    sorted(
+        slices
+            .iter()
+            .map(|slice| text(&slice["metadata"]["labels"][SERVICE_NAME]).into()),
+    )
 }
 
 fn add(site: &Site, name: &str, service_labels: Value, endpoints_labels: Value) {
@@ -15,7 +19,10 @@ fn add(site: &Site, name: &str, service_labels: Value, endpoints_labels: Value) 
         json!({"metadata": {"name": name, "labels": service_labels}, "spec": {"clusterIP": "None"}}),
     );
     let metadata = json!({"name": name, "labels": endpoints_labels});
-    site.create("endpoints", json!({"metadata": metadata, "subsets": [subset("10.0.0.1", "http:80")]}));
+    site.create(
+        "endpoints",
+        json!({"metadata": metadata, "subsets": [subset("10.0.0.1", "http:80")]}),
+    );
 }
 
 #[test]
@@ -37,7 +44,10 @@ fn the_endpoints_label_wins_over_the_services_and_that_over_the_namespace() {
         controller.await_idle();
         assert_eq!(mirrored(&site), expected);
     }
-    assert!(site.warning("by-namespace", "SkipMirrorMissing").contains("the address policy"));
+    assert!(
+        site.warning("by-namespace", "SkipMirrorMissing")
+            .contains("the address policy")
+    );
 }
 
 #[test]
@@ -45,7 +55,11 @@ fn keep_claims_labels_only_once_the_slices_are_there_and_touches_nothing_else() 
     let site = Site::shared();
     let relay = HttpRelay::start(&site.plane);
     relay.rule(|request| {
-        if request.starts_with("POST /apis/discovery") { Treatment::status(403, "Forbidden") } else { Treatment::Pass }
+        if request.starts_with("POST /apis/discovery") {
+            Treatment::status(403, "Forbidden")
+        } else {
+            Treatment::Pass
+        }
     });
     add(&site, "db", json!({INSTANCE: "a"}), json!({"app": "db"}));
     let before = site.get("endpoints", "db");
@@ -57,8 +71,15 @@ fn keep_claims_labels_only_once_the_slices_are_there_and_touches_nothing_else() 
     let labels = || site.get("endpoints", "db")["metadata"]["labels"].take();
     for _ in 0..4 {
         eventually_eq(labels, json!({"app": "db", INSTANCE: "a", SKIP_MIRROR: "true"}));
-        assert_eq!((mirrored(&site), &site.get("endpoints", "db")["subsets"]), (vec!["db".into()], &before["subsets"]));
-        site.patch_metadata("endpoints", "db", json!({"labels": {INSTANCE: null, SKIP_MIRROR: null}}));
+        assert_eq!(
+            (mirrored(&site), &site.get("endpoints", "db")["subsets"]),
+            (vec!["db".into()], &before["subsets"])
+        );
+        site.patch_metadata(
+            "endpoints",
+            "db",
+            json!({"labels": {INSTANCE: null, SKIP_MIRROR: null}}),
+        );
     }
     assert!(site.warning("db", "ClaimLabelsRemoved").contains("backing off"));
 }
@@ -67,11 +88,15 @@ fn keep_claims_labels_only_once_the_slices_are_there_and_touches_nothing_else() 
 fn slices_outlast_a_claim_until_others_cover_them_or_time_is_up_but_not_their_endpoints() {
     let site = Site::shared();
     let names = ["covered", "deleted", "uncovered"];
-    names.iter().for_each(|name| add(&site, name, json!({INSTANCE: "a"}), json!({})));
+    names
+        .iter()
+        .for_each(|name| add(&site, name, json!({INSTANCE: "a"}), json!({})));
     let _controller = site.start(&["--instance=a"]);
     eventually_eq(|| mirrored(&site), names);
     let released = std::time::Instant::now();
-    names.iter().for_each(|name| _ = site.patch_metadata("services", name, json!({"labels": null})));
+    names
+        .iter()
+        .for_each(|name| _ = site.patch_metadata("services", name, json!({"labels": null})));
     site.plant("wrong-address", json!({SERVICE_NAME: "uncovered"}), "10.0.0.2");
     site.plant("right-address", json!({SERVICE_NAME: "covered"}), "10.0.0.1");
     site.delete("endpoints", "deleted");

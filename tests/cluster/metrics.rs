@@ -14,7 +14,11 @@ fn shapes(metrics: &Metrics, families: &BTreeMap<String, String>) -> BTreeSet<St
             Some(("le", _)) => pair.to_string(),
             other => other.unwrap_or_default().0.into(),
         };
-        Some(format!("{name} {} {:?}", metrics.types[family.0], sorted(labels.split(',').map(label))))
+        Some(format!(
+            "{name} {} {:?}",
+            metrics.types[family.0],
+            sorted(labels.split(',').map(label))
+        ))
     };
     metrics.samples.keys().filter_map(shape).collect()
 }
@@ -52,8 +56,12 @@ fn the_families_and_their_values_are_the_built_ins() {
     eventually("the built-in's queue", || scrape().is_idle());
     let theirs = exercise(&site, scrape);
     drop(built_in);
-    ["db", "dual"].into_iter().for_each(|service| site.delete("services", service));
-    site.plane.api.call("DELETE", &collection("endpointslices", &site.namespace), &Value::Null);
+    ["db", "dual"]
+        .into_iter()
+        .for_each(|service| site.delete("services", service));
+    site.plane
+        .api
+        .call("DELETE", &collection("endpointslices", &site.namespace), &Value::Null);
     let controller = site.start(&["--leader-elect"]);
     let ours = exercise(&site, || controller.metrics());
 
@@ -64,7 +72,10 @@ fn the_families_and_their_values_are_the_built_ins() {
     families
         .retain(|family, _| theirs.types.contains_key(family) || family != "rest_client_rate_limiter_duration_seconds");
     let (our_shapes, their_shapes) = (shapes(&ours, &families), shapes(&theirs, &families));
-    assert_eq!(Vec::from_iter(our_shapes.symmetric_difference(&their_shapes)), Vec::<&String>::new());
+    assert_eq!(
+        Vec::from_iter(our_shapes.symmetric_difference(&their_shapes)),
+        Vec::<&String>::new()
+    );
 
     for series in [
         "changes{operation=\"create\"}",
@@ -81,10 +92,15 @@ fn the_families_and_their_values_are_the_built_ins() {
         let series = format!("{MIRRORING}{series}");
         assert_eq!(ours.samples[&series], theirs.samples[&series], "{series}");
     }
-    assert_eq!(ours.samples["leader_election_master_status{name=\"endpointslice-mirror\"}"], 1.0);
+    assert_eq!(
+        ours.samples["leader_election_master_status{name=\"endpointslice-mirror\"}"],
+        1.0
+    );
     assert_eq!(ours.samples["endpointslice_mirror_change_latency_seconds_count"], 4.0);
 
-    ["db", "dual"].into_iter().for_each(|service| site.delete("services", service));
+    ["db", "dual"]
+        .into_iter()
+        .for_each(|service| site.delete("services", service));
     for gauge in ["endpoints_desired", "num_endpoint_slices", "desired_endpoint_slices"] {
         controller.await_metric(&format!("{MIRRORING}{gauge}"), 0.0);
     }
@@ -96,7 +112,10 @@ fn every_family_is_documented() {
     let controller = Site::shared().start(&[]);
     let metrics = controller.metrics();
     for family in metrics.types.keys().filter(|family| !family.starts_with("process_")) {
-        assert!(manual.contains(&format!("`{family}`")), "docs/observability.md lacks {family}");
+        assert!(
+            manual.contains(&format!("`{family}`")),
+            "docs/observability.md lacks {family}"
+        );
     }
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
     assert!(

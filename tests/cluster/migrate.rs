@@ -27,7 +27,12 @@ const COLUMNS: &str = "custom-columns=OWNER:metadata.ownerReferences[0].kind,ADD
 fn a_repository_moves_without_losing_a_route() {
     let first = Site::alone();
     let kubeconfig = format!("--kubeconfig={}", first.plane.kubeconfig("built-in"));
-    let flags = [&kubeconfig, "--controllers=garbagecollector", "--leader-elect=false", "--secure-port=0"];
+    let flags = [
+        &kubeconfig,
+        "--controllers=garbagecollector",
+        "--leader-elect=false",
+        "--secure-port=0",
+    ];
     let _collector = Process::spawn(&program("kube-controller-manager"), flags);
     let _controller = first.start(&["--declared-addresses", "--allow-cidr=192.0.2.0/24"]);
     // The collector is at work once it has taken an orphan.
@@ -38,7 +43,12 @@ fn a_repository_moves_without_losing_a_route() {
 
     for (target, owner) in [("slices", "<none>"), ("annotations", "Service")] {
         let (site, repository) = (first.neighbour(), Scratch::new());
-        repository.write("a.yaml", format!("{SERVICE}---\n{ENDPOINTS}").replace("NAME", "a").replace('\n', "\r\n"));
+        repository.write(
+            "a.yaml",
+            format!("{SERVICE}---\n{ENDPOINTS}")
+                .replace("NAME", "a")
+                .replace('\n', "\r\n"),
+        );
         repository.write("b-service.yaml", SERVICE.replace("NAME", "b"));
         repository.write("b-endpoints.yaml", ENDPOINTS.replace("NAME", "b"));
         let directory = repository.path("");
@@ -53,8 +63,11 @@ fn a_repository_moves_without_losing_a_route() {
                         "-o",
                         COLUMNS,
                     ]);
-                    let rows: Vec<Vec<&str>> =
-                        table.lines().skip(1).map(|row| row.split_whitespace().collect()).collect();
+                    let rows: Vec<Vec<&str>> = table
+                        .lines()
+                        .skip(1)
+                        .map(|row| row.split_whitespace().collect())
+                        .collect();
                     rows.contains(&vec![wanted, "192.0.2.10,192.0.2.11"]) && (!only || rows.len() == 1)
                 });
             }
@@ -68,7 +81,11 @@ fn a_repository_moves_without_losing_a_route() {
         assert_eq!(migration.code, 0, "{}", migration.stderr);
         site.kubectl(&["apply", "-R", "-f", &directory]);
         await_owners(owner, false);
-        let deletion = migration.stderr.lines().find_map(|line| line.strip_prefix("  kubectl ")).unwrap();
+        let deletion = migration
+            .stderr
+            .lines()
+            .find_map(|line| line.strip_prefix("  kubectl "))
+            .unwrap();
         // In the foreground, kubectl returns only after the collector has dealt with what they own.
         site.kubectl(&Vec::from_iter(deletion.split(' ').chain(["--cascade=foreground"])));
         await_owners(owner, true);

@@ -32,8 +32,14 @@ fn a_policy_that_would_empty_too_many_services_stalls_the_rollout() {
 fn it_counts_the_services_that_keep_claims_would_take_from_the_built_in() {
     let site = Site::shared();
     (0..5).for_each(|index| _ = site.add(&format!("db-{index}"), &[subset("10.0.0.1", "http:80")]));
-    let flags =
-        ["--instance=a", "--claim-namespaces=*", "--keep-claims", "--max-emptied-percent=25", "--deny-cidr=10.0.0.0/8"];
-    site.launch(&flags).await_log("would take the last address from 5 of 5 Services");
+    let flags = [
+        "--instance=a",
+        "--claim-namespaces=*",
+        "--keep-claims",
+        "--max-emptied-percent=25",
+        "--deny-cidr=10.0.0.0/8",
+    ];
+    site.launch(&flags)
+        .await_log("would take the last address from 5 of 5 Services");
     assert_eq!(site.get("endpoints", "db-0")["metadata"]["labels"], Value::Null);
 }

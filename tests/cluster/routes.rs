@@ -10,8 +10,12 @@ use std::sync::{
 fn random_subsets(rng: &mut fastrand::Rng) -> Vec<Value> {
     let some = |rng: &mut fastrand::Rng, all: &[&str]| {
         let first = rng.usize(..all.len());
-        Vec::from_iter((0..all.len()).filter(|index| *index == first || rng.u8(..3) == 0).map(|index| all[index]))
-            .join(" ")
+        Vec::from_iter(
+            (0..all.len())
+                .filter(|index| *index == first || rng.u8(..3) == 0)
+                .map(|index| all[index]),
+        )
+        .join(" ")
     };
     let hosts = ["10.0.0.1", "10.0.0.2", "10.0.0.3", "!10.0.0.4", "10.0.0.5"];
     Vec::from_iter(
@@ -25,10 +29,16 @@ fn rewrite(site: &Site, subsets: &[Value]) {
     let mut wanted = Routes::new();
     for subset in subsets {
         for (field, mark) in [("addresses", ""), ("notReadyAddresses", "!")] {
-            for (address, port) in
-                items(&subset[field]).iter().flat_map(|it| items(&subset["ports"]).iter().map(move |port| (it, port)))
+            for (address, port) in items(&subset[field])
+                .iter()
+                .flat_map(|it| items(&subset["ports"]).iter().map(move |port| (it, port)))
             {
-                wanted.insert(format!("db {mark}{} {}:{}", text(&address["ip"]), text(&port["name"]), port["port"]));
+                wanted.insert(format!(
+                    "db {mark}{} {}:{}",
+                    text(&address["ip"]),
+                    text(&port["name"]),
+                    port["port"]
+                ));
             }
         }
     }
@@ -43,7 +53,10 @@ fn an_address_that_moves_between_two_updated_slices_is_never_missing() {
     site.add("db", &[]);
     rewrite(&site, &[subset("10.0.0.1", "a:80 b:90"), subset("10.0.0.2", "c:91")]);
     let mut watch = RouteWatch::start(&site);
-    rewrite(&site, &[subset("10.0.0.1", "a:80"), subset("10.0.0.1 10.0.0.2", "b:90 c:91")]);
+    rewrite(
+        &site,
+        &[subset("10.0.0.1", "a:80"), subset("10.0.0.1 10.0.0.2", "b:90 c:91")],
+    );
     assert_eq!(watch.assert_no_gap(), 2);
 }
 
@@ -79,11 +92,18 @@ fn growing_and_shrinking_leaves_few_slices_and_a_takeover_merges_none() {
     let mut watch = RouteWatch::start(&site);
     for round in 0..4 {
         // Each tenth address stays, so every slice keeps some.
-        for (hosts, at_most) in [(Vec::from_iter(1..=1000), 10), (Vec::from_iter((round + 1..=1000).step_by(10)), 4)] {
+        for (hosts, at_most) in [
+            (Vec::from_iter(1..=1000), 10),
+            (Vec::from_iter((round + 1..=1000).step_by(10)), 4),
+        ] {
             rewrite(&site, &[subset(&ips(hosts), "http:80")]);
             controller.await_idle();
             watch.assert_no_gap();
-            assert!(site.slices("db").len() <= at_most, "{} slices in round {round}", site.slices("db").len());
+            assert!(
+                site.slices("db").len() <= at_most,
+                "{} slices in round {round}",
+                site.slices("db").len()
+            );
         }
     }
     drop(controller);
@@ -105,7 +125,13 @@ fn admission_that_takes_our_label_away_makes_the_slices_grow_no_further() {
     let _webhook = Webhook::install(&site, {
         let relabels = relabels.clone();
         let patch = json!([{"op": "replace", "path": "/metadata/labels/endpointslice.kubernetes.io~1managed-by", "value": "mesh"}]);
-        move |_| Ok(if relabels.load(Ordering::Relaxed) { patch.clone() } else { json!([]) })
+        move |_| {
+            Ok(if relabels.load(Ordering::Relaxed) {
+                patch.clone()
+            } else {
+                json!([])
+            })
+        }
     });
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     for host in 2..4 {
@@ -114,7 +140,10 @@ fn admission_that_takes_our_label_away_makes_the_slices_grow_no_further() {
         eventually("retries", || controller.metrics().queue("retries_total") >= Some(5.0));
         assert_eq!(site.select(&format!("{SERVICE_NAME}=db")).len(), 1);
     }
-    assert!(site.warning("db", "SliceRefused").contains(&format!("changes the label {MANAGED_BY}")));
+    assert!(
+        site.warning("db", "SliceRefused")
+            .contains(&format!("changes the label {MANAGED_BY}"))
+    );
     let _controller = site.start(&[]);
     relabels.store(false, Ordering::Relaxed);
     site.expect("db", ["10.0.0.3 @ http:80"]);

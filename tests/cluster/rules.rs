@@ -14,7 +14,10 @@ fn conformance_create_update_delete() {
     let controller = site.start(&[]);
     site.service("db", json!({"ports": [{"name": "example", "port": 80}]}));
     let writes = site.writes_during(&controller, || {
-        site.create("endpoints", json!({"metadata": {"name": "db"}, "subsets": [subset("10.1.2.3", ":80")]}));
+        site.create(
+            "endpoints",
+            json!({"metadata": {"name": "db"}, "subsets": [subset("10.1.2.3", ":80")]}),
+        );
         site.expect("db", ["10.1.2.3 @ :80"]);
         site.set("db", &[subset("10.2.3.4", ":80")]);
         site.expect("db", ["10.2.3.4 @ :80"]);
@@ -71,14 +74,20 @@ fn addresses_are_grouped_by_their_ports() {
     site.expect("db", ["10.0.0.1 @ a:80 b:90"]);
     site.set("db", &[subset("10.0.0.1", "a:80"), subset("10.0.0.2", "b:90")]);
     site.expect("db", ["10.0.0.1 @ a:80", "10.0.0.2 @ b:90"]);
-    site.set("db", &[subset("10.0.0.1 10.0.0.2", "a:80 b:90"), subset("!10.0.0.1", "b:90")]);
+    site.set(
+        "db",
+        &[subset("10.0.0.1 10.0.0.2", "a:80 b:90"), subset("!10.0.0.1", "b:90")],
+    );
     site.expect("db", ["10.0.0.1 10.0.0.2 @ a:80", "!10.0.0.1 10.0.0.2 @ b:90"]);
     site.set("db", &[subset("10.0.0.1", "a:80"), subset("10.0.0.1", "")]);
     site.expect("db", ["10.0.0.1 @ a:80"]);
     site.set("db", &[subset("10.0.0.1 fd00::1", "a:80"), subset("10.0.0.2", "")]);
     site.expect("db", ["10.0.0.1 @ a:80", "fd00::1 @ a:80", "10.0.0.2 @"]);
     let twins = site.spelt("010.001.0.1 ::ffff:10.1.0.1", "10.1.0.1");
-    site.set("db", &[subset(&format!("{twins} 10.1.0.1 2001:DB8:0:0:0:0:0:1"), "a:80")]);
+    site.set(
+        "db",
+        &[subset(&format!("{twins} 10.1.0.1 2001:DB8:0:0:0:0:0:1"), "a:80")],
+    );
     site.expect("db", ["10.1.0.1 @ a:80", "2001:db8::1 @ a:80"]);
     let on = |uid: &str| json!({"ip": "10.0.0.1", "targetRef": {"uid": uid}});
     site.set("db", &[json!({"addresses": [on("a"), on("b"), on("a")]})]);
@@ -111,9 +120,15 @@ fn only_a_service_without_a_selector_is_mirrored() {
     let controller = site.start(&[]);
     let labels = json!({"endpoints.kubernetes.io/managed-by": "endpoint-controller"});
     let writes = site.writes_during(&controller, || {
-        site.create("endpoints", json!({"metadata": {"name": "db", "labels": labels}, "subsets": [one()]}));
+        site.create(
+            "endpoints",
+            json!({"metadata": {"name": "db", "labels": labels}, "subsets": [one()]}),
+        );
         site.settle(&controller);
-        site.service("db", json!({"selector": {"app": "db"}, "ports": [{"name": "http", "port": 80}]}));
+        site.service(
+            "db",
+            json!({"selector": {"app": "db"}, "ports": [{"name": "http", "port": 80}]}),
+        );
     });
     assert_eq!(writes, NONE);
     site.patch("services", "db", json!({"spec": {"selector": null}}));
@@ -129,12 +144,24 @@ fn the_kind_of_service_does_not_matter() {
     let site = Site::shared();
     let _controller = site.start(&[]);
     for (name, spec) in [
-        ("external", json!({"type": "ExternalName", "externalName": "db.example"})),
-        ("empty", json!({"selector": {}, "clusterIP": "None", "publishNotReadyAddresses": true})),
-        ("six", json!({"ipFamilies": ["IPv6"], "ports": [{"name": "http", "port": 80}]})),
+        (
+            "external",
+            json!({"type": "ExternalName", "externalName": "db.example"}),
+        ),
+        (
+            "empty",
+            json!({"selector": {}, "clusterIP": "None", "publishNotReadyAddresses": true}),
+        ),
+        (
+            "six",
+            json!({"ipFamilies": ["IPv6"], "ports": [{"name": "http", "port": 80}]}),
+        ),
     ] {
         site.service(name, spec);
-        site.create("endpoints", json!({"metadata": {"name": name}, "subsets": [subset("!10.0.0.1", "http:80")]}));
+        site.create(
+            "endpoints",
+            json!({"metadata": {"name": name}, "subsets": [subset("!10.0.0.1", "http:80")]}),
+        );
         site.expect(name, ["!10.0.0.1 @ http:80"]);
     }
 }
@@ -161,11 +188,17 @@ fn slices_are_adopted_and_strays_deleted() {
     site.plant("duplicate", ours("db"), "10.0.0.1");
     site.plant("orphan", ours("gone"), "10.0.0.1");
     site.plant("unlabelled", json!({MANAGED_BY: MANAGER}), "10.0.0.1");
-    site.create("endpointslices", json!({"metadata": {"name": "fqdn", "labels": ours("db")}, "addressType": "FQDN"}));
+    site.create(
+        "endpointslices",
+        json!({"metadata": {"name": "fqdn", "labels": ours("db")}, "addressType": "FQDN"}),
+    );
     let foreign = site.plant("foreign", json!({MANAGED_BY: "mesh", SERVICE_NAME: "db"}), "10.0.0.9");
     let controller = site.start(&[]);
     site.settle(&controller);
-    assert_eq!(Vec::from_iter(site.select("").iter().map(name)), ["any-name", "foreign"]);
+    assert_eq!(
+        Vec::from_iter(site.select("").iter().map(name)),
+        ["any-name", "foreign"]
+    );
     site.expect("db", ["10.0.0.1 10.0.0.2 @ http:80"]);
     assert_eq!(site.get("endpointslices", "foreign"), foreign);
 }
@@ -176,10 +209,16 @@ fn order_and_target_versions_are_no_reason_to_write() {
     let controller = site.start(&[]);
     let address = |ip: &str, version: &str| json!({"ip": ip, "targetRef": {"name": "pod", "resourceVersion": version}});
     let (a, b) = (json!({"name": "a", "port": 1}), json!({"name": "b", "port": 2}));
-    site.add("db", &[json!({"addresses": [address("10.0.0.1", "1"), address("10.0.0.2", "1")], "ports": [a, b]})]);
+    site.add(
+        "db",
+        &[json!({"addresses": [address("10.0.0.1", "1"), address("10.0.0.2", "1")], "ports": [a, b]})],
+    );
     let reordered = json!({"addresses": [address("10.0.0.2", "2"), address("10.0.0.1", "2")], "ports": [b, a]});
     assert_eq!(site.writes_during(&controller, || site.set("db", &[reordered])), NONE);
-    assert_eq!(site.writes_during(&controller, || site.set("db", &[subset("10.0.0.1", "c:3")])), ["update"]);
+    assert_eq!(
+        site.writes_during(&controller, || site.set("db", &[subset("10.0.0.1", "c:3")])),
+        ["update"]
+    );
 }
 
 #[test]

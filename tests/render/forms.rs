@@ -17,7 +17,13 @@ fn encodings_and_line_ends_make_no_difference() {
         let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
         let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        for bytes in [clean.as_bytes(), clean.trim_end().as_bytes(), windows.as_bytes(), &little, &big] {
+        for bytes in [
+            clean.as_bytes(),
+            clean.trim_end().as_bytes(),
+            windows.as_bytes(),
+            &little,
+            &big,
+        ] {
             assert_eq!(render(bytes, &[]).printed(), CHART_SLICES);
         }
     }
@@ -58,22 +64,48 @@ fn what_has_one_meaning_or_no_bearing_is_taken() {
 
 #[test]
 fn strings_stay_strings() {
-    for value in
-        ["true", "no", "y", "Off", "null", "010", "1e3", "0x1F", "1_000", "1.10", "2001-01-01", "1:30", "~", ""]
-    {
-        let input = endpoints(&format!("name: db, annotations: {{a: '{value}', 'on': x}}"), ONE_ADDRESS);
+    for value in [
+        "true",
+        "no",
+        "y",
+        "Off",
+        "null",
+        "010",
+        "1e3",
+        "0x1F",
+        "1_000",
+        "1.10",
+        "2001-01-01",
+        "1:30",
+        "~",
+        "",
+    ] {
+        let input = endpoints(
+            &format!("name: db, annotations: {{a: '{value}', 'on': x}}"),
+            ONE_ADDRESS,
+        );
         let printed = render(input, &[]).printed();
-        assert!(printed.contains(&format!("    a: \"{value}\"\n    \"on\": x\n")), "{printed}");
+        assert!(
+            printed.contains(&format!("    a: \"{value}\"\n    \"on\": x\n")),
+            "{printed}"
+        );
     }
     let awkward = r#""a\n\t\"b\" \\ \u0085\u2028\u001b\u007f é""#;
-    let printed = render(endpoints(&format!("name: db, annotations: {{a: {awkward}}}"), ONE_ADDRESS), &[]).printed();
+    let printed = render(
+        endpoints(&format!("name: db, annotations: {{a: {awkward}}}"), ONE_ADDRESS),
+        &[],
+    )
+    .printed();
     assert!(printed.contains(awkward), "{printed}");
 }
 
 #[test]
 fn json_may_hold_what_yaml_must_escape() {
     let rendered = slices(&CHART_JSON.replace("#db", "\u{7f}\u{85}\u{9f}\u{ffff}"), &[]);
-    assert_eq!(rendered[0]["metadata"]["annotations"]["owner"], "Zoë: \u{7f}\u{85}\u{9f}\u{ffff} 🐘");
+    assert_eq!(
+        rendered[0]["metadata"]["annotations"]["owner"],
+        "Zoë: \u{7f}\u{85}\u{9f}\u{ffff} 🐘"
+    );
 }
 
 #[test]
@@ -86,11 +118,17 @@ fn files_and_directories_are_read_together_in_any_order() {
     }
     let services = |arguments: &[&str]| -> String {
         let printed = run(arguments, endpoints("name: e", ONE_ADDRESS).as_bytes()).printed();
-        printed.lines().filter_map(|line| line.strip_prefix("    kubernetes.io/service-name: ")).collect()
+        printed
+            .lines()
+            .filter_map(|line| line.strip_prefix("    kubernetes.io/service-name: "))
+            .collect()
     };
     assert_eq!(services(&["-f", &path("")]), "ab");
     assert_eq!(services(&["-R", "-f", &path("")]), "abc");
-    assert_eq!(services(&["-f", "-", "-f", &path("4.txt"), "-f", &path("inner")]), "cde");
+    assert_eq!(
+        services(&["-f", "-", "-f", &path("4.txt"), "-f", &path("inner")]),
+        "cde"
+    );
 
     fs::create_dir(path("empty")).unwrap();
     run(&["-f", &path("empty")], b"").assert_refused("has no .yaml, .yml or .json file");

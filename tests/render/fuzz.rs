@@ -51,7 +51,10 @@ fn any_input_is_rendered_or_refused_cleanly() {
             rendered += 1;
         } else {
             assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(2), ""), "{context}");
-            assert!(outcome.stderr.starts_with("error: ") && outcome.stderr.contains("stdin"), "{context}");
+            assert!(
+                outcome.stderr.starts_with("error: ") && outcome.stderr.contains("stdin"),
+                "{context}"
+            );
             refused += 1;
         }
     }
@@ -73,9 +76,17 @@ fn any_file_is_migrated_or_left_whole() {
         let outcome = repository.migrate(&[["--to=slices", "--to=annotations"][random.usize(..2)]]);
         let context = format!("case {case}: {outcome:?} for {:?}", String::from_utf8_lossy(&input));
         assert!(matches!(outcome.code, Some(0..=2)), "{context}");
-        assert_eq!(repository.bytes("a.yaml") == input, outcome.stdout.is_empty(), "{context}");
+        assert_eq!(
+            repository.bytes("a.yaml") == input,
+            outcome.stdout.is_empty(),
+            "{context}"
+        );
         if outcome.code == Some(0) && !outcome.stdout.is_empty() {
-            assert_eq!(repository.run(&["render", "--standalone", "-f", "."]).printed(), "", "{context}");
+            assert_eq!(
+                repository.run(&["render", "--standalone", "-f", "."]).printed(),
+                "",
+                "{context}"
+            );
             converted += 1;
         } else {
             left += 1;

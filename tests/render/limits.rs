@@ -26,7 +26,13 @@ fn keys_and_values() {
 fn nesting() {
     let nested = |depth: usize| format!("{OTHER_KIND}data: {}{}", "[".repeat(depth - 1), "]".repeat(depth - 1));
     assert_eq!(render(nested(100), &[]).printed(), "");
-    for input in [nested(101), nested(100_000), "- ".repeat(100_000), "[".repeat(100_000), chain_of_aliases(200, 1)] {
+    for input in [
+        nested(101),
+        nested(100_000),
+        "- ".repeat(100_000),
+        "[".repeat(100_000),
+        chain_of_aliases(200, 1),
+    ] {
         render(input, &[]).assert_refused("nested more than 100 levels deep");
     }
 }
@@ -35,7 +41,11 @@ fn nesting() {
 fn aliases() {
     assert_eq!(render(chain_of_aliases(5, 10), &[]).printed(), "");
     let long_text = format!("{OTHER_KIND}a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(100));
-    for input in [chain_of_aliases(30, 10), long_text, (chain_of_aliases(5, 10) + "---\n").repeat(20)] {
+    for input in [
+        chain_of_aliases(30, 10),
+        long_text,
+        (chain_of_aliases(5, 10) + "---\n").repeat(20),
+    ] {
         render(input, &[]).assert_refused("the aliases expand to more than 8 MiB");
     }
 }

@@ -14,7 +14,10 @@ fn slice() -> String {
 }
 
 fn annotated() -> String {
-    SERVICE.replace("sic\n", "sic\n  annotations:\n    endpointslice-mirror/addresses: \"192.0.2.1\"\n")
+    SERVICE.replace(
+        "sic\n",
+        "sic\n  annotations:\n    endpointslice-mirror/addresses: \"192.0.2.1\"\n",
+    )
 }
 
 fn item(document: &str) -> String {
@@ -31,13 +34,22 @@ fn migrated(text: &str, flags: &[&str]) -> String {
 #[test]
 fn it_shows_a_diff_and_writes_only_when_told() {
     let repository = Repository::of(&[("db/a.yaml", ENDPOINTS), ("b.yaml", OTHER)]);
-    let diff = repository.run(&["migrate", ".", "-n", "shop"]).saying("kubectl delete endpoints -n shop db").printed();
+    let diff = repository
+        .run(&["migrate", ".", "-n", "shop"])
+        .saying("kubectl delete endpoints -n shop db")
+        .printed();
     assert!(diff.starts_with("--- ./db/a.yaml\n+++ ./db/a.yaml\n@@"), "{diff}");
-    assert!(diff.contains("\n-kind: Endpoints\n") && diff.contains("\n+kind: EndpointSlice\n"), "{diff}");
+    assert!(
+        diff.contains("\n-kind: Endpoints\n") && diff.contains("\n+kind: EndpointSlice\n"),
+        "{diff}"
+    );
     assert_eq!(repository.text("db/a.yaml"), ENDPOINTS);
 
     assert_eq!(repository.migrate(&["-n", "shop"]).printed(), diff);
-    assert_eq!([repository.text("db/a.yaml"), repository.text("b.yaml")], [slice(), OTHER.into()]);
+    assert_eq!(
+        [repository.text("db/a.yaml"), repository.text("b.yaml")],
+        [slice(), OTHER.into()]
+    );
     assert_eq!(repository.migrate(&[]).saying("Nothing to convert").printed(), "");
 }
 
@@ -54,9 +66,10 @@ fn encodings_and_line_ends_stay() {
         |text| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect(),
         |text| windows(text).encode_utf16().flat_map(u16::to_be_bytes).collect(),
     ];
-    for (flags, after) in
-        [(&[][..], file(SERVICE, &format!("---\n{}", slice()))), (ANNOTATIONS, file(&annotated(), ""))]
-    {
+    for (flags, after) in [
+        (&[][..], file(SERVICE, &format!("---\n{}", slice()))),
+        (ANNOTATIONS, file(&annotated(), "")),
+    ] {
         for encode in encodings {
             let repository = Repository::of(&[("a.yaml", encode(&before))]);
             repository.migrate(flags).printed();
@@ -81,17 +94,28 @@ fn items_of_a_list_stay_items() {
         let items: String = items.iter().map(|text| item(text)).collect();
         format!("apiVersion: v1\nkind: List\nitems:\n{items}  # next\n{}", item(OTHER))
     };
-    assert_eq!(migrated(&list(&[SERVICE, ENDPOINTS]), ANNOTATIONS), list(&[&annotated()]));
-    assert_eq!(migrated(&list(&[&format!("{ENDPOINTS}  notReadyAddresses:\n")]), &[]), list(&[&slice()]));
-    let unindented =
-        format!("apiVersion: v1\nkind: List\nitems:\n- {}\n", serde_saphyr::from_str::<Value>(ENDPOINTS).unwrap());
+    assert_eq!(
+        migrated(&list(&[SERVICE, ENDPOINTS]), ANNOTATIONS),
+        list(&[&annotated()])
+    );
+    assert_eq!(
+        migrated(&list(&[&format!("{ENDPOINTS}  notReadyAddresses:\n")]), &[]),
+        list(&[&slice()])
+    );
+    let unindented = format!(
+        "apiVersion: v1\nkind: List\nitems:\n- {}\n",
+        serde_saphyr::from_str::<Value>(ENDPOINTS).unwrap()
+    );
     let after = format!("apiVersion: v1\nkind: List\nitems:\n  []\n---\n{}", annotated());
     assert_eq!(migrated(&format!("{unindented}---\n{SERVICE}"), ANNOTATIONS), after);
 
     let dual = ENDPOINTS.replace("  ports", "  - ip: 2001:db8::1\n  ports");
     let two = render(&dual, &["--standalone"]).printed();
     assert_eq!(migrated(&dual, &[]), two);
-    assert_eq!(migrated(&list(&[&dual]), &[]), list(&Vec::from_iter(two.split("---\n"))));
+    assert_eq!(
+        migrated(&list(&[&dual]), &[]),
+        list(&Vec::from_iter(two.split("---\n")))
+    );
 }
 
 #[test]
@@ -99,18 +123,30 @@ fn json_stays_json() {
     let value = |yaml: &str| -> Value { serde_saphyr::from_str(yaml).unwrap() };
     let list = |items: &[&str]| json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(items.iter().map(|item| value(item)))});
     let parse = |text: String| -> Value { serde_json::from_str(&text).expect(&text) };
-    let styles: [fn(&Value) -> String; 3] =
-        [Value::to_string, |value| format!("{value:#}\n"), |value| format!("{value:#}").replace("  ", "\t")];
+    let styles: [fn(&Value) -> String; 3] = [
+        Value::to_string,
+        |value| format!("{value:#}\n"),
+        |value| format!("{value:#}").replace("  ", "\t"),
+    ];
     let (second, second_service) = (ENDPOINTS.replace("db", "b"), SERVICE.replace("db", "b"));
     for style in styles {
         assert_eq!(parse(migrated(&style(&value(ENDPOINTS)), &[])), value(&slice()));
-        assert_eq!(parse(migrated(&style(&list(&[ENDPOINTS, OTHER])), &[])), list(&[&slice(), OTHER]));
-        let removed = migrated(&style(&list(&[SERVICE, &second_service, ENDPOINTS, &second])), ANNOTATIONS);
+        assert_eq!(
+            parse(migrated(&style(&list(&[ENDPOINTS, OTHER])), &[])),
+            list(&[&slice(), OTHER])
+        );
+        let removed = migrated(
+            &style(&list(&[SERVICE, &second_service, ENDPOINTS, &second])),
+            ANNOTATIONS,
+        );
         assert_eq!(parse(removed), list(&[&annotated(), &annotated().replace("db", "b")]));
     }
     let tabs = migrated(&styles[2](&list(&[ENDPOINTS, OTHER])), &[]);
     assert!(tabs.contains("\n\t\t\t\"kind\": \"EndpointSlice\",\n"), "{tabs}");
-    assert_eq!(parse(migrated(CHART_JSON, &[]))["items"], Value::from(slices(CHART_JSON, &["--standalone"])));
+    assert_eq!(
+        parse(migrated(CHART_JSON, &[]))["items"],
+        Value::from(slices(CHART_JSON, &["--standalone"]))
+    );
 }
 
 #[test]
@@ -127,18 +163,38 @@ fn the_annotation_joins_any_others() {
         ("\n    a: |\n      b", format!("\n    a: |\n      b{block}")),
         (block, block.into()),
     ] {
-        assert_eq!(migrated(&format!("{}---\n{ENDPOINTS}", file(before)), ANNOTATIONS), file(&after));
+        assert_eq!(
+            migrated(&format!("{}---\n{ENDPOINTS}", file(before)), ANNOTATIONS),
+            file(&after)
+        );
     }
 }
 
 #[test]
 fn each_environment_has_its_own_service() {
     let staging = ENDPOINTS.replace("2.1", "2.2");
-    let files = [("a/s.yaml", SERVICE), ("a/e.yaml", ENDPOINTS), ("b/s.yaml", SERVICE), ("b/e.yaml", &staging)];
+    let files = [
+        ("a/s.yaml", SERVICE),
+        ("a/e.yaml", ENDPOINTS),
+        ("b/s.yaml", SERVICE),
+        ("b/e.yaml", &staging),
+    ];
     let repository = Repository::of(&files);
-    repository.migrate(ANNOTATIONS).saying("--declared-addresses").saying("a/e.yaml holds no object").printed();
+    repository
+        .migrate(ANNOTATIONS)
+        .saying("--declared-addresses")
+        .saying("a/e.yaml holds no object")
+        .printed();
     let after = files.map(|(name, _)| repository.text(name));
-    assert_eq!(after, [annotated(), String::new(), annotated().replace("2.1", "2.2"), String::new()]);
+    assert_eq!(
+        after,
+        [
+            annotated(),
+            String::new(),
+            annotated().replace("2.1", "2.2"),
+            String::new()
+        ]
+    );
 }
 
 #[test]
@@ -149,12 +205,27 @@ fn links_and_modes_stay_and_a_failed_write_changes_nothing() {
     let set_mode = |mode: u32| fs::set_permissions(path("c.yaml"), PermissionsExt::from_mode(mode)).unwrap();
     std::os::unix::fs::symlink("b.yaml", path("a.yaml")).unwrap();
     set_mode(0o444);
-    assert_eq!(repository.migrate(&[]).saying("c.yaml, so no file was changed: it is read-only").code, Some(2));
-    assert_eq!((repository.text("b.yaml"), fs::read_dir(path("")).unwrap().count()), (ENDPOINTS.into(), 3));
+    assert_eq!(
+        repository
+            .migrate(&[])
+            .saying("c.yaml, so no file was changed: it is read-only")
+            .code,
+        Some(2)
+    );
+    assert_eq!(
+        (repository.text("b.yaml"), fs::read_dir(path("")).unwrap().count()),
+        (ENDPOINTS.into(), 3)
+    );
 
     set_mode(0o640);
-    repository.migrate(&[]).saying("Converted 2 Endpoints objects").printed();
+    repository
+        .migrate(&[])
+        .saying("Converted 2 Endpoints objects")
+        .printed();
     assert!(path("a.yaml").is_symlink());
     assert_eq!(repository.text("b.yaml"), slice());
-    assert_eq!(fs::metadata(path("c.yaml")).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(
+        fs::metadata(path("c.yaml")).unwrap().permissions().mode() & 0o777,
+        0o640
+    );
 }

@@ -36,7 +36,10 @@ fn bad_subsets() {
     let ports = |ports: &str| format!("{{addresses: [{{ip: 192.0.2.1}}], ports: [{ports}]}}");
     let address = |address: &str| format!("{{addresses: [{address}]}}");
     for (subset, cause) in [
-        (ports("{port: 0}"), "subsets[0].ports[0].port: expected a decimal number from 1 to 65535, found 0"),
+        (
+            ports("{port: 0}"),
+            "subsets[0].ports[0].port: expected a decimal number from 1 to 65535, found 0",
+        ),
         (ports("{port: 65536}"), "found 65536"),
         (ports("{port: 80.5}"), "found 80.5"),
         (ports("{port: '80'}"), r#"found the text "80""#),
@@ -54,7 +57,10 @@ fn bad_subsets() {
         (address("{ip: 224.0.0.1}"), "refuses loopback"),
         (address("{ip: 'fe80::1'}"), "refuses loopback"),
         (address("{ip: '::'}"), "refuses loopback"),
-        ("{adresses: []}".into(), r#"unknown field "adresses"; the fields are addresses,"#),
+        (
+            "{adresses: []}".into(),
+            r#"unknown field "adresses"; the fields are addresses,"#,
+        ),
     ] {
         let outcome = render(endpoints("name: db", &subset), &[]);
         outcome.assert_refused(cause);
@@ -68,14 +74,35 @@ fn bad_documents() {
     for (input, message) in [
         (String::new(), "there is no Kubernetes object in stdin"),
         ("# nothing\n---\n".into(), "there is no Kubernetes object in stdin"),
-        ("replicas: 3".into(), "stdin:1:1: not a Kubernetes object: kind is missing"),
+        (
+            "replicas: 3".into(),
+            "stdin:1:1: not a Kubernetes object: kind is missing",
+        ),
         ("a: b\nc: [d\n".into(), "not valid YAML or JSON"),
-        ("a: &a [*a]".into(), "stdin:1:8: this alias stands inside its own anchor"),
-        (service("name: db", "").replace("---\n", "") + &good, "is a --- missing?"),
-        (service("name: db", "selecter: {app: db}"), r#"Service.spec: unknown field "selecter""#),
-        (good.replace("Endpoints", "Endpoint"), "write apiVersion: v1 and kind: Endpoints"),
-        (good.replace("Endpoints", "Endpoints."), "must be ASCII letters and digits"),
-        (good.replace("v1", "core/v1"), "write apiVersion: v1 and kind: Endpoints"),
+        (
+            "a: &a [*a]".into(),
+            "stdin:1:8: this alias stands inside its own anchor",
+        ),
+        (
+            service("name: db", "").replace("---\n", "") + &good,
+            "is a --- missing?",
+        ),
+        (
+            service("name: db", "selecter: {app: db}"),
+            r#"Service.spec: unknown field "selecter""#,
+        ),
+        (
+            good.replace("Endpoints", "Endpoint"),
+            "write apiVersion: v1 and kind: Endpoints",
+        ),
+        (
+            good.replace("Endpoints", "Endpoints."),
+            "must be ASCII letters and digits",
+        ),
+        (
+            good.replace("v1", "core/v1"),
+            "write apiVersion: v1 and kind: Endpoints",
+        ),
         (good.replace("subsets", "spec"), r#"unknown field "spec""#),
     ] {
         render(input, &[]).assert_refused(message);

@@ -24,7 +24,11 @@ impl Outcome {
     fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -41,7 +45,12 @@ impl Outcome {
 
     #[track_caller]
     pub fn assert_refused(&self, message: &str) {
-        assert_eq!((self.code, self.stdout.as_str()), (Some(2), ""), "expected {message:?}: {}", self.stderr);
+        assert_eq!(
+            (self.code, self.stdout.as_str()),
+            (Some(2), ""),
+            "expected {message:?}: {}",
+            self.stderr
+        );
         assert!(self.stderr.contains(message), "expected {message:?}: {}", self.stderr);
     }
 }
@@ -60,12 +69,18 @@ pub fn render(input: impl AsRef<[u8]>, flags: &[&str]) -> Outcome {
 #[track_caller]
 pub fn slices(input: &str, flags: &[&str]) -> Vec<Value> {
     let list: Value = serde_json::from_str(&render(input, &[&["-o", "json"], flags].concat()).printed()).unwrap();
-    assert_eq!((list["apiVersion"].as_str(), list["kind"].as_str()), (Some("v1"), Some("List")));
+    assert_eq!(
+        (list["apiVersion"].as_str(), list["kind"].as_str()),
+        (Some("v1"), Some("List"))
+    );
     list["items"].as_array().unwrap().clone()
 }
 
 pub fn names(slices: &[Value]) -> Vec<&str> {
-    slices.iter().map(|slice| slice["metadata"]["name"].as_str().unwrap()).collect()
+    slices
+        .iter()
+        .map(|slice| slice["metadata"]["name"].as_str().unwrap())
+        .collect()
 }
 
 /// The metadata is on line 3 and the subsets on line 4.
@@ -85,13 +100,19 @@ impl Repository {
         let root = tempfile::tempdir().unwrap();
         for (name, content) in files {
             let path = root.path().join(name);
-            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).unwrap();
+            fs::create_dir_all(path.parent().unwrap())
+                .and_then(|()| fs::write(path, content))
+                .unwrap();
         }
         Self(root)
     }
 
     pub fn run(&self, arguments: &[&str]) -> Outcome {
-        Outcome::of(Command::new(env!("CARGO_BIN_EXE_endpointslice-mirror")).current_dir(&self.0).args(arguments))
+        Outcome::of(
+            Command::new(env!("CARGO_BIN_EXE_endpointslice-mirror"))
+                .current_dir(&self.0)
+                .args(arguments),
+        )
     }
 
     pub fn migrate(&self, flags: &[&str]) -> Outcome {

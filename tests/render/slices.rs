@@ -17,17 +17,26 @@ fn without_a_uid_there_is_no_owner_and_long_names_still_differ() {
     let long = |last: char| endpoints(&format!("name: {}{last}", "a".repeat(62)), ONE_ADDRESS);
     let rendered = slices(&(long('x') + &long('z')), &[]);
     assert_ne!(names(&rendered)[0], names(&rendered)[1]);
-    assert!(rendered.iter().all(|slice| slice["metadata"].get("ownerReferences").is_none()));
+    assert!(
+        rendered
+            .iter()
+            .all(|slice| slice["metadata"].get("ownerReferences").is_none())
+    );
 }
 
 #[test]
 fn the_namespace_is_the_objects_or_the_flags_or_left_out() {
     let namespace = |metadata: &str, flags: &[&str]| {
-        slices(&endpoints(metadata, ONE_ADDRESS), flags)[0]["metadata"].get("namespace").cloned()
+        slices(&endpoints(metadata, ONE_ADDRESS), flags)[0]["metadata"]
+            .get("namespace")
+            .cloned()
     };
     assert_eq!(namespace("name: db", &[]), None);
     assert_eq!(namespace("name: db", &["-n", "shop"]), Some(json!("shop")));
-    assert_eq!(namespace("name: db, namespace: shop", &["-n", "shop"]), Some(json!("shop")));
+    assert_eq!(
+        namespace("name: db, namespace: shop", &["-n", "shop"]),
+        Some(json!("shop"))
+    );
     render(LIVE, &["-n", "other"]).assert_refused("its namespace is shop, but --namespace is other");
 
     let mixed = service("name: db", "selector: {app: db}") + LIVE;
@@ -49,14 +58,29 @@ fn a_policy_by_namespace_needs_the_namespace() {
 fn endpoints_without_slices_get_a_reason() {
     let with = |metadata: &str| endpoints(metadata, ONE_ADDRESS);
     for (input, reason) in [
-        (with("name: db") + &service("name: db", "selector: {app: db}"), "the Service has a selector"),
-        (with("name: db, labels: {endpointslice.kubernetes.io/skip-mirror: 'true'}"), "skip-mirror=true"),
-        (with("name: db, annotations: {control-plane.alpha.kubernetes.io/leader: ''}"), "as a lock"),
-        (with("name: db, deletionTimestamp: 2026-01-05T09:30:00Z"), "being deleted"),
+        (
+            with("name: db") + &service("name: db", "selector: {app: db}"),
+            "the Service has a selector",
+        ),
+        (
+            with("name: db, labels: {endpointslice.kubernetes.io/skip-mirror: 'true'}"),
+            "skip-mirror=true",
+        ),
+        (
+            with("name: db, annotations: {control-plane.alpha.kubernetes.io/leader: ''}"),
+            "as a lock",
+        ),
+        (
+            with("name: db, deletionTimestamp: 2026-01-05T09:30:00Z"),
+            "being deleted",
+        ),
         (with("name: db.example"), "no Service can have that name"),
         (endpoints("name: db", ""), "no address"),
         (service("name: db", ""), "no Endpoints in the input"),
-        ("{apiVersion: v1, kind: List, items: []}".into(), "no Endpoints in the input"),
+        (
+            "{apiVersion: v1, kind: List, items: []}".into(),
+            "no Endpoints in the input",
+        ),
     ] {
         let outcome = render(&input, &[]);
         assert!(outcome.stderr.contains(reason), "{reason}: {outcome:?}");
@@ -70,10 +94,16 @@ fn skipped_addresses_and_warnings_go_to_stderr() {
     let input = endpoints("name: db", subset) + &service("name: db", "ports: [{name: http, port: 80}]");
     let outcome = render(input, &["--deny-cidr", "198.51.100.0/24"]);
     let notes: Vec<&str> = outcome.stderr.lines().collect();
-    assert_eq!(notes[0], r#"note: db: Skipped "198.51.100.1": refused by the address policy"#);
+    assert_eq!(
+        notes[0],
+        r#"note: db: Skipped "198.51.100.1": refused by the address policy"#
+    );
     assert_eq!(notes[1], r#"note: db: Skipped "db.example": not an IP address"#);
     assert!(notes[2].ends_with(r#"their traffic goes nowhere: "http""#));
-    assert_eq!(outcome.printed(), render(endpoints("name: db", ONE_ADDRESS), &[]).printed());
+    assert_eq!(
+        outcome.printed(),
+        render(endpoints("name: db", ONE_ADDRESS), &[]).printed()
+    );
 }
 
 #[test]

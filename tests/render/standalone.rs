@@ -32,7 +32,10 @@ fn backends_are_those_of_the_mirrored_slices() {
 fn names_count_by_family_and_ignore_the_uid() {
     let flags = ["--standalone", "--mirroring-max-endpoints-per-subset=1"];
     assert_eq!(names(&slices(LIVE, &flags)), ["db-ipv4-1", "db-ipv4-2", "db-ipv6-1"]);
-    assert_eq!(slices(&LIVE.replace("uid: 6c", "uid: aa"), &flags), slices(LIVE, &flags));
+    assert_eq!(
+        slices(&LIVE.replace("uid: 6c", "uid: aa"), &flags),
+        slices(LIVE, &flags)
+    );
 }
 
 #[test]
@@ -49,8 +52,10 @@ fn skip_mirror_does_not_change_the_result() {
 
 #[test]
 fn an_instances_endpoints_need_its_flag() {
-    let input =
-        endpoints(&format!("name: db, labels: {{{SKIP_MIRROR}, endpointslice-mirror/instance: a}}"), ONE_ADDRESS);
+    let input = endpoints(
+        &format!("name: db, labels: {{{SKIP_MIRROR}, endpointslice-mirror/instance: a}}"),
+        ONE_ADDRESS,
+    );
     assert_eq!(slices(&input, &["--standalone"]).len(), 0);
     let plain = slices(&endpoints("name: db", ONE_ADDRESS), &["--standalone"]);
     assert_eq!(slices(&input, &["--standalone", "--instance=a"]), plain);
@@ -58,22 +63,44 @@ fn an_instances_endpoints_need_its_flag() {
 
 #[test]
 fn endpoints_made_from_a_selector_are_pointed_out() {
-    let input = endpoints("name: db, labels: {endpoints.kubernetes.io/managed-by: endpoint-controller}", ONE_ADDRESS);
-    assert!(render(&input, &["--standalone"]).stderr.contains("Made from a selector"));
-    assert!(!render(input + &service("name: db", ""), &["--standalone"]).stderr.contains("Made from a selector"));
+    let input = endpoints(
+        "name: db, labels: {endpoints.kubernetes.io/managed-by: endpoint-controller}",
+        ONE_ADDRESS,
+    );
+    assert!(
+        render(&input, &["--standalone"])
+            .stderr
+            .contains("Made from a selector")
+    );
+    assert!(
+        !render(input + &service("name: db", ""), &["--standalone"])
+            .stderr
+            .contains("Made from a selector")
+    );
 }
 
 #[test]
 fn what_would_be_lost_or_frozen_is_a_warning_and_fails_strict() {
     let with = |metadata: &str| endpoints(&format!("name: db, {metadata}"), ONE_ADDRESS);
-    let probed = service("name: db, annotations: {endpointslice-mirror/probe: tcp}", "ports: [{port: 80}]");
+    let probed = service(
+        "name: db, annotations: {endpointslice-mirror/probe: tcp}",
+        "ports: [{port: 80}]",
+    );
     for (input, cause) in [
-        (endpoints("name: db", "{addresses: [{ip: 192.0.2.1}, {ip: '${SECOND_IP}'}]}"), "${SECOND_IP}"),
+        (
+            endpoints("name: db", "{addresses: [{ip: 192.0.2.1}, {ip: '${SECOND_IP}'}]}"),
+            "${SECOND_IP}",
+        ),
         (with("annotations: {leader: db-0, ttl: '30'}"), "updated by Patroni"),
-        (with("managedFields: [{manager: rook, fieldsV1: {'f:subsets': {}}}]"), "updated by rook"),
+        (
+            with("managedFields: [{manager: rook, fieldsV1: {'f:subsets': {}}}]"),
+            "updated by rook",
+        ),
         (probed + &with(""), "not probed"),
     ] {
-        let outcome = render(&input, &["--standalone"]).saying("warning: stdin:").saying(cause);
+        let outcome = render(&input, &["--standalone"])
+            .saying("warning: stdin:")
+            .saying(cause);
         assert!(outcome.printed().contains("- 192.0.2.1\n"));
         render(&input, &["--standalone", "--strict"]).assert_refused(cause);
     }
@@ -84,8 +111,15 @@ fn what_would_be_lost_or_frozen_is_a_warning_and_fails_strict() {
 #[test]
 fn the_marks_of_other_deploy_tools_stay_off() {
     let plain = slices(&endpoints("name: db", ONE_ADDRESS), &["--standalone"]);
-    for mark in ["kapp.k14s.io/app", "tanka.dev/environment", "objectset.rio.cattle.io/hash"] {
-        let input = endpoints(&format!("name: db, labels: {{{mark}: a}}, annotations: {{{mark}: a}}"), ONE_ADDRESS);
+    for mark in [
+        "kapp.k14s.io/app",
+        "tanka.dev/environment",
+        "objectset.rio.cattle.io/hash",
+    ] {
+        let input = endpoints(
+            &format!("name: db, labels: {{{mark}: a}}, annotations: {{{mark}: a}}"),
+            ONE_ADDRESS,
+        );
         assert_eq!(slices(&input, &["--standalone", "--strict"]), plain);
     }
 }

@@ -28,7 +28,11 @@ pub fn collection(kind: &str, namespace: &str) -> String {
         "mutatingwebhookconfigurations" => "/apis/admissionregistration.k8s.io/v1",
         _ => "/api/v1",
     };
-    if namespace.is_empty() { format!("{group}/{kind}") } else { format!("{group}/namespaces/{namespace}/{kind}") }
+    if namespace.is_empty() {
+        format!("{group}/{kind}")
+    } else {
+        format!("{group}/namespaces/{namespace}/{kind}")
+    }
 }
 
 impl Api {
@@ -38,14 +42,30 @@ impl Api {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let tls = HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config().unwrap()).https_or_http();
+        let tls = HttpsConnectorBuilder::new()
+            .with_tls_config(config.rustls_client_config().unwrap())
+            .https_or_http();
         let client = Client::builder(TokioExecutor::new()).build(tls.enable_all_versions().wrap_connector(tcp));
-        Self { client, url: url.into(), token: token.into() }
+        Self {
+            client,
+            url: url.into(),
+            token: token.into(),
+        }
     }
 
     pub async fn open(&self, method: &str, path: &str, body: Bytes) -> Result<Response<Incoming>, String> {
-        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        self.open_with(method, path, HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]), body).await
+        let content_type = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        self.open_with(
+            method,
+            path,
+            HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]),
+            body,
+        )
+        .await
     }
 
     pub async fn open_with(
@@ -60,7 +80,10 @@ impl Api {
         if !self.token.is_empty() {
             request = request.header("authorization", format!("Bearer {}", self.token));
         }
-        self.client.request(request.body(Full::new(body)).unwrap()).await.map_err(|error| format!("{error:?}"))
+        self.client
+            .request(request.body(Full::new(body)).unwrap())
+            .await
+            .map_err(|error| format!("{error:?}"))
     }
 
     /// The code is 0 if there is no answer.
@@ -78,7 +101,15 @@ impl Api {
     }
 
     pub fn attempt(&self, method: &str, path: &str, body: &Value) -> Result<Value, (u16, String)> {
-        match RUNTIME.block_on(self.send(method, path, if body.is_null() { String::new() } else { body.to_string() })) {
+        match RUNTIME.block_on(self.send(
+            method,
+            path,
+            if body.is_null() {
+                String::new()
+            } else {
+                body.to_string()
+            },
+        )) {
             (200..300, text) => Ok(serde_json::from_str(&text).unwrap()),
             failure => Err(failure),
         }
@@ -94,6 +125,9 @@ impl Api {
 
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
-        self.call("GET", path, &Value::Null)["items"].as_array().cloned().expect("a list")
+        self.call("GET", path, &Value::Null)["items"]
+            .as_array()
+            .cloned()
+            .expect("a list")
     }
 }

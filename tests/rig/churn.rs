@@ -30,18 +30,31 @@ impl Churn {
                 for turn in (0u32..).take_while(|_| !stop.load(Ordering::Relaxed)) {
                     let name = format!("churn-{}", if turn % 4 == 0 { turn / 4 } else { rng.u32(..=turn / 4) });
                     let service = json!({"metadata": {"name": name}, "spec": {"clusterIP": "None"}});
-                    let subsets =
-                        [subset(&format!("{} fd00::{turn:x}:1", ips([turn + 2])), "a:80"), subset("10.0.0.1", "b:90")];
+                    let subsets = [
+                        subset(&format!("{} fd00::{turn:x}:1", ips([turn + 2])), "a:80"),
+                        subset("10.0.0.1", "b:90"),
+                    ];
                     let endpoints = json!({"metadata": {"name": name}, "subsets": subsets});
                     // The API server may be down.
-                    let _ = site.plane.api.attempt("POST", &collection("services", &site.namespace), &service);
-                    let written = site.plane.api.attempt("PUT", &site.path("endpoints", &name), &endpoints);
+                    let _ = site
+                        .plane
+                        .api
+                        .attempt("POST", &collection("services", &site.namespace), &service);
+                    let written = site
+                        .plane
+                        .api
+                        .attempt("PUT", &site.path("endpoints", &name), &endpoints);
                     changes.fetch_add(written.is_ok().into(), Ordering::Relaxed);
                     std::thread::sleep(Duration::from_millis(100));
                 }
             }
         });
-        let churn = Self { site: site.clone(), stop, changes, thread: Some(thread) };
+        let churn = Self {
+            site: site.clone(),
+            stop,
+            changes,
+            thread: Some(thread),
+        };
         churn.await_changes(3);
         churn
     }
@@ -72,9 +85,22 @@ impl Churn {
             }
         }
         assert!(!expected.is_empty());
-        let line = |slice: &Value| format!("{} {}", text(&slice["metadata"]["labels"][SERVICE_NAME]), summary(slice));
+        let line = |slice: &Value| {
+            format!(
+                "{} {}",
+                text(&slice["metadata"]["labels"][SERVICE_NAME]),
+                summary(slice)
+            )
+        };
         eventually_eq(
-            || sorted(site.select("").iter().map(line).filter(|line| line.starts_with("churn"))),
+            || {
+                sorted(
+                    site.select("")
+                        .iter()
+                        .map(line)
+                        .filter(|line| line.starts_with("churn")),
+                )
+            },
             sorted(expected),
         );
     }
@@ -84,7 +110,10 @@ impl Churn {
         let site = self.site.clone();
         self.converge();
         let writes = [site.writes_by("ours"), site.writes_by("limited")].concat();
-        assert!(writes.contains(&"create".into()) && !writes.contains(&"delete".into()), "{writes:?}");
+        assert!(
+            writes.contains(&"create".into()) && !writes.contains(&"delete".into()),
+            "{writes:?}"
+        );
     }
 }
 

@@ -51,7 +51,10 @@ impl Controller {
 
     #[track_caller]
     pub fn await_failing(&self, reason: &str, services: f64) {
-        self.await_metric(&format!("endpointslice_mirror_failing_services{{reason={reason:?}}}"), services);
+        self.await_metric(
+            &format!("endpointslice_mirror_failing_services{{reason={reason:?}}}"),
+            services,
+        );
     }
 
     #[track_caller]
@@ -78,10 +81,17 @@ impl Metrics {
             (200, page) => Ok(page),
             failure => Err(failure),
         });
-        let samples = page.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '));
-        let types = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
+        let samples = page
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .filter_map(|line| line.rsplit_once(' '));
+        let types = page
+            .lines()
+            .filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
         Self {
-            samples: samples.filter_map(|(series, value)| Some((series.into(), value.parse().ok()?))).collect(),
+            samples: samples
+                .filter_map(|(series, value)| Some((series.into(), value.parse().ok()?)))
+                .collect(),
             types: types.map(|(family, kind)| (family.into(), kind.into())).collect(),
         }
     }
@@ -89,7 +99,8 @@ impl Metrics {
     /// Fails if no series begins like this.
     #[track_caller]
     pub fn sum(&self, prefix: &str) -> f64 {
-        self.sum_so_far(prefix).unwrap_or_else(|| panic!("no series begins with {prefix}"))
+        self.sum_so_far(prefix)
+            .unwrap_or_else(|| panic!("no series begins with {prefix}"))
     }
 
     /// For series that appear with their first count.
@@ -99,7 +110,9 @@ impl Metrics {
     }
 
     pub fn queue(&self, family: &str) -> Option<f64> {
-        self.samples.get(&format!("workqueue_{family}{{name=\"endpoint_slice_mirroring\"}}")).copied()
+        self.samples
+            .get(&format!("workqueue_{family}{{name=\"endpoint_slice_mirroring\"}}"))
+            .copied()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -117,7 +130,11 @@ impl Run {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -128,5 +145,10 @@ impl Run {
 
 /// With an empty environment, so that it cannot find a cluster of the person who runs the tests.
 pub fn run(arguments: &[&str]) -> Run {
-    Run::of(Command::new(BINARY).env_clear().env("HOME", "/nonexistent").args(arguments))
+    Run::of(
+        Command::new(BINARY)
+            .env_clear()
+            .env("HOME", "/nonexistent")
+            .args(arguments),
+    )
 }

@@ -33,7 +33,10 @@ pub enum Treatment {
 
 impl Treatment {
     pub fn status(code: u16, reason: &str) -> Self {
-        Self::Answer(code, json!({"kind": "Status", "code": code, "reason": reason, "message": "injected"}))
+        Self::Answer(
+            code,
+            json!({"kind": "Status", "code": code, "reason": reason, "message": "injected"}),
+        )
     }
 }
 
@@ -94,7 +97,11 @@ impl HttpRelay {
     /// When each request of this kind was passed on or answered.
     pub fn times_of(&self, is_meant: impl Fn(&str) -> bool) -> Vec<Instant> {
         let requests = self.shared.requests.lock().unwrap();
-        requests.iter().filter(|(_, request)| is_meant(request)).map(|(at, _)| *at).collect()
+        requests
+            .iter()
+            .filter(|(_, request)| is_meant(request))
+            .map(|(at, _)| *at)
+            .collect()
     }
 
     /// Of the slices that were sent and received.
@@ -119,7 +126,10 @@ async fn relay(
 ) -> Result<Response<impl hyper::body::Body<Data = Bytes, Error = tower::BoxError>>, tower::BoxError> {
     let (head, body) = request.into_parts();
     *shared.agent.lock().unwrap() = head.headers["user-agent"].to_str()?.into();
-    let (line, body) = (format!("{} {}", head.method, head.uri), body.collect().await?.to_bytes());
+    let (line, body) = (
+        format!("{} {}", head.method, head.uri),
+        body.collect().await?.to_bytes(),
+    );
     let treatment = loop {
         let treatment = shared.rule.lock().unwrap()(&line);
         match treatment {
@@ -131,14 +141,18 @@ async fn relay(
     let whole = |bytes: Bytes| Either::Left(Full::new(bytes));
     let refusal = |code: u16| json!({"kind": "Status", "code": code, "message": "injected"});
     let answer = match &treatment {
-        Treatment::Answer(code, json) => {
-            Some((*code, json.clone(), (*code == 429).then_some(HttpRelay::RETRY_AFTER.as_secs())))
-        }
+        Treatment::Answer(code, json) => Some((
+            *code,
+            json.clone(),
+            (*code == 429).then_some(HttpRelay::RETRY_AFTER.as_secs()),
+        )),
         Treatment::Later(code, seconds) => Some((*code, refusal(*code), Some(*seconds))),
         _ => None,
     };
     if let Some((code, json, retry_after)) = answer {
-        let reply = retry_after.into_iter().fold(Response::builder(), |reply, wait| reply.header("retry-after", wait));
+        let reply = retry_after
+            .into_iter()
+            .fold(Response::builder(), |reply, wait| reply.header("retry-after", wait));
         return Ok(reply.status(code).body(whole(format!("{json}\n").into()))?);
     }
     let path = match treatment {
@@ -146,23 +160,35 @@ async fn relay(
         _ => head.uri.to_string(),
     };
     // Without `Accept` the reply is JSON, which can be garbled.
-    let passed: &[&str] =
-        if matches!(treatment, Treatment::Garble(..)) { &["content-type"] } else { &["content-type", "accept"] };
+    let passed: &[&str] = if matches!(treatment, Treatment::Garble(..)) {
+        &["content-type"]
+    } else {
+        &["content-type", "accept"]
+    };
     let headers = head.headers.iter().filter(|(name, _)| passed.contains(&name.as_str()));
     let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
     let ended = shared.clone();
-    let (reply, body) = shared.upstream.open_with(head.method.as_str(), &path, headers, body).await?.into_parts();
+    let (reply, body) = shared
+        .upstream
+        .open_with(head.method.as_str(), &path, headers, body)
+        .await?
+        .into_parts();
     if path.contains("/endpointslices") {
-        let sent = head.headers.get("content-type").filter(|_| ["POST", "PUT"].contains(&head.method.as_str()));
+        let sent = head
+            .headers
+            .get("content-type")
+            .filter(|_| ["POST", "PUT"].contains(&head.method.as_str()));
         let types = sent.into_iter().chain(reply.headers.get("content-type"));
         let types = types.filter_map(|value| Some(value.to_str().ok()?.split(';').next()?.to_string()));
         shared.slice_media_types.lock().unwrap().extend(types);
     }
     let body = match treatment {
         Treatment::LoseReply => return Err("the reply is lost".into()),
-        Treatment::Garble(from, to) => {
-            whole(String::from_utf8(body.collect().await?.to_bytes().into())?.replace(from, to).into())
-        }
+        Treatment::Garble(from, to) => whole(
+            String::from_utf8(body.collect().await?.to_bytes().into())?
+                .replace(from, to)
+                .into(),
+        ),
         Treatment::Truncate => {
             let bytes = body.collect().await?.to_bytes();
             whole(bytes.slice(..bytes.len() / 2))
@@ -171,5 +197,8 @@ async fn relay(
             BodyStream::new(body).take_until(async move { ended.end_watches.notified().await }),
         )),
     };
-    Ok(Response::builder().status(reply.status).header("content-type", &reply.headers["content-type"]).body(body)?)
+    Ok(Response::builder()
+        .status(reply.status)
+        .header("content-type", &reply.headers["content-type"])
+        .body(body)?)
 }

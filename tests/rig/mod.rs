@@ -40,8 +40,13 @@ pub const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 pub const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
-pub static RUNTIME: LazyLock<tokio::runtime::Runtime> =
-    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 /// Generous, as it only matters when a test fails.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -52,7 +57,10 @@ pub fn within<T, E: Debug>(limit: Duration, what: &str, mut probe: impl FnMut() 
     loop {
         match probe() {
             Ok(value) => return value,
-            Err(last) => assert!(started.elapsed() < limit, "waited {limit:?} for {what}; last saw {last:?}"),
+            Err(last) => assert!(
+                started.elapsed() < limit,
+                "waited {limit:?} for {what}; last saw {last:?}"
+            ),
         }
         std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }
@@ -65,5 +73,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 #[track_caller]
 pub fn eventually_eq<T: PartialEq<U> + Debug, U: Debug>(mut probe: impl FnMut() -> T, expected: U) {
-    within(PATIENCE, &format!("{expected:?}"), || Some(probe()).filter(|seen| *seen != expected).map_or(Ok(()), Err));
+    within(PATIENCE, &format!("{expected:?}"), || {
+        Some(probe()).filter(|seen| *seen != expected).map_or(Ok(()), Err)
+    });
 }

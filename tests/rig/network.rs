@@ -25,9 +25,19 @@ pub fn in_own_network(test: impl FnOnce()) {
     let setup = "PATH=$PATH:/usr/sbin:/sbin && ip link set lo up && ip route add local 192.0.2.0/24 dev lo && \
                  ip route add local 198.51.100.0/24 dev lo && exec \"$@\"";
     let mut unshare = Command::new(program("unshare"));
-    unshare.args(["--map-root-user", "--net", "sh", "-c", setup, "sh"]).arg(std::env::current_exe().unwrap());
-    let run = Run::of(unshare.args(["--exact", std::thread::current().name().unwrap()]).env(INSIDE, "1"));
-    assert!(run.stdout.contains("running 1 test"), "this needs iproute2, and root or user namespaces: {}", run.stderr);
+    unshare
+        .args(["--map-root-user", "--net", "sh", "-c", setup, "sh"])
+        .arg(std::env::current_exe().unwrap());
+    let run = Run::of(
+        unshare
+            .args(["--exact", std::thread::current().name().unwrap()])
+            .env(INSIDE, "1"),
+    );
+    assert!(
+        run.stdout.contains("running 1 test"),
+        "this needs iproute2, and root or user namespaces: {}",
+        run.stderr
+    );
     assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);
 }
 
@@ -99,7 +109,10 @@ impl Backend {
 
     pub fn start(address: &str, speaks: Speaks) -> Self {
         let socket = RUNTIME.block_on(TcpListener::bind(address)).unwrap();
-        let seen = Arc::new(Mutex::new(Seen { status: 200, ..Seen::default() }));
+        let seen = Arc::new(Mutex::new(Seen {
+            status: 200,
+            ..Seen::default()
+        }));
         let (shared, acceptor) = (seen.clone(), self_signed().0);
         let listener = RUNTIME.spawn(async move {
             while let Ok((stream, _)) = socket.accept().await {
@@ -109,7 +122,10 @@ impl Backend {
                     let service = |sni: String| service_fn(move |request| answer(request, sni.clone(), seen.clone()));
                     let http = http1::Builder::new();
                     match speaks {
-                        Speaks::Http => http.serve_connection(TokioIo::new(stream), service("-".into())).await.ok(),
+                        Speaks::Http => http
+                            .serve_connection(TokioIo::new(stream), service("-".into()))
+                            .await
+                            .ok(),
                         Speaks::Https => {
                             let stream = acceptor.accept(stream).await.ok()?;
                             let sni = stream.get_ref().1.server_name().unwrap_or("-").into();
@@ -117,11 +133,15 @@ impl Backend {
                         }
                         Speaks::Grpc => {
                             let builder = http2::Builder::new(TokioExecutor::new());
-                            builder.serve_connection(TokioIo::new(stream), service_fn(health)).await.ok()
+                            builder
+                                .serve_connection(TokioIo::new(stream), service_fn(health))
+                                .await
+                                .ok()
                         }
-                        Speaks::Nothing => {
-                            tokio::io::copy(&mut { stream }, &mut tokio::io::sink()).await.ok().map(drop)
-                        }
+                        Speaks::Nothing => tokio::io::copy(&mut { stream }, &mut tokio::io::sink())
+                            .await
+                            .ok()
+                            .map(drop),
                     }
                 });
             }
@@ -156,18 +176,31 @@ impl Drop for Backend {
 }
 
 async fn answer(request: Request<Incoming>, sni: String, seen: Arc<Mutex<Seen>>) -> http::Result<Response<String>> {
-    let headers = request.headers().iter().map(|(name, value)| format!("{name}={}", value.to_str().unwrap()));
+    let headers = request
+        .headers()
+        .iter()
+        .map(|(name, value)| format!("{name}={}", value.to_str().unwrap()));
     let mut seen = seen.lock().unwrap();
-    seen.requests.push(format!("{sni} {} {}", request.uri(), sorted(headers).join(" ")));
-    Response::builder().status(seen.status).header("location", "/elsewhere").body(Backend::SECRET.into())
+    seen.requests
+        .push(format!("{sni} {} {}", request.uri(), sorted(headers).join(" ")));
+    Response::builder()
+        .status(seen.status)
+        .header("location", "/elsewhere")
+        .body(Backend::SECRET.into())
 }
 
 async fn health(
     request: Request<Incoming>,
 ) -> hyper::Result<Response<impl hyper::body::Body<Data = Bytes, Error = std::convert::Infallible>>> {
     assert_eq!(request.uri().path(), "/grpc.health.v1.Health/Check");
-    let status = if request.into_body().collect().await?.to_bytes() == b"\0\0\0\0\x04\x0a\x02up"[..] { 1 } else { 2 };
+    let status = if request.into_body().collect().await?.to_bytes() == b"\0\0\0\0\x04\x0a\x02up"[..] {
+        1
+    } else {
+        2
+    };
     let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
     let body = Full::new(Bytes::from(vec![0, 0, 0, 0, 2, 0x08, status]));
-    Ok(Response::new(body.with_trailers(std::future::ready(Some(Ok(trailers))))))
+    Ok(Response::new(
+        body.with_trailers(std::future::ready(Some(Ok(trailers)))),
+    ))
 }

@@ -16,7 +16,12 @@ pub fn subset(ips: &str, ports: &str) -> Value {
 }
 
 pub fn ips(hosts: impl IntoIterator<Item = u32>) -> String {
-    Vec::from_iter(hosts.into_iter().map(|host| std::net::Ipv4Addr::from((10 << 24) + host).to_string())).join(" ")
+    Vec::from_iter(
+        hosts
+            .into_iter()
+            .map(|host| std::net::Ipv4Addr::from((10 << 24) + host).to_string()),
+    )
+    .join(" ")
 }
 
 pub fn items(list: &Value) -> &[Value] {
@@ -33,11 +38,19 @@ pub fn name(object: &Value) -> &str {
 
 /// A slice in the notation of `subset`: `10.0.0.1 !10.0.0.2 @ http:80`.
 pub fn summary(slice: &Value) -> String {
-    let mark = |endpoint: &Value| if endpoint["conditions"]["ready"] == true { "" } else { "!" };
+    let mark = |endpoint: &Value| {
+        if endpoint["conditions"]["ready"] == true {
+            ""
+        } else {
+            "!"
+        }
+    };
     let addresses = items(&slice["endpoints"])
         .iter()
         .map(|endpoint| format!("{}{}", mark(endpoint), text(&endpoint["addresses"][0])));
-    let ports = items(&slice["ports"]).iter().map(|port| format!("{}:{}", text(&port["name"]), port["port"]));
+    let ports = items(&slice["ports"])
+        .iter()
+        .map(|port| format!("{}:{}", text(&port["name"]), port["port"]));
     Vec::from_iter(addresses.chain(["@".into()]).chain(ports)).join(" ")
 }
 

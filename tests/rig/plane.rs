@@ -59,8 +59,10 @@ impl Plane {
             "--unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-client-urls={url} \
              --advertise-client-urls={url} --listen-peer-urls={peer}"
         );
-        *self.etcd.lock().unwrap() =
-            Some(Process::spawn(&program("etcd"), flags.split(' ').chain(["--data-dir", &data])));
+        *self.etcd.lock().unwrap() = Some(Process::spawn(
+            &program("etcd"),
+            flags.split(' ').chain(["--data-dir", &data]),
+        ));
     }
 
     pub fn stop_etcd(&self) {
@@ -83,15 +85,23 @@ impl Plane {
         if self.audited {
             files.extend([("--audit-policy-file", "audit.yaml"), ("--audit-log-path", "audit.log")]);
         }
-        let files = files.iter().map(|(flag, name)| format!("{flag}={}", self.scratch.path(name)));
+        let files = files
+            .iter()
+            .map(|(flag, name)| format!("{flag}={}", self.scratch.path(name)));
         let mut server = Process::spawn(
             &program("kube-apiserver"),
-            flags.split(' ').map(String::from).chain(files).chain(self.server_flags.clone()),
+            flags
+                .split(' ')
+                .map(String::from)
+                .chain(files)
+                .chain(self.server_flags.clone()),
         );
         for path in ["/readyz", "/api/v1/namespaces/kube-system"] {
             within(PATIENCE, "the API server", || {
                 assert_eq!(server.status(), None, "the API server ended");
-                Some(self.api.text(path)).filter(|(code, _)| *code != 200).map_or(Ok(()), Err)
+                Some(self.api.text(path))
+                    .filter(|(code, _)| *code != 200)
+                    .map_or(Ok(()), Err)
             });
         }
         *self.server.lock().unwrap() = Some(server);
@@ -102,7 +112,16 @@ impl Plane {
     }
 
     pub fn save_snapshot(&self) {
-        output_of("etcdctl", &["--endpoints", &self.etcd_url, "snapshot", "save", &self.scratch.path("snapshot")]);
+        output_of(
+            "etcdctl",
+            &[
+                "--endpoints",
+                &self.etcd_url,
+                "snapshot",
+                "save",
+                &self.scratch.path("snapshot"),
+            ],
+        );
     }
 
     /// The way Kubernetes prescribes: with the API server stopped.
@@ -112,8 +131,18 @@ impl Plane {
         std::fs::remove_dir_all(self.scratch.path("etcd")).unwrap();
         // From 3.6 on, only etcdutl restores.
         output_of(
-            if matches!(etcd_version().get(..4), Some("3.4." | "3.5.")) { "etcdctl" } else { "etcdutl" },
-            &["snapshot", "restore", &self.scratch.path("snapshot"), "--data-dir", &self.scratch.path("etcd")],
+            if matches!(etcd_version().get(..4), Some("3.4." | "3.5.")) {
+                "etcdctl"
+            } else {
+                "etcdutl"
+            },
+            &[
+                "snapshot",
+                "restore",
+                &self.scratch.path("snapshot"),
+                "--data-dir",
+                &self.scratch.path("etcd"),
+            ],
         );
         self.start_etcd();
         self.start_server();
@@ -131,7 +160,8 @@ impl Plane {
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": user}],
         });
-        self.scratch.write(&format!("kubeconfig-{}", fastrand::u64(..)), config.to_string())
+        self.scratch
+            .write(&format!("kubeconfig-{}", fastrand::u64(..)), config.to_string())
     }
 
     /// kube-controller-manager with only its mirroring controller. Later flags override these.
@@ -141,20 +171,37 @@ impl Plane {
 
     pub fn controller_manager(&self, controllers: &str, flags: &[&str]) -> Process {
         let kubeconfig = format!("--kubeconfig={}", self.kubeconfig("built-in"));
-        let base = [&kubeconfig, "--controllers", controllers, "--leader-elect=false", "--secure-port=0"];
+        let base = [
+            &kubeconfig,
+            "--controllers",
+            controllers,
+            "--leader-elect=false",
+            "--secure-port=0",
+        ];
         Process::spawn(&program("kube-controller-manager"), base.iter().chain(flags))
     }
 }
 
 fn output_of(name: &str, arguments: &[&str]) -> String {
-    let output = Command::new(program(name)).args(arguments).env("ETCD_UNSUPPORTED_ARCH", "arm64").output().unwrap();
+    let output = Command::new(program(name))
+        .args(arguments)
+        .env("ETCD_UNSUPPORTED_ARCH", "arm64")
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
 pub fn etcd_version() -> String {
-    output_of("etcd", &["--version"]).lines().find_map(|line| line.strip_prefix("etcd Version: ")).unwrap().into()
+    output_of("etcd", &["--version"])
+        .lines()
+        .find_map(|line| line.strip_prefix("etcd Version: "))
+        .unwrap()
+        .into()
 }
 
-pub const UNTHROTTLED: [&str; 3] =
-    ["--kube-api-qps=100000", "--kube-api-burst=100000", "--mirroring-concurrent-service-endpoint-syncs=50"];
+pub const UNTHROTTLED: [&str; 3] = [
+    "--kube-api-qps=100000",
+    "--kube-api-burst=100000",
+    "--mirroring-concurrent-service-endpoint-syncs=50",
+];

@@ -16,9 +16,13 @@ pub fn program(name: &str) -> PathBuf {
     let mut path = std::env::var_os("PATH").unwrap_or_default();
     // Debian puts dnsmasq where only root looks.
     path.push(":/usr/sbin");
-    let directories =
-        std::env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from).into_iter().chain(std::env::split_paths(&path));
-    let found = directories.map(|directory| directory.join(name)).find(|candidate| candidate.is_file());
+    let directories = std::env::var_os("KUBEBUILDER_ASSETS")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(std::env::split_paths(&path));
+    let found = directories
+        .map(|directory| directory.join(name))
+        .find(|candidate| candidate.is_file());
     found
         .unwrap_or_else(|| panic!("{name} is not in KUBEBUILDER_ASSETS or on PATH: run hack/test.sh, which fetches it"))
 }
@@ -27,7 +31,9 @@ pub fn program(name: &str) -> PathBuf {
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..20_000).into());
     let mut candidates = std::iter::repeat_with(|| (12_000 + NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16);
-    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    candidates
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// Runs a shell command when this process ends without having dropped it.
@@ -37,7 +43,14 @@ impl Watchdog {
     fn new(script: &str, argument: &str) -> Self {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("trap '' INT TERM; read -r _; {script}"), argument]);
-        Self(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        Self(
+            shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
     }
 }
 
@@ -55,8 +68,14 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
-        let directory = tempfile::Builder::new().prefix("endpointslice-mirror-").tempdir().unwrap();
-        Self { _watchdog: Watchdog::new("sleep 1; rm -rf \"$0\"", directory.path().to_str().unwrap()), directory }
+        let directory = tempfile::Builder::new()
+            .prefix("endpointslice-mirror-")
+            .tempdir()
+            .unwrap();
+        Self {
+            _watchdog: Watchdog::new("sleep 1; rm -rf \"$0\"", directory.path().to_str().unwrap()),
+            directory,
+        }
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -87,9 +106,18 @@ impl Process {
     pub fn of(command: &mut Command) -> Self {
         let (log, program) = (tempfile::tempfile().unwrap(), PathBuf::from(command.get_program()));
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64").stdin(Stdio::null());
-        let child = command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).spawn().unwrap();
+        let child = command
+            .stdout(log.try_clone().unwrap())
+            .stderr(log.try_clone().unwrap())
+            .spawn()
+            .unwrap();
         let watchdog = Some(Watchdog::new("kill -9 \"$0\"", &child.id().to_string()));
-        Self { child, name: program.file_name().unwrap().to_string_lossy().into(), log, watchdog }
+        Self {
+            child,
+            name: program.file_name().unwrap().to_string_lossy().into(),
+            log,
+            watchdog,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -97,7 +125,13 @@ impl Process {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn status(&mut self) -> Option<ExitStatus> {
@@ -106,7 +140,9 @@ impl Process {
 
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
-        within(PATIENCE, &format!("{} to exit", self.name), || self.status().ok_or("it runs"))
+        within(PATIENCE, &format!("{} to exit", self.name), || {
+            self.status().ok_or("it runs")
+        })
     }
 
     #[track_caller]

@@ -28,9 +28,19 @@ pub struct RouteWatch {
 
 impl RouteWatch {
     pub fn start(site: &Site) -> Self {
-        let list = site.plane.api.call("GET", &collection("endpointslices", &site.namespace), &Value::Null);
-        let slices = items(&list["items"]).iter().map(|slice| (name(slice).into(), slice.clone())).collect();
-        Self { site: site.clone(), slices, version: text(&list["metadata"]["resourceVersion"]).into() }
+        let list = site
+            .plane
+            .api
+            .call("GET", &collection("endpointslices", &site.namespace), &Value::Null);
+        let slices = items(&list["items"])
+            .iter()
+            .map(|slice| (name(slice).into(), slice.clone()))
+            .collect();
+        Self {
+            site: site.clone(),
+            slices,
+            version: text(&list["metadata"]["resourceVersion"]).into(),
+        }
     }
 
     pub fn routes(&self) -> Routes {
@@ -40,16 +50,31 @@ impl RouteWatch {
     /// The routes after each write since the last call. A slice of its own marks the present.
     pub fn replay(&mut self) -> Vec<Routes> {
         let marker = format!("barrier-marker-{}", fastrand::u64(..));
-        self.site.create("endpointslices", json!({"metadata": {"name": marker}, "addressType": "IPv4"}));
+        self.site.create(
+            "endpointslices",
+            json!({"metadata": {"name": marker}, "addressType": "IPv4"}),
+        );
         self.site.delete("endpointslices", &marker);
-        let path =
-            format!("{}?watch=1&resourceVersion={}", collection("endpointslices", &self.site.namespace), self.version);
-        let mut body =
-            RUNTIME.block_on(self.site.plane.api.open("GET", &path, Default::default())).unwrap().into_body();
+        let path = format!(
+            "{}?watch=1&resourceVersion={}",
+            collection("endpointslices", &self.site.namespace),
+            self.version
+        );
+        let mut body = RUNTIME
+            .block_on(self.site.plane.api.open("GET", &path, Default::default()))
+            .unwrap()
+            .into_body();
         let (mut pending, mut states) = (Vec::new(), Vec::new());
         loop {
             let Some(end) = pending.iter().position(|byte| *byte == b'\n') else {
-                pending.extend(RUNTIME.block_on(body.frame()).expect("the watch ended").unwrap().into_data().unwrap());
+                pending.extend(
+                    RUNTIME
+                        .block_on(body.frame())
+                        .expect("the watch ended")
+                        .unwrap()
+                        .into_data()
+                        .unwrap(),
+                );
                 continue;
             };
             let event: Value = serde_json::from_slice(&Vec::from_iter(pending.drain(..=end))).unwrap();
@@ -73,7 +98,13 @@ impl RouteWatch {
         let (before, states) = (self.routes(), self.replay());
         let kept = &before & &self.routes();
         for (index, state) in states.iter().enumerate() {
-            assert_eq!(&kept - state, Routes::new(), "missing after write {} of {}", index + 1, states.len());
+            assert_eq!(
+                &kept - state,
+                Routes::new(),
+                "missing after write {} of {}",
+                index + 1,
+                states.len()
+            );
         }
         states.len()
     }

@@ -37,7 +37,11 @@ impl Site {
             "/api/v1/namespaces",
             &json!({"metadata": {"name": namespace, "labels": {"site": namespace}}}),
         );
-        Self { plane, namespace, shared }
+        Self {
+            plane,
+            namespace,
+            shared,
+        }
     }
 
     /// Later flags override earlier ones.
@@ -45,7 +49,10 @@ impl Site {
         let kubeconfig = self.plane.kubeconfig("ours");
         let confined = ["--namespace", &self.namespace].into_iter().filter(|_| self.shared);
         Controller::launch(&Vec::from_iter(
-            ["--kubeconfig", &kubeconfig].into_iter().chain(confined).chain(flags.iter().copied()),
+            ["--kubeconfig", &kubeconfig]
+                .into_iter()
+                .chain(confined)
+                .chain(flags.iter().copied()),
         ))
     }
 
@@ -56,7 +63,11 @@ impl Site {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Run {
-        run(&[arguments, &["--kubeconfig", &self.plane.kubeconfig("ours"), "-n", &self.namespace]].concat())
+        run(&[
+            arguments,
+            &["--kubeconfig", &self.plane.kubeconfig("ours"), "-n", &self.namespace],
+        ]
+        .concat())
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> String {
@@ -73,7 +84,10 @@ impl Site {
     }
 
     pub fn minor_version(&self) -> u32 {
-        text(&self.plane.api.call("GET", "/version", &Value::Null)["minor"]).trim_end_matches('+').parse().unwrap()
+        text(&self.plane.api.call("GET", "/version", &Value::Null)["minor"])
+            .trim_end_matches('+')
+            .parse()
+            .unwrap()
     }
 
     /// In 1.25 the built-in still takes each subset by itself.
@@ -84,7 +98,11 @@ impl Site {
     /// From 1.36 on, servers refuse IPs with leading zeros and IPv4-mapped ones. Those then become `regular`.
     pub fn spelt<'a>(&self, irregular: &'a str, regular: &'a str) -> &'a str {
         let endpoints = json!({"metadata": {"name": "trial"}, "subsets": [subset(irregular, "")]});
-        match self.plane.api.attempt("POST", &(collection("endpoints", &self.namespace) + "?dryRun=All"), &endpoints) {
+        match self.plane.api.attempt(
+            "POST",
+            &(collection("endpoints", &self.namespace) + "?dryRun=All"),
+            &endpoints,
+        ) {
             Ok(_) => irregular,
             Err((422, _)) => regular,
             Err(failure) => panic!("{failure:?}"),
@@ -150,7 +168,10 @@ impl Site {
     }
 
     pub fn select(&self, selector: &str) -> Vec<Value> {
-        self.plane.api.list(&format!("{}?labelSelector={selector}", collection("endpointslices", &self.namespace)))
+        self.plane.api.list(&format!(
+            "{}?labelSelector={selector}",
+            collection("endpointslices", &self.namespace)
+        ))
     }
 
     pub fn slices(&self, service: &str) -> Vec<Value> {
@@ -179,7 +200,10 @@ impl Site {
     pub fn events(&self, service: &str, reason: &str) -> Vec<Value> {
         let selector =
             format!("involvedObject.kind=Endpoints,involvedObject.name={service},reason={reason},type=Warning");
-        self.plane.api.list(&format!("{}?fieldSelector={selector}", collection("events", &self.namespace)))
+        self.plane.api.list(&format!(
+            "{}?fieldSelector={selector}",
+            collection("events", &self.namespace)
+        ))
     }
 
     /// Waits for a Warning Event, and returns its message.
@@ -200,7 +224,10 @@ impl Site {
         let counts = |entry: &Value| {
             entry["user"]["username"] == user && !text(&entry["objectRef"]["name"]).starts_with("barrier")
         };
-        entries.filter(counts).map(|entry| text(&entry["verb"]).into()).collect()
+        entries
+            .filter(counts)
+            .map(|entry| text(&entry["verb"]).into())
+            .collect()
     }
 
     /// Our writes while `change` is made and worked off.
@@ -231,8 +258,13 @@ impl Site {
     pub fn grant(&self, resources: &[&str]) {
         let role = json!({"metadata": {"name": "limited"}, "rules": [{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}]});
         self.plane.api.call("PUT", &self.path("roles", "limited"), &role);
-        let (role, user) = (json!({"kind": "Role", "name": "limited"}), json!({"kind": "User", "name": "limited"}));
+        let (role, user) = (
+            json!({"kind": "Role", "name": "limited"}),
+            json!({"kind": "User", "name": "limited"}),
+        );
         let binding = json!({"metadata": {"name": "limited"}, "roleRef": role, "subjects": [user]});
-        self.plane.api.call("PUT", &self.path("rolebindings", "limited"), &binding);
+        self.plane
+            .api
+            .call("PUT", &self.path("rolebindings", "limited"), &binding);
     }
 }

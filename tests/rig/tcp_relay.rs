@@ -35,10 +35,21 @@ impl TcpRelay {
         let (subscriptions, counter) = (fates.clone(), received.clone());
         let listener = RUNTIME.spawn(async move {
             while let Ok((client, _)) = socket.accept().await {
-                tokio::spawn(relay(client, target, as_proxy, subscriptions.subscribe(), counter.clone()));
+                tokio::spawn(relay(
+                    client,
+                    target,
+                    as_proxy,
+                    subscriptions.subscribe(),
+                    counter.clone(),
+                ));
             }
         });
-        Self { port, fates, received, listener }
+        Self {
+            port,
+            fates,
+            received,
+            listener,
+        }
     }
 
     /// The bytes that the server has sent so far.

@@ -37,14 +37,22 @@ impl Webhook {
         let (acceptor, certificate) = self_signed();
         let socket = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("https://{}", socket.local_addr().unwrap());
-        let decide =
-            Arc::new(move |slice: &Value| if name(slice) == "probe" { Err("installed".into()) } else { decide(slice) });
+        let decide = Arc::new(move |slice: &Value| {
+            if name(slice) == "probe" {
+                Err("installed".into())
+            } else {
+                decide(slice)
+            }
+        });
         let listener = RUNTIME.spawn(async move {
             while let Ok((stream, _)) = socket.accept().await {
                 let (handshake, decide) = (acceptor.accept(stream), decide.clone());
                 tokio::spawn(async move {
                     let service = service_fn(|request| review(request, &*decide));
-                    http1::Builder::new().serve_connection(TokioIo::new(handshake.await.ok()?), service).await.ok()
+                    http1::Builder::new()
+                        .serve_connection(TokioIo::new(handshake.await.ok()?), service)
+                        .await
+                        .ok()
                 });
             }
         });
@@ -54,21 +62,33 @@ impl Webhook {
             "namespaceSelector": {"matchLabels": {"site": site.namespace}},
             "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]}],
         });
-        let (api, configuration) =
-            (&site.plane.api, json!({"metadata": {"name": site.namespace}, "webhooks": [webhook]}));
+        let (api, configuration) = (
+            &site.plane.api,
+            json!({"metadata": {"name": site.namespace}, "webhooks": [webhook]}),
+        );
         api.call("POST", &collection("mutatingwebhookconfigurations", ""), &configuration);
-        let (path, probe) =
-            (collection(resource, &site.namespace) + "?dryRun=All", json!({"metadata": {"name": "probe"}}));
+        let (path, probe) = (
+            collection(resource, &site.namespace) + "?dryRun=All",
+            json!({"metadata": {"name": "probe"}}),
+        );
         eventually("the webhook", || {
-            api.attempt("POST", &path, &probe).is_err_and(|(_, reply)| reply.contains("installed"))
+            api.attempt("POST", &path, &probe)
+                .is_err_and(|(_, reply)| reply.contains("installed"))
         });
-        Self { site: site.clone(), listener }
+        Self {
+            site: site.clone(),
+            listener,
+        }
     }
 }
 
 impl Drop for Webhook {
     fn drop(&mut self) {
-        let path = format!("{}/{}", collection("mutatingwebhookconfigurations", ""), self.site.namespace);
+        let path = format!(
+            "{}/{}",
+            collection("mutatingwebhookconfigurations", ""),
+            self.site.namespace
+        );
         let _ = self.site.plane.api.attempt("DELETE", &path, &Value::Null);
         self.listener.abort();
     }
@@ -87,5 +107,8 @@ async fn review(
         Err(message) => json!({"allowed": false, "status": {"message": message}}),
     };
     review["response"]["uid"] = request["uid"].clone();
-    Ok(http::Response::builder().header("content-type", "application/json").body(review.to_string()).unwrap())
+    Ok(http::Response::builder()
+        .header("content-type", "application/json")
+        .body(review.to_string())
+        .unwrap())
 }

@@ -58,11 +58,24 @@ pub struct Connector {
 impl Connector {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let config = &cluster.config;
-        let parse =
-            |name: &String| name.clone().try_into().map_err(|_| anyhow!("tls-server-name {name:?} is no host name"));
+        let parse = |name: &String| {
+            name.clone()
+                .try_into()
+                .map_err(|_| anyhow!("tls-server-name {name:?} is no host name"))
+        };
         let mut legacy = config.clone();
-        let AuthInfo { username, password, auth_provider, .. } = legacy.auth_info;
-        legacy.auth_info = AuthInfo { username, password, auth_provider, ..AuthInfo::default() };
+        let AuthInfo {
+            username,
+            password,
+            auth_provider,
+            ..
+        } = legacy.auth_info;
+        legacy.auth_info = AuthInfo {
+            username,
+            password,
+            auth_provider,
+            ..AuthInfo::default()
+        };
         Ok(Self {
             verifier: cluster.verifier.clone(),
             server_name: config.tls_server_name.as_ref().map(parse).transpose()?,
@@ -82,20 +95,29 @@ impl Connector {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_keepalive(Some(PING_PERIOD));
-        let Some(proxy) = &self.proxy else { return Ok(self.over(tcp, tls)) };
+        let Some(proxy) = &self.proxy else {
+            return Ok(self.over(tcp, tls));
+        };
         let login = proxy_login(proxy);
         if proxy.scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
             let socks = SocksV5::new(proxy.clone(), tcp);
-            let socks = login.into_iter().fold(socks, |socks, (user, password)| socks.with_auth(user, password));
+            let socks = login
+                .into_iter()
+                .fold(socks, |socks, (user, password)| socks.with_auth(user, password));
             return Ok(self.over(socks, tls));
         }
-        let towards_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
+        let towards_proxy = HttpsConnectorBuilder::new()
+            .with_tls_config(tls.clone())
+            .https_or_http()
+            .enable_http1();
         Ok(self.over(tunnel(proxy, towards_proxy.wrap_connector(tcp), login)?, tls))
     }
 
     fn tls_config(&self, certificate: Option<Arc<CertifiedKey>>) -> Result<ClientConfig> {
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(self.verifier.clone());
+        let builder = builder
+            .dangerous()
+            .with_custom_certificate_verifier(self.verifier.clone());
         let mut config = match certificate {
             Some(certificate) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certificate))),
             None => builder.with_no_client_auth(),
@@ -145,7 +167,9 @@ fn proxy_login(proxy: &Uri) -> Option<(String, String)> {
 
 fn tunnel<C>(proxy: &Uri, connector: C, login: Option<(String, String)>) -> Result<Tunnel<C>> {
     let tunnel = Tunnel::new(proxy.clone(), connector);
-    let Some((user, password)) = login else { return Ok(tunnel) };
+    let Some((user, password)) = login else {
+        return Ok(tunnel);
+    };
     let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
     Ok(tunnel.with_auth(HeaderValue::try_from(format!("Basic {encoded}"))?))
 }

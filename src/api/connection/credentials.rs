@@ -44,23 +44,40 @@ impl Credential {
 
     /// As in client-go, a plugin runs only for a user who has no other credential.
     fn read(user: &AuthInfo) -> Result<Self> {
-        let (token, certificate) = (read_token(user)?, read_certificate(user).context("the client certificate")?);
+        let (token, certificate) = (
+            read_token(user)?,
+            read_certificate(user).context("the client certificate")?,
+        );
         match &user.exec {
             Some(exec) if token.is_none() && certificate.is_none() => Self::issued(plugin::run(exec)?),
-            _ => {
-                Ok(Self { token, certificate, expiry: Some(SystemTime::now() + REREAD_PERIOD), rejected: false.into() })
-            }
+            _ => Ok(Self {
+                token,
+                certificate,
+                expiry: Some(SystemTime::now() + REREAD_PERIOD),
+                rejected: false.into(),
+            }),
         }
     }
 
     fn issued(issued: plugin::Issued) -> Result<Self> {
-        let token = given(&issued.token).map(bearer).transpose().context("the credential plugin's token")?;
+        let token = given(&issued.token)
+            .map(bearer)
+            .transpose()
+            .context("the credential plugin's token")?;
         let pair = given(&issued.client_certificate_data).zip(given(&issued.client_key_data));
         let certificate = pair.map(|(chain, key)| certified_key(chain.as_bytes(), key.as_bytes()));
         let certificate = certificate.transpose().context("the credential plugin's certificate")?;
-        ensure!(token.is_some() || certificate.is_some(), "the credential plugin gave no token and no certificate");
+        ensure!(
+            token.is_some() || certificate.is_some(),
+            "the credential plugin gave no token and no certificate"
+        );
         let expiry = issued.expiration_timestamp.map(|time| time.0.into());
-        Ok(Self { token, certificate, expiry, rejected: false.into() })
+        Ok(Self {
+            token,
+            certificate,
+            expiry,
+            rejected: false.into(),
+        })
     }
 }
 
@@ -74,19 +91,32 @@ fn bearer(token: &str) -> Result<HeaderValue> {
 fn read_token(user: &AuthInfo) -> Result<Option<HeaderValue>> {
     if let Some(path) = given(&user.token_file) {
         let token = std::fs::read_to_string(path).map_err(anyhow::Error::from);
-        return token.and_then(|token| bearer(&token)).map(Some).with_context(|| format!("token file {path}"));
+        return token
+            .and_then(|token| bearer(&token))
+            .map(Some)
+            .with_context(|| format!("token file {path}"));
     }
-    let token = user.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| !token.is_empty());
+    let token = user
+        .token
+        .as_ref()
+        .map(ExposeSecret::expose_secret)
+        .filter(|token| !token.is_empty());
     token.map(bearer).transpose().context("the kubeconfig's token")
 }
 
 fn read_certificate(user: &AuthInfo) -> Result<Option<Arc<CertifiedKey>>> {
     let read = |data: Option<&str>, path: Option<&str>| match (data, path) {
         (Some(data), _) => decode(data).map(Some),
-        (None, Some(path)) => std::fs::read(path).map(Some).with_context(|| format!("cannot read {path}")),
+        (None, Some(path)) => std::fs::read(path)
+            .map(Some)
+            .with_context(|| format!("cannot read {path}")),
         (None, None) => Ok(None),
     };
-    let key_data = user.client_key_data.as_ref().map(ExposeSecret::expose_secret).filter(|data| !data.is_empty());
+    let key_data = user
+        .client_key_data
+        .as_ref()
+        .map(ExposeSecret::expose_secret)
+        .filter(|data| !data.is_empty());
     let chain = read(given(&user.client_certificate_data), given(&user.client_certificate))?;
     match (chain, read(key_data, given(&user.client_key))?) {
         (Some(chain), Some(key)) => certified_key(&chain, &key).map(Some),
@@ -106,7 +136,12 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn new(user: AuthInfo) -> Self {
-        Self { user, held: Mutex::default(), reading: Arc::default(), outage: Outage::new("credentials") }
+        Self {
+            user,
+            held: Mutex::default(),
+            reading: Arc::default(),
+            outage: Outage::new("credentials"),
+        }
     }
 
     pub fn is_same_user(&self, other: &Self) -> bool {

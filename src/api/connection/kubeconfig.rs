@@ -47,7 +47,12 @@ pub fn load(path: Option<&Path>, context: Option<&str>, master: Option<&Uri>) ->
 
 /// An address without a scheme means HTTPS.
 pub fn server_url(text: &str) -> Option<Uri> {
-    let url: Uri = if text.contains("://") { text.parse() } else { format!("https://{text}").parse() }.ok()?;
+    let url: Uri = if text.contains("://") {
+        text.parse()
+    } else {
+        format!("https://{text}").parse()
+    }
+    .ok()?;
     (matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty()))
         .then_some(url)
 }
@@ -60,7 +65,11 @@ pub fn pod_namespace() -> Option<String> {
 /// Like kubectl, this passes over entries of KUBECONFIG that do not exist.
 fn default_paths() -> Result<Vec<PathBuf>> {
     let Some(list) = env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) else {
-        return Ok(Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists())));
+        return Ok(Vec::from_iter(
+            env::home_dir()
+                .map(|home| home.join(".kube/config"))
+                .filter(|path| path.exists()),
+        ));
     };
     let paths: Vec<PathBuf> = env::split_paths(&list).filter(|path| path.exists()).collect();
     if paths.is_empty() {
@@ -72,22 +81,40 @@ fn default_paths() -> Result<Vec<PathBuf>> {
 fn merge(paths: &[PathBuf]) -> Result<Kubeconfig> {
     paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
         let next = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
-        next.map_err(explain).with_context(|| format!("kubeconfig {}", path.display()))
+        next.map_err(explain)
+            .with_context(|| format!("kubeconfig {}", path.display()))
     })
 }
 
 fn select(file: Kubeconfig, context: Option<&str>) -> Result<Selection> {
-    let name = context.or(given(&file.current_context)).context("it has no current-context; pass --context")?;
-    let context = file.contexts.into_iter().find(|entry| entry.name == name).and_then(|entry| entry.context);
+    let name = context
+        .or(given(&file.current_context))
+        .context("it has no current-context; pass --context")?;
+    let context = file
+        .contexts
+        .into_iter()
+        .find(|entry| entry.name == name)
+        .and_then(|entry| entry.context);
     let context = context.with_context(|| format!("there is no context {name:?}"))?;
-    let server = file.clusters.into_iter().find(|entry| entry.name == context.cluster).and_then(|entry| entry.cluster);
+    let server = file
+        .clusters
+        .into_iter()
+        .find(|entry| entry.name == context.cluster)
+        .and_then(|entry| entry.cluster);
     let server = server.with_context(|| format!("there is no cluster {:?}", context.cluster))?;
-    let user = file.auth_infos.into_iter().find(|entry| Some(&entry.name) == context.user.as_ref());
+    let user = file
+        .auth_infos
+        .into_iter()
+        .find(|entry| Some(&entry.name) == context.user.as_ref());
     let mut user = user.and_then(|entry| entry.auth_info).unwrap_or_default();
     if let Some(plugin) = user.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
         plugin.cluster = Some((&server).try_into().map_err(explain)?);
     }
-    Ok(Selection { server, user, namespace: context.namespace })
+    Ok(Selection {
+        server,
+        user,
+        namespace: context.namespace,
+    })
 }
 
 fn service_account() -> Result<Selection> {
@@ -97,7 +124,11 @@ fn service_account() -> Result<Selection> {
         certificate_authority: pod.root_cert_file.map(|path| path.display().to_string()),
         ..Server::default()
     };
-    Ok(Selection { server, user: pod.auth_info, namespace: pod_namespace() })
+    Ok(Selection {
+        server,
+        user: pod.auth_info,
+        namespace: pod_namespace(),
+    })
 }
 
 impl Selection {
@@ -106,13 +137,17 @@ impl Selection {
         let url = master.cloned().or_else(|| server_url(address));
         let mut config =
             Config::new(url.with_context(|| format!("the server {address:?} is not an http or https URL"))?);
-        config.proxy_url =
-            proxy::choose(&config.cluster_url, given(&self.server.proxy_url), |name| env::var(name).ok())?;
+        config.proxy_url = proxy::choose(&config.cluster_url, given(&self.server.proxy_url), |name| {
+            env::var(name).ok()
+        })?;
         config.tls_server_name = given(&self.server.tls_server_name).map(Into::into);
         config.default_namespace = given(&self.namespace).unwrap_or("default").into();
         config.auth_info = self.user.clone();
-        let uses_tls =
-            config.proxy_url.iter().chain([&config.cluster_url]).any(|url| url.scheme_str() == Some("https"));
+        let uses_tls = config
+            .proxy_url
+            .iter()
+            .chain([&config.cluster_url])
+            .any(|url| url.scheme_str() == Some("https"));
         let verifier = match self.server.insecure_skip_tls_verify {
             Some(true) => Verifier::Insecure,
             // An image without a CA bundle has no authorities to load.
@@ -120,14 +155,24 @@ impl Selection {
             _ => Verifier::Trusting(self.authorities()?),
         };
         let credentials = Arc::new(Credentials::new(self.user));
-        Ok(Cluster { config, verifier: Arc::new(verifier), credentials, encoding: None })
+        Ok(Cluster {
+            config,
+            verifier: Arc::new(verifier),
+            credentials,
+            encoding: None,
+        })
     }
 
     fn authorities(&self) -> Result<AuthoritySource> {
-        match (given(&self.server.certificate_authority_data), given(&self.server.certificate_authority)) {
+        match (
+            given(&self.server.certificate_authority_data),
+            given(&self.server.certificate_authority),
+        ) {
             (Some(data), _) => {
                 let authorities = decode(data).and_then(|pem| Authorities::from_pem(&pem));
-                authorities.map(AuthoritySource::fixed).context("certificate-authority-data")
+                authorities
+                    .map(AuthoritySource::fixed)
+                    .context("certificate-authority-data")
             }
             (None, Some(path)) => AuthoritySource::file(path.as_ref()),
             (None, None) => Authorities::of_the_system().map(AuthoritySource::fixed),
@@ -142,14 +187,20 @@ pub(super) fn given(field: &Option<String>) -> Option<&str> {
 
 /// A `-data` field, which may be wrapped over several lines.
 pub(super) fn decode(data: &str) -> Result<Vec<u8>> {
-    BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).map_err(|_| anyhow!("the data is not base64"))
+    BASE64_STANDARD
+        .decode(data.split_whitespace().collect::<String>())
+        .map_err(|_| anyhow!("the data is not base64"))
 }
 
 fn explain(error: KubeconfigError) -> anyhow::Error {
     match error {
         // The parser's own message quotes the lines around the mistake, which may hold a token.
         KubeconfigError::Parse(error) => match error.location() {
-            Some(place) => anyhow!("not a valid kubeconfig at line {}, column {}", place.line(), place.column()),
+            Some(place) => anyhow!(
+                "not a valid kubeconfig at line {}, column {}",
+                place.line(),
+                place.column()
+            ),
             None => anyhow!("not a valid kubeconfig"),
         },
         KubeconfigError::ReadConfig(error, _) => anyhow!("{error}"),

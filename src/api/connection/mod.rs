@@ -71,7 +71,11 @@ impl Cluster {
 
     /// The server's host and port, without any login.
     pub fn host(&self) -> &str {
-        let authority = self.config.cluster_url.authority().map_or("", |authority| authority.as_str());
+        let authority = self
+            .config
+            .cluster_url
+            .authority()
+            .map_or("", |authority| authority.as_str());
         authority.rsplit('@').next().unwrap_or_default()
     }
 }
@@ -104,7 +108,9 @@ impl Connection {
 
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
         let credential = self.credentials.current().await?;
-        request.headers_mut().extend(credential.token.clone().map(|token| (AUTHORIZATION, token)));
+        request
+            .headers_mut()
+            .extend(credential.token.clone().map(|token| (AUTHORIZATION, token)));
         let stack = self.stack_for(&credential)?;
         let response = stack.oneshot(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
@@ -120,7 +126,11 @@ impl Connection {
             return Ok(link.stack.clone());
         }
         let stack = self.connector.stack(credential.certificate.clone())?;
-        *link = Some(Link { stack: stack.clone(), certificate: certificate.cloned(), made: Instant::now() });
+        *link = Some(Link {
+            stack: stack.clone(),
+            certificate: certificate.cloned(),
+            made: Instant::now(),
+        });
         Ok(stack)
     }
 

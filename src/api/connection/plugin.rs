@@ -27,7 +27,10 @@ pub struct Issued {
 }
 
 pub fn run(plugin: &ExecConfig) -> Result<Issued> {
-    let program = plugin.command.as_deref().context("the credential plugin has no command")?;
+    let program = plugin
+        .command
+        .as_deref()
+        .context("the credential plugin has no command")?;
     let may_talk = plugin.interactive_mode != Some(ExecInteractiveMode::Never);
     let interactive = may_talk && stdin().is_terminal();
     let mut request =
@@ -35,7 +38,11 @@ pub fn run(plugin: &ExecConfig) -> Result<Issued> {
     if let Some(cluster) = &plugin.cluster {
         request["spec"]["cluster"] = serde_json::to_value(cluster)?;
     }
-    let variables = plugin.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value")));
+    let variables = plugin
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|entry| entry.get("name").zip(entry.get("value")));
     let output = Command::new(program)
         .args(plugin.args.iter().flatten())
         .envs(variables)
@@ -44,10 +51,18 @@ pub fn run(plugin: &ExecConfig) -> Result<Issued> {
         .stderr(if may_talk { Stdio::inherit() } else { Stdio::null() })
         .output()
         .map_err(|error| {
-            let hint = plugin.install_hint.as_ref().map(|hint| format!(". {hint}")).unwrap_or_default();
+            let hint = plugin
+                .install_hint
+                .as_ref()
+                .map(|hint| format!(". {hint}"))
+                .unwrap_or_default();
             anyhow!("cannot run the credential plugin {program:?}: {error}{hint}")
         })?;
-    ensure!(output.status.success(), "the credential plugin failed ({})", output.status);
+    ensure!(
+        output.status.success(),
+        "the credential plugin failed ({})",
+        output.status
+    );
     let credential: ExecCredential = serde_saphyr::from_slice(&output.stdout)
         .map_err(|_| anyhow!("the credential plugin did not print an ExecCredential"))?;
     Ok(credential.status)

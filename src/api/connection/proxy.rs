@@ -13,19 +13,40 @@ pub fn choose(
 ) -> Result<Option<Uri>> {
     // No message quotes a proxy's URL, which may hold a password.
     if let Some(url) = proxy_url {
-        let Some(proxy) = parse(url) else { bail!("proxy-url is not an http, https or socks5 URL") };
+        let Some(proxy) = parse(url) else {
+            bail!("proxy-url is not an http, https or socks5 URL")
+        };
         return Ok(Some(proxy));
     }
-    let variable =
-        |name: &str| [name, &name.to_lowercase()].into_iter().filter_map(&environment).find(|value| !value.is_empty());
-    let (name, default_port) =
-        if server.scheme_str() == Some("http") { ("HTTP_PROXY", 80) } else { ("HTTPS_PROXY", 443) };
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
-    let target = Target { ip: parse_ip(&host), host, port: server.port_u16().unwrap_or(default_port) };
+    let variable = |name: &str| {
+        [name, &name.to_lowercase()]
+            .into_iter()
+            .filter_map(&environment)
+            .find(|value| !value.is_empty())
+    };
+    let (name, default_port) = if server.scheme_str() == Some("http") {
+        ("HTTP_PROXY", 80)
+    } else {
+        ("HTTPS_PROXY", 443)
+    };
+    let host = server
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']'])
+        .to_lowercase();
+    let target = Target {
+        ip: parse_ip(&host),
+        host,
+        port: server.port_u16().unwrap_or(default_port),
+    };
     let exceptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
     let is_direct = target.is_loopback() || exceptions.split(',').any(|entry| target.matches(entry.trim()));
-    let Some(url) = variable(name).filter(|_| !is_direct) else { return Ok(None) };
-    let Some(proxy) = parse(&url) else { bail!("{name} is not an http, https or socks5 URL") };
+    let Some(url) = variable(name).filter(|_| !is_direct) else {
+        return Ok(None);
+    };
+    let Some(proxy) = parse(&url) else {
+        bail!("{name} is not an http, https or socks5 URL")
+    };
     Ok(Some(proxy))
 }
 
@@ -74,7 +95,10 @@ impl Target {
         if self.ip.is_some() {
             return self.ip == parse_ip(pattern);
         }
-        let domain = pattern.strip_prefix("*.").or_else(|| pattern.strip_prefix('.')).unwrap_or(pattern);
+        let domain = pattern
+            .strip_prefix("*.")
+            .or_else(|| pattern.strip_prefix('.'))
+            .unwrap_or(pattern);
         !domain.is_empty() && (self.host == pattern || self.host.ends_with(&format!(".{domain}")))
     }
 }
@@ -84,8 +108,15 @@ mod tests {
     use super::*;
 
     fn chosen(server: &str, variables: &[(&str, &str)]) -> Option<String> {
-        let environment = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, text)| text.to_string());
-        choose(&server.parse().unwrap(), None, environment).unwrap().map(|proxy| proxy.to_string())
+        let environment = |name: &str| {
+            variables
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, text)| text.to_string())
+        };
+        choose(&server.parse().unwrap(), None, environment)
+            .unwrap()
+            .map(|proxy| proxy.to_string())
     }
 
     #[test]
@@ -112,16 +143,29 @@ mod tests {
             ("127.8.0.1", "", true),
             ("[::1]:6443", "", true),
         ] {
-            let proxy = chosen(&format!("https://{server}"), &[("HTTPS_PROXY", "proxy.test"), ("no_proxy", no_proxy)]);
+            let proxy = chosen(
+                &format!("https://{server}"),
+                &[("HTTPS_PROXY", "proxy.test"), ("no_proxy", no_proxy)],
+            );
             assert_eq!(proxy.is_none(), is_direct, "{server} with {no_proxy:?}");
         }
     }
 
     #[test]
     fn the_variable_follows_the_scheme() {
-        let variables = [("HTTPS_PROXY", ""), ("https_proxy", "u:p@a.test:3128"), ("HTTP_PROXY", "SOCKS5://b.test")];
-        assert_eq!(chosen("https://example.com", &variables).unwrap(), "http://u:p@a.test:3128/");
-        assert_eq!(chosen("http://example.com", &variables).unwrap(), "socks5://b.test:1080/");
+        let variables = [
+            ("HTTPS_PROXY", ""),
+            ("https_proxy", "u:p@a.test:3128"),
+            ("HTTP_PROXY", "SOCKS5://b.test"),
+        ];
+        assert_eq!(
+            chosen("https://example.com", &variables).unwrap(),
+            "http://u:p@a.test:3128/"
+        );
+        assert_eq!(
+            chosen("http://example.com", &variables).unwrap(),
+            "socks5://b.test:1080/"
+        );
         assert_eq!(chosen("http://example.com", &variables[..2]), None);
     }
 }

@@ -27,7 +27,9 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if let Self::Trusting(authorities) = self {
             if Certificate::parse(leaf).is_ok_and(|leaf| leaf.has_p521_key()) {
-                return Err(refusal(&format!("the TLS library cannot use P-521 keys; issue it with {SUPPORTED_KEYS}")));
+                return Err(refusal(&format!(
+                    "the TLS library cannot use P-521 keys; issue it with {SUPPORTED_KEYS}"
+                )));
             }
             let verdict = authorities.current().verify_server(leaf, intermediates, name, now);
             verdict.map_err(|error| refusal(&error.to_string()))?;
@@ -61,10 +63,16 @@ impl ServerCertVerifier for Verifier {
 
     /// P-521 is offered last. A server that has no other key would otherwise hang up without saying why.
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        [algorithms().supported_schemes(), vec![SignatureScheme::ECDSA_NISTP521_SHA512]].concat()
+        [
+            algorithms().supported_schemes(),
+            vec![SignatureScheme::ECDSA_NISTP521_SHA512],
+        ]
+        .concat()
     }
 }
 
 fn refusal(cause: &str) -> Error {
-    Error::Other(OtherError(Arc::new(io::Error::other(format!("the server's certificate is refused: {cause}")))))
+    Error::Other(OtherError(Arc::new(io::Error::other(format!(
+        "the server's certificate is refused: {cause}"
+    )))))
 }

@@ -7,9 +7,15 @@ use crate::{
 use std::time::Duration;
 
 /// Reading a version is no burden, and the sooner a server is found to be back the better.
-const VERSION_BACKOFF: Backoff = Backoff { first: Duration::from_millis(200), cap: Duration::from_secs(5) };
+const VERSION_BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(200),
+    cap: Duration::from_secs(5),
+};
 /// For lists and watches. With its jitter, it ends up between 30 and 60 s, as client-go's does.
-const BACKOFF: Backoff = Backoff { first: Duration::from_millis(400), cap: Duration::from_secs(60) };
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(400),
+    cap: Duration::from_secs(60),
+};
 
 /// A failure, by the step that it happened in.
 pub enum Setback {

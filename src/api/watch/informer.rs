@@ -54,7 +54,12 @@ pub struct Informer {
 impl Informer {
     pub async fn run<T: Watched>(self) -> Infallible {
         let condition = Condition::new(&self.telemetry, T::RESOURCE.plural);
-        let mut reflector = Reflector::<T> { informer: &self, condition, position: None, resource: PhantomData };
+        let mut reflector = Reflector::<T> {
+            informer: &self,
+            condition,
+            position: None,
+            resource: PhantomData,
+        };
         self.after.wait_past(&Key::new("", "")).await;
         loop {
             tokio::select! {
@@ -79,7 +84,9 @@ impl<T: Watched> Reflector<'_, T> {
     async fn cycle(&mut self) {
         let result = self.list_and_watch().await;
         self.send(Change::Interrupted).await;
-        let Err(setback) = result else { return self.condition.reset_backoff() };
+        let Err(setback) = result else {
+            return self.condition.reset_backoff();
+        };
         let (kind, pause) = (setback.failure().kind, self.condition.record_failure(&setback));
         // An overloaded server is not helped by a list.
         let list_may_help = matches!(setback, Setback::Watch(_)) && kind != FailureKind::Throttled;
@@ -107,7 +114,12 @@ impl<T: Watched> Reflector<'_, T> {
         let seen = position.max(client.newest_version(resource));
         let current = current_version::<T>(&client.for_watches(), scope).await?;
         if current < seen {
-            tracing::warn!(resource, seen = seen.0, current = current.0, "etcd has gone back in time, listing again");
+            tracing::warn!(
+                resource,
+                seen = seen.0,
+                current = current.0,
+                "etcd has gone back in time, listing again"
+            );
         }
         Ok(current >= seen)
     }
@@ -127,7 +139,13 @@ impl<T: Watched> Reflector<'_, T> {
     }
 
     async fn deliver_list(&self, source: Source) -> Result<Version, Failure> {
-        let Informer { client, scope, after, listed, .. } = self.informer;
+        let Informer {
+            client,
+            scope,
+            after,
+            listed,
+            ..
+        } = self.informer;
         let mut list = List::begin::<T>(client, scope, source).await?;
         loop {
             let object = match list.next::<T>().await? {
@@ -145,9 +163,15 @@ impl<T: Watched> Reflector<'_, T> {
     /// Servers, proxies and load balancers end watches all the time, so that is no failure of one that delivered.
     async fn watch(&mut self, from: Version) -> Result<(), Failure> {
         let Informer { client, scope, .. } = self.informer;
-        let parameters = WatchParams { label_selector: scope.labels.clone(), ..WatchParams::default() };
+        let parameters = WatchParams {
+            label_selector: scope.labels.clone(),
+            ..WatchParams::default()
+        };
         let call = T::RESOURCE.watch(scope.namespace.as_deref(), &parameters.timeout(WATCH_SECONDS), from);
-        let mut reader = client.for_watches().stream(call, Duration::from_secs(WATCH_SECONDS.into())).await?;
+        let mut reader = client
+            .for_watches()
+            .stream(call, Duration::from_secs(WATCH_SECONDS.into()))
+            .await?;
         let opened = Instant::now();
         if let Ok(ended) = timeout(PROBATION, self.deliver_until_news(&mut reader, from)).await {
             ended?;

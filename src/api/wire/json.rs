@@ -108,5 +108,8 @@ pub async fn next_event(reader: &mut Reader) -> Result<Option<(String, Encoded)>
     };
     let line = reader.take(end + 1);
     let event: WatchEvent<'_> = serde_json::from_slice(&line).map_err(|error| reader.garbled(error))?;
-    Ok(Some((event.kind, Encoded::Json(line.slice_ref(event.object.get().as_bytes())))))
+    Ok(Some((
+        event.kind,
+        Encoded::Json(line.slice_ref(event.object.get().as_bytes())),
+    )))
 }

@@ -23,8 +23,14 @@ pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 
 /// What the reply is in, whatever was asked for.
 fn encoding(headers: &HeaderMap) -> Encoding {
-    let is_protobuf = headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(PROTOBUF.as_bytes()));
-    if is_protobuf { Encoding::Protobuf } else { Encoding::Json }
+    let is_protobuf = headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|value| value.as_bytes().starts_with(PROTOBUF.as_bytes()));
+    if is_protobuf {
+        Encoding::Protobuf
+    } else {
+        Encoding::Json
+    }
 }
 
 /// The object in a reply that holds one.
@@ -63,7 +69,11 @@ impl Page {
             Encoding::Json => Place::Json(json::Place::Start),
             Encoding::Protobuf => Place::Protobuf { remaining: None },
         };
-        Self { reader, place, metadata: ListMetadata::default() }
+        Self {
+            reader,
+            place,
+            metadata: ListMetadata::default(),
+        }
     }
 
     /// `None` only after the whole of a well-formed list: one that is cut short is an error.
@@ -82,7 +92,10 @@ impl Page {
 
     /// Known once `next` has returned `None`, like `continue_token`.
     pub fn version(&self) -> Result<Version, Failure> {
-        self.metadata.resource_version.parse().map_err(|_| self.reader.garbled("it has no resourceVersion"))
+        self.metadata
+            .resource_version
+            .parse()
+            .map_err(|_| self.reader.garbled("it has no resourceVersion"))
     }
 
     pub fn continue_token(&self) -> Option<String> {
@@ -109,11 +122,19 @@ pub async fn next_event(reader: &mut Reader) -> Result<Option<Event>, Failure> {
     Ok(Some(match kind.as_str() {
         "ADDED" | "MODIFIED" => Event::Applied(object),
         "DELETED" => Event::Deleted(object),
-        "BOOKMARK" => Event::Bookmark(object.version().ok_or_else(|| reader.garbled("a bookmark has no version"))?),
+        "BOOKMARK" => Event::Bookmark(
+            object
+                .version()
+                .ok_or_else(|| reader.garbled("a bookmark has no version"))?,
+        ),
         "ERROR" => {
             let status = status(object).unwrap_or_default();
             let failure = failure::from_status(reader.action(), &status);
-            if status.code == 410 { Event::Expired(failure) } else { Event::Failed(failure) }
+            if status.code == 410 {
+                Event::Expired(failure)
+            } else {
+                Event::Failed(failure)
+            }
         }
         other => return Err(reader.garbled(format!("an event has the type {other:?}"))),
     }))

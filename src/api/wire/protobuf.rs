@@ -35,8 +35,19 @@ struct TypeMeta {
 
 pub fn seal(manifest: Manifest<'_>) -> Vec<u8> {
     let (api_version, kind, object) = manifest.into_protobuf();
-    let type_meta = TypeMeta { api_version: api_version.into(), kind: kind.into() };
-    [MAGIC, &Envelope { type_meta, object: object.into() }.encode_to_vec()].concat()
+    let type_meta = TypeMeta {
+        api_version: api_version.into(),
+        kind: kind.into(),
+    };
+    [
+        MAGIC,
+        &Envelope {
+            type_meta,
+            object: object.into(),
+        }
+        .encode_to_vec(),
+    ]
+    .concat()
 }
 
 pub fn unseal(sealed: &Bytes) -> Result<Encoded, String> {
@@ -56,9 +67,15 @@ pub async fn next_item(
         None => remaining.insert(open_envelope(reader).await?),
     };
     while *remaining > 0 {
-        let Field { tag, length, header_length } = field(reader).await?;
+        let Field {
+            tag,
+            length,
+            header_length,
+        } = field(reader).await?;
         let content = reader.read(length).await?;
-        *remaining = remaining.checked_sub(header_length + length).ok_or_else(|| reader.garbled("an item overruns"))?;
+        *remaining = remaining
+            .checked_sub(header_length + length)
+            .ok_or_else(|| reader.garbled("an item overruns"))?;
         match tag {
             LIST_METADATA => *metadata = ListMetadata::decode(content).map_err(|error| reader.garbled(error))?,
             LIST_ITEM => return Ok(Some(Encoded::Protobuf(content))),
@@ -75,7 +92,11 @@ async fn open_envelope(reader: &mut Reader) -> Result<usize, Failure> {
     }
     loop {
         match field(reader).await? {
-            Field { tag: ENVELOPE_OBJECT, length, .. } => return Ok(length),
+            Field {
+                tag: ENVELOPE_OBJECT,
+                length,
+                ..
+            } => return Ok(length),
             Field { length, .. } => _ = reader.read(length).await?,
         }
     }
@@ -94,7 +115,11 @@ async fn field(reader: &mut Reader) -> Result<Field, Failure> {
         return Err(reader.garbled("a list has a field of an unknown type"));
     }
     let (length, length_size) = varint(reader).await?;
-    Ok(Field { tag: key >> 3, length, header_length: key_size + length_size })
+    Ok(Field {
+        tag: key >> 3,
+        length,
+        header_length: key_size + length_size,
+    })
 }
 
 /// The number, and how many bytes it took.
@@ -133,14 +158,19 @@ struct RawExtension {
 pub async fn next_event(reader: &mut Reader) -> Result<Option<(String, Encoded)>, Failure> {
     const PREFIX: usize = 4;
     reader.fill(PREFIX).await?;
-    let Some(prefix) = reader.buffered().first_chunk::<PREFIX>() else { return Ok(None) };
+    let Some(prefix) = reader.buffered().first_chunk::<PREFIX>() else {
+        return Ok(None);
+    };
     let length = u32::from_be_bytes(*prefix) as usize;
     if !reader.fill(length.saturating_add(PREFIX)).await? {
         return Ok(None);
     }
     reader.skip(PREFIX);
     let event = WatchEvent::decode(reader.take(length)).map_err(|error| reader.garbled(error))?;
-    Ok(Some((event.kind, unseal(&event.object.sealed).map_err(|error| reader.garbled(error))?)))
+    Ok(Some((
+        event.kind,
+        unseal(&event.object.sealed).map_err(|error| reader.garbled(error))?,
+    )))
 }
 
 #[derive(Message)]
@@ -170,8 +200,17 @@ struct Cause {
 }
 
 pub fn status(object: Bytes) -> Option<response::Status> {
-    let Status { message, reason, details, code } = Status::decode(object).ok()?;
-    let cause = |Cause { reason }| StatusCause { reason, message: String::new(), field: String::new() };
+    let Status {
+        message,
+        reason,
+        details,
+        code,
+    } = Status::decode(object).ok()?;
+    let cause = |Cause { reason }| StatusCause {
+        reason,
+        message: String::new(),
+        field: String::new(),
+    };
     let details = StatusDetails {
         name: String::new(),
         group: String::new(),

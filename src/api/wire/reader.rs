@@ -27,7 +27,14 @@ pub struct Reader {
 impl Reader {
     pub fn new(client: Client, action: String, response: Response<Incoming>, max_silence: Duration) -> Self {
         let encoding = super::encoding(response.headers());
-        Self { encoding, client, action, body: response.into_body(), buffer: BytesMut::new(), max_silence }
+        Self {
+            encoding,
+            client,
+            action,
+            body: response.into_body(),
+            buffer: BytesMut::new(),
+            max_silence,
+        }
     }
 
     pub fn action(&self) -> &str {
@@ -57,7 +64,11 @@ impl Reader {
         }
         while self.buffer.len() < length {
             let deadline = Instant::now() + self.max_silence;
-            match self.client.by_deadline(&self.action, &Method::GET, deadline, self.body.frame()).await? {
+            match self
+                .client
+                .by_deadline(&self.action, &Method::GET, deadline, self.body.frame())
+                .await?
+            {
                 Some(Ok(frame)) => self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default()),
                 Some(Err(error)) => return Err(failure::unanswered(&self.action, self.client.host(), &error)),
                 None => return Ok(false),
@@ -68,7 +79,11 @@ impl Reader {
 
     /// Like `fill`, where the body may not end.
     pub(super) async fn require(&mut self, length: usize) -> Result<(), Failure> {
-        if self.fill(length).await? { Ok(()) } else { Err(self.garbled("it is cut short")) }
+        if self.fill(length).await? {
+            Ok(())
+        } else {
+            Err(self.garbled("it is cut short"))
+        }
     }
 
     pub(super) async fn read(&mut self, length: usize) -> Result<Bytes, Failure> {

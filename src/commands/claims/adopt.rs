@@ -12,7 +12,11 @@ use anyhow::Result;
 use std::{collections::BTreeSet, process::ExitCode};
 
 pub async fn run(run: &Run<'_>) -> Result<ExitCode> {
-    let start = |_: &Key| Adopt { instance: &run.instance.name, manager: run.instance.manager(), had_no_slices: false };
+    let start = |_: &Key| Adopt {
+        instance: &run.instance.name,
+        manager: run.instance.manager(),
+        had_no_slices: false,
+    };
     let print = |key: &Key, report: &_, progress: &str| run.print::<Adopt<'_>>(key, report, progress);
     run.summarise(&run.each(candidates(run).await?, start, print).await?)
 }
@@ -70,7 +74,9 @@ impl Procedure for Adopt<'_> {
         }
 
         let is_allowed = |ip: &_| controller.rules.address_policy.admits(snapshot.key.namespace(), *ip);
-        let Some(endpoints) = &snapshot.endpoints else { return claimed_only("it has no Endpoints") };
+        let Some(endpoints) = &snapshot.endpoints else {
+            return claimed_only("it has no Endpoints");
+        };
         let wanted: Vec<Routes<'_>> = Routes::of_endpoints(&endpoints.body, is_allowed);
         if wanted.is_empty() && !snapshot.skips_mirror() {
             return claimed_only("it has no address that the instance would mirror");
@@ -90,8 +96,14 @@ impl Adopt<'_> {
         let claims = [snapshot.endpoints_claim(), snapshot.service_claim()];
         if let Some(obstacle) = snapshot.obstacle() {
             Some(obstacle.into())
-        } else if let Some(other) = claims.into_iter().flatten().find(|name| !["", self.instance].contains(name)) {
-            Some(format!("the instance {other} claims it. Run release --instance={other} first"))
+        } else if let Some(other) = claims
+            .into_iter()
+            .flatten()
+            .find(|name| !["", self.instance].contains(name))
+        {
+            Some(format!(
+                "the instance {other} claims it. Run release --instance={other} first"
+            ))
         } else if snapshot.skips_mirror() && !claims.contains(&Some(self.instance)) {
             Some("its Endpoints have the skip-mirror label, so their writer makes its own slices".into())
         } else {
@@ -105,9 +117,9 @@ impl Adopt<'_> {
         let missing: Option<String> = routes::describe(&routes::missing(wanted, &Routes::of_slices(ours)));
         let has_answered: bool = self.had_no_slices && !ours.is_empty();
         match controller.liveness {
-            Liveness::Stopped if !has_answered => {
-                Some(format!("no controller answers for the instance {instance}: nobody holds its Lease"))
-            }
+            Liveness::Stopped if !has_answered => Some(format!(
+                "no controller answers for the instance {instance}: nobody holds its Lease"
+            )),
             Liveness::Unknown if ours.is_empty() && missing.is_some() => {
                 Some(format!("no controller answers for the instance {instance}"))
             }
@@ -118,5 +130,7 @@ impl Adopt<'_> {
 
 /// Without a slice, nothing shows that the instance serves it.
 fn claimed_only(cause: &str) -> Step {
-    Step::End(Outcome::Done(Some(format!("is claimed, but {cause}, so the built-in was not told to stand back"))))
+    Step::End(Outcome::Done(Some(format!(
+        "is claimed, but {cause}, so the built-in was not told to stand back"
+    ))))
 }

@@ -46,7 +46,14 @@ pub enum Liveness {
 impl<'a> Instance<'a> {
     pub fn new(name: String, rules: Rules, client: Client, options: &'a Options, targets: &Targets) -> Self {
         let namespaces: Vec<String> = targets.namespaces().into_iter().flatten().map(Into::into).collect();
-        Self { name, rules, client, options, namespaces, leases: Mutex::default() }
+        Self {
+            name,
+            rules,
+            client,
+            options,
+            namespaces,
+            leases: Mutex::default(),
+        }
     }
 
     /// The managed-by label of its slices.
@@ -80,7 +87,9 @@ impl<'a> Instance<'a> {
     /// The Lease of the controller that serves exactly this scope.
     pub async fn find_lease(&self, namespace: Option<&str>) -> Result<Option<Key>> {
         let leases = Leases::find(&self.client, self.options, namespace.as_slice()).await?;
-        let Some(lease) = leases.of(Some(&self.name), namespace) else { return Ok(None) };
+        let Some(lease) = leases.of(Some(&self.name), namespace) else {
+            return Ok(None);
+        };
         ensure!(
             namespace.is_none() || lease.confined_to.is_some() || Some(lease.key.namespace()) == namespace,
             "the instance {} serves more than this namespace, so --delete-lease needs -A",
@@ -101,9 +110,15 @@ impl<'a> Instance<'a> {
             if metadata.resource_version != seen {
                 (seen, since) = (metadata.resource_version, Instant::now());
             }
-            let seconds: u32 = spec.and_then(|spec| spec.lease_duration_seconds).unwrap_or(0).unsigned_abs();
+            let seconds: u32 = spec
+                .and_then(|spec| spec.lease_duration_seconds)
+                .unwrap_or(0)
+                .unsigned_abs();
             if since.elapsed() > Duration::from_secs(seconds.into()).max(VACANCY) {
-                return Ok(Some(Preconditions { uid: metadata.uid, resource_version: seen }));
+                return Ok(Some(Preconditions {
+                    uid: metadata.uid,
+                    resource_version: seen,
+                }));
             }
             ensure!(
                 Instant::now() < deadline,

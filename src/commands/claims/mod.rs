@@ -57,9 +57,11 @@ impl Action {
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
         match self {
             Self::Adopt(arguments) => adopt::run(&arguments.prepare(options).await?).await,
-            Self::Release { arguments, force, delete_lease } => {
-                release::run(&arguments.prepare(options).await?, force, delete_lease).await
-            }
+            Self::Release {
+                arguments,
+                force,
+                delete_lease,
+            } => release::run(&arguments.prepare(options).await?, force, delete_lease).await,
         }
     }
 }
@@ -75,9 +77,19 @@ impl Arguments {
         );
         let cluster = options.cluster_config().await?;
         let client = options.client(&cluster)?;
-        let targets: Targets = self.targets.resolve(&client, namespace, cluster.default_namespace()).await?;
+        let targets: Targets = self
+            .targets
+            .resolve(&client, namespace, cluster.default_namespace())
+            .await?;
         let instance = Instance::new(name, rules, client.clone(), options, &targets);
         let deadline: Instant = Instant::now() + self.timeout;
-        Ok(Run { client, instance, targets, dry_run: self.dry_run, deadline, is_interrupted: false.into() })
+        Ok(Run {
+            client,
+            instance,
+            targets,
+            dry_run: self.dry_run,
+            deadline,
+            is_interrupted: false.into(),
+        })
     }
 }

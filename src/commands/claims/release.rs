@@ -29,8 +29,11 @@ const MAX_HANDOVER: Duration = Duration::from_secs(20);
 const LAG: Duration = Duration::from_secs(2);
 
 pub async fn run(run: &Run<'_>, force: bool, delete_lease: bool) -> Result<ExitCode> {
-    let lease: Option<Key> =
-        if delete_lease { run.instance.find_lease(run.targets.namespace.as_deref()).await? } else { None };
+    let lease: Option<Key> = if delete_lease {
+        run.instance.find_lease(run.targets.namespace.as_deref()).await?
+    } else {
+        None
+    };
     let revision = match &lease {
         Some(key) if !run.dry_run => run.instance.await_stop(key, run.deadline).await?,
         _ => None,
@@ -53,7 +56,11 @@ async fn release_all(run: &Run<'_>, force: bool, has_stopped: bool) -> Result<Re
     let mut reports = Reports::new();
     loop {
         let mut keys: BTreeSet<Key> = candidates(run).await?;
-        keys.retain(|key| reports.get(key).is_none_or(|report| matches!(report.outcome, Outcome::Done(_))));
+        keys.retain(|key| {
+            reports
+                .get(key)
+                .is_none_or(|report| matches!(report.outcome, Outcome::Done(_)))
+        });
         let start = |key: &Key| Release {
             instance: &run.instance.name,
             manager: run.instance.manager(),
@@ -65,7 +72,11 @@ async fn release_all(run: &Run<'_>, force: bool, has_stopped: bool) -> Result<Re
         };
         let is_news = |key: &Key, report: &Report| report.changed || !reports.contains_key(key);
         let print = |key: &Key, report: &Report, progress: &str| {
-            if is_news(key, report) { run.print::<Release<'_>>(key, report, progress) } else { Ok(()) }
+            if is_news(key, report) {
+                run.print::<Release<'_>>(key, report, progress)
+            } else {
+                Ok(())
+            }
         };
         let mut pass: Reports = run.each(keys, start, print).await?;
         pass.retain(|key, report| is_news(key, report));
@@ -89,14 +100,20 @@ async fn candidates(run: &Run<'_>) -> Result<BTreeSet<Key>> {
     let managed: String = format!("{MANAGED_BY}={}", run.instance.manager());
     let service_of = |_, slice: Slice| Some(slice.service).filter(|service| !service.name().is_empty());
     let mut keys: BTreeSet<Key> = run.list(Some(managed), service_of).await?;
-    keys.extend(run.list(Some(format!("{INSTANCE}=")), |key, _: Service| Some(key)).await?);
+    keys.extend(
+        run.list(Some(format!("{INSTANCE}=")), |key, _: Service| Some(key))
+            .await?,
+    );
     let claimed: Option<String> = Some(format!("{INSTANCE}={}", run.instance.name));
     keys.extend(run.list(claimed.clone(), |key, _: Service| Some(key)).await?);
     keys.extend(run.list(claimed, |key, _: Deferred<Endpoints>| Some(key)).await?);
     if run.targets.selector.is_none() {
         return Ok(keys);
     }
-    run.list(run.targets.selector.clone(), |key, _: Service| keys.contains(&key).then_some(key)).await
+    run.list(run.targets.selector.clone(), |key, _: Service| {
+        keys.contains(&key).then_some(key)
+    })
+    .await
 }
 
 struct Release<'a> {
@@ -142,7 +159,9 @@ impl Procedure for Release<'_> {
                 return Step::End(Outcome::Unsuitable("there is no such Service".into()));
             }
             Progress::Untouched => {
-                return Step::End(Outcome::Done(Some(format!("is not claimed by the instance {instance}"))));
+                return Step::End(Outcome::Done(Some(format!(
+                    "is not claimed by the instance {instance}"
+                ))));
             }
         };
         self.progress = Progress::HandingOver { since };
@@ -164,7 +183,11 @@ impl Procedure for Release<'_> {
             return self.hand_over(snapshot, &ours, out_of_time || since.elapsed() > MAX_HANDOVER);
         }
         if let Some(cause) = self.uncovered(snapshot, &ours).filter(|_| !self.force) {
-            return if out_of_time { Step::End(Outcome::Failed(cause)) } else { Step::Wait(cause) };
+            return if out_of_time {
+                Step::End(Outcome::Failed(cause))
+            } else {
+                Step::Wait(cause)
+            };
         }
 
         if endpoints_claim == Some("") {
@@ -189,7 +212,9 @@ impl Release<'_> {
         // A built-in that has not seen the change yet may be about to delete its slices. It copies labels, so the
         // emptied one on them shows that it has.
         let theirs: Vec<&Slice> = snapshot.slices_of(BUILT_IN_MANAGER);
-        let has_caught_up: bool = theirs.iter().any(|slice| slice.content.labels.get(INSTANCE) == Some(""));
+        let has_caught_up: bool = theirs
+            .iter()
+            .any(|slice| slice.content.labels.get(INSTANCE) == Some(""));
         let live: Vec<&Slice> = ours.iter().copied().filter(|slice| !slice.terminating).collect();
         match self.uncovered(snapshot, ours) {
             Some(cause) if !out_of_time => Step::Wait(cause),
@@ -233,7 +258,9 @@ impl Release<'_> {
         } else if snapshot.endpoints_claim() == Some("") {
             label_endpoints(snapshot, Some(self.instance), false)
         } else {
-            Step::End(Outcome::Failed(format!("{cause}, so the instance keeps it. --force releases it anyway")))
+            Step::End(Outcome::Failed(format!(
+                "{cause}, so the instance keeps it. --force releases it anyway"
+            )))
         }
     }
 

@@ -66,8 +66,17 @@ impl Run<'_> {
         labels: Option<String>,
         pick: impl Fn(Key, T) -> Option<Key>,
     ) -> Result<BTreeSet<Key>> {
-        let (scope, mut keys) = (Scope { namespace: self.targets.namespace.clone(), labels }, BTreeSet::new());
-        list_all(&self.client, &scope, |object| keys.extend(pick(object.key, object.body))).await?;
+        let (scope, mut keys) = (
+            Scope {
+                namespace: self.targets.namespace.clone(),
+                labels,
+            },
+            BTreeSet::new(),
+        );
+        list_all(&self.client, &scope, |object| {
+            keys.extend(pick(object.key, object.body))
+        })
+        .await?;
         Ok(keys)
     }
 
@@ -111,8 +120,15 @@ impl Run<'_> {
         let (started, mut changed, mut mentioned) = (Instant::now(), false, false);
         let limit: Instant = self.deadline + GRACE;
         if started >= self.deadline || self.is_interrupted.get() {
-            let what: &str = if self.is_interrupted.get() { "interruption" } else { "timeout" };
-            return Ok(Report { outcome: Outcome::Failed(format!("the {what} came before its turn")), changed });
+            let what: &str = if self.is_interrupted.get() {
+                "interruption"
+            } else {
+                "timeout"
+            };
+            return Ok(Report {
+                outcome: Outcome::Failed(format!("the {what} came before its turn")),
+                changed,
+            });
         }
         let mut cause: String = "the API server did not answer in time".into();
         let mut prompt_steps = 0..MAX_PROMPT_STEPS;
@@ -125,7 +141,10 @@ impl Run<'_> {
                 Ok(Ok(Step::Write(_))) => "someone keeps changing its labels back".into(),
                 Ok(Ok(Step::Wait(reason))) => reason,
                 Ok(Err(failure)) if matches!(failure.kind, FailureKind::Forbidden | FailureKind::Refused) => {
-                    return Ok(Report { outcome: Outcome::Failed(failure.message), changed });
+                    return Ok(Report {
+                        outcome: Outcome::Failed(failure.message),
+                        changed,
+                    });
                 }
                 // The controller got there first.
                 Ok(Err(failure))
@@ -146,7 +165,10 @@ impl Run<'_> {
             }
             sleep((started.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1))).await;
         }
-        Ok(Report { outcome: Outcome::Failed(cause), changed })
+        Ok(Report {
+            outcome: Outcome::Failed(cause),
+            changed,
+        })
     }
 
     /// Looks at the Service, and makes the writes that the procedure asks for.
@@ -198,10 +220,19 @@ impl Run<'_> {
     }
 
     pub fn summarise(&self, reports: &Reports) -> Result<ExitCode> {
-        let changed = reports.values().filter(|report| report.changed && matches!(report.outcome, Outcome::Done(_)));
+        let changed = reports
+            .values()
+            .filter(|report| report.changed && matches!(report.outcome, Outcome::Done(_)));
         let failed: usize = reports.values().filter(|report| self.is_failure(report)).count();
         let verb: &str = if self.dry_run { "would change" } else { "changed" };
-        output::print(&format!("{} {verb}, and {failed} failed.\n", count(changed.count(), "Service")))?;
-        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        output::print(&format!(
+            "{} {verb}, and {failed} failed.\n",
+            count(changed.count(), "Service")
+        ))?;
+        Ok(if failed == 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

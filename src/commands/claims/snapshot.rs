@@ -46,7 +46,10 @@ struct Spec {
 impl Snapshot {
     /// The Endpoints are read last, so that the slices cannot be ahead of them.
     pub async fn read(client: &Client, key: &Key) -> Result<Self, Failure> {
-        let scope = Scope { namespace: Some(key.namespace().into()), labels: Some(service_selector(key)) };
+        let scope = Scope {
+            namespace: Some(key.namespace().into()),
+            labels: Some(service_selector(key)),
+        };
         let mut slices: Vec<Slice> = Vec::new();
         list_all(client, &scope, |slice| slices.push(slice.body)).await?;
         let service: Option<ServiceHead> = if_found(client.call(Service::RESOURCE.get(key)).await)?;
@@ -54,7 +57,12 @@ impl Snapshot {
             .map(|json| Object::decode(&String::from_utf8_lossy(&json)))
             .transpose()
             .map_err(|cause| Failure::new(FailureKind::ServerError, format!("cannot read the Endpoints: {cause}")))?;
-        Ok(Self { key: key.clone(), service, endpoints, slices })
+        Ok(Self {
+            key: key.clone(),
+            service,
+            endpoints,
+            slices,
+        })
     }
 
     pub fn slices_of(&self, manager: &str) -> Vec<&Slice> {
@@ -75,12 +83,17 @@ impl Snapshot {
 
     /// Whether the Endpoints' label keeps the built-in away.
     pub fn skips_mirror(&self) -> bool {
-        self.endpoints.as_ref().is_some_and(|endpoints| endpoints.body.labels.get(SKIP_MIRROR) == Some("true"))
+        self.endpoints
+            .as_ref()
+            .is_some_and(|endpoints| endpoints.body.labels.get(SKIP_MIRROR) == Some("true"))
     }
 
     /// Why no controller would mirror the Service, whatever the labels say.
     pub fn obstacle(&self) -> Option<&'static str> {
-        let is_lock = self.endpoints.as_ref().is_some_and(|endpoints| endpoints.body.annotations.get(LEADER).is_some());
+        let is_lock = self
+            .endpoints
+            .as_ref()
+            .is_some_and(|endpoints| endpoints.body.annotations.get(LEADER).is_some());
         match &self.service {
             None => Some("there is no such Service"),
             Some(service) if !service.spec.selector.is_empty() => Some("the Service has a selector"),

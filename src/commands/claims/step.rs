@@ -53,5 +53,10 @@ pub fn label_endpoints(snapshot: &Snapshot, claim: Option<&str>, skip_mirror: bo
 }
 
 pub fn delete(slices: &[&Slice]) -> Step {
-    Step::Write(slices.iter().map(|slice| Slice::RESOURCE.delete(&slice.key, preconditions(slice))).collect())
+    Step::Write(
+        slices
+            .iter()
+            .map(|slice| Slice::RESOURCE.delete(&slice.key, preconditions(slice)))
+            .collect(),
+    )
 }

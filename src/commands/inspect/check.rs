@@ -51,7 +51,10 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
         let (client, targets) = connect(&arguments.targets, options).await?;
         let survey = Survey::read(&client, &targets, options, Purpose::Traffic).await?;
         survey.require(&targets.names, |objects| objects.service.is_some())?;
-        for objects in survey.services().filter(|it| !targets.names.is_empty() && !it.is_selectorless()) {
+        for objects in survey
+            .services()
+            .filter(|it| !targets.names.is_empty() && !it.is_selectorless())
+        {
             note(&format!("note: {} has a selector, so it is not checked.", objects.key));
         }
         survey
@@ -59,14 +62,29 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
         read_manifests(&arguments, options)?
     };
     let judged: Vec<&Objects> = survey.services().filter(|objects| objects.is_selectorless()).collect();
-    let mut report = Report { findings: Vec::new(), checked: judged.len() };
+    let mut report = Report {
+        findings: Vec::new(),
+        checked: judged.len(),
+    };
     for objects in &judged {
         let (namespace, name) = (objects.key.namespace(), objects.key.name());
-        report.findings.extend(survey.findings(objects).into_iter().map(|finding| Row { namespace, name, finding }));
+        report
+            .findings
+            .extend(survey.findings(objects).into_iter().map(|finding| Row {
+                namespace,
+                name,
+                finding,
+            }));
     }
-    let controllers = survey.installed.reports(judged.iter().flat_map(|objects| survey.installed.of(objects)));
-    let worth_noting = controllers.iter().filter(|it| survey.snapshot.is_live || !it.options.is_empty());
-    let notes = worth_noting.map(|controller| &controller.description).chain(&survey.notes);
+    let controllers = survey
+        .installed
+        .reports(judged.iter().flat_map(|objects| survey.installed.of(objects)));
+    let worth_noting = controllers
+        .iter()
+        .filter(|it| survey.snapshot.is_live || !it.options.is_empty());
+    let notes = worth_noting
+        .map(|controller| &controller.description)
+        .chain(&survey.notes);
     arguments.output.print(&report, || report.page(), notes)?;
     Ok(ExitCode::from(u8::from(!report.findings.is_empty())))
 }
@@ -87,7 +105,12 @@ fn read_manifests(arguments: &Arguments, options: &Options) -> Result<Survey> {
         snapshot.add_slice(decode::<Slice>(object)?, false);
     }
     let installed = Installed::new(None, options, snapshot.services.values())?;
-    Ok(Survey { chosen: snapshot.services.keys().cloned().collect(), snapshot, installed, notes: manifests.notes })
+    Ok(Survey {
+        chosen: snapshot.services.keys().cloned().collect(),
+        snapshot,
+        installed,
+        notes: manifests.notes,
+    })
 }
 
 fn decode<T: Decode>(object: &manifests::Object) -> Result<T> {
@@ -104,15 +127,31 @@ impl Report<'_> {
             return page;
         }
         let mut rows: Vec<(Style, [String; 3])> = Vec::new();
-        for Row { namespace, name, finding } in &self.findings {
-            let style = if finding.severity == Severity::Error { Style::Red } else { Style::Yellow };
+        for Row {
+            namespace,
+            name,
+            finding,
+        } in &self.findings
+        {
+            let style = if finding.severity == Severity::Error {
+                Style::Red
+            } else {
+                Style::Yellow
+            };
             let cause = format!("{}: {}", finding.reason, finding.message);
-            rows.push((style, [format!("{namespace}/{name}"), finding.severity.as_str().into(), cause]));
+            rows.push((
+                style,
+                [format!("{namespace}/{name}"), finding.severity.as_str().into(), cause],
+            ));
             rows.push((Style::Plain, [String::new(), String::new(), finding.remedy.clone()]));
         }
         page.table(["SERVICE", "SEVERITY", "CAUSE AND REMEDY"], &rows);
         let affected: HashSet<(&str, &str)> = self.findings.iter().map(|row| (row.namespace, row.name)).collect();
-        page.heading(&format!("{} in {} of {checked}.", count(self.findings.len(), "finding"), affected.len()));
+        page.heading(&format!(
+            "{} in {} of {checked}.",
+            count(self.findings.len(), "finding"),
+            affected.len()
+        ));
         page
     }
 }

@@ -49,16 +49,28 @@ pub async fn run(mut arguments: Arguments, options: &Options) -> Result<ExitCode
     arguments.targets.all_namespaces |= arguments.targets.names.is_empty() && options.cluster.namespace.is_none();
     let (client, targets) = connect(&arguments.targets, options).await?;
     let survey = Survey::read(&client, &targets, options, Purpose::Mirroring).await?;
-    survey.require(&targets.names, |objects| objects.service.is_some() || objects.has_mirrored_slices())?;
+    survey.require(&targets.names, |objects| {
+        objects.service.is_some() || objects.has_mirrored_slices()
+    })?;
 
     let mut services: Vec<ServiceReport> = survey.services().map(|it| ServiceReport::new(it, &survey)).collect();
     let summary = Summary::of(&services);
     services.retain(|service| !service.writes.is_empty() || !service.notes.is_empty());
     let mut namespaces: BTreeSet<&str> = survey.chosen.iter().map(|key| key.namespace()).collect();
     namespaces.extend(targets.namespaces().into_iter().map(Option::unwrap_or_default));
-    let used = namespaces.into_iter().flat_map(|namespace| survey.installed.asked_about(namespace));
-    let report = Report { services, summary, controllers: survey.installed.reports(used) };
-    let notes = report.controllers.iter().map(|controller| &controller.description).chain(&survey.notes);
+    let used = namespaces
+        .into_iter()
+        .flat_map(|namespace| survey.installed.asked_about(namespace));
+    let report = Report {
+        services,
+        summary,
+        controllers: survey.installed.reports(used),
+    };
+    let notes = report
+        .controllers
+        .iter()
+        .map(|controller| &controller.description)
+        .chain(&survey.notes);
     arguments.output.print(&report, || report.page(), notes)?;
     Ok(ExitCode::from(u8::from(report.summary.differing_services > 0)))
 }
@@ -66,7 +78,13 @@ pub async fn run(mut arguments: Arguments, options: &Options) -> Result<ExitCode
 impl ServiceReport {
     fn new(objects: &Objects, survey: &Survey) -> Self {
         let (namespace, name) = (objects.key.namespace().into(), objects.key.name().into());
-        let mut report = Self { namespace, name, writes: Vec::new(), notes: Vec::new(), mirrored: false };
+        let mut report = Self {
+            namespace,
+            name,
+            writes: Vec::new(),
+            notes: Vec::new(),
+            mirrored: false,
+        };
         for controller in survey.installed.asked_about(objects.key.namespace()) {
             report.add(&controller.mirroring(objects, &survey.snapshot.nodes), objects);
         }
@@ -80,7 +98,8 @@ impl ServiceReport {
                 self.mirrored |= !mirroring.slices.is_empty();
                 let manager = mirroring.controller.rules.manager();
                 let foreign = objects.slices.iter().filter(|slice| *slice.manager != *manager);
-                self.notes.extend(foreign.filter_map(|slice| foreign_slice_remark(slice)));
+                self.notes
+                    .extend(foreign.filter_map(|slice| foreign_slice_remark(slice)));
             }
             Verdict::Frozen(warning) => self.notes.push(warning.message.clone()),
             Verdict::Excluded(_) if mirroring.writes.is_empty() => {}
@@ -93,7 +112,11 @@ impl Summary {
     fn of(services: &[ServiceReport]) -> Self {
         let writes = || services.iter().flat_map(|service| &service.writes);
         let operations = |verb: &str| writes().filter(|write| write.operation == verb).count();
-        let addresses = || writes().flat_map(|write| &write.changes).filter(|change| change.field == Field::Address);
+        let addresses = || {
+            writes()
+                .flat_map(|write| &write.changes)
+                .filter(|change| change.field == Field::Address)
+        };
         Self {
             mirrored_services: services.iter().filter(|service| service.mirrored).count(),
             differing_services: services.iter().filter(|service| !service.writes.is_empty()).count(),
@@ -111,7 +134,10 @@ impl Report {
         let mut page = Page::new();
         for service in &self.services {
             page.heading(&format!("{}/{}", service.namespace, service.name));
-            service.notes.iter().for_each(|note| page.line(1, Style::Yellow, &format!("note: {note}")));
+            service
+                .notes
+                .iter()
+                .for_each(|note| page.line(1, Style::Yellow, &format!("note: {note}")));
             SliceChange::show_all(&service.writes, &mut page);
         }
         let Summary {

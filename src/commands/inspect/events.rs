@@ -46,8 +46,18 @@ impl WarningEvents {
     }
 
     fn add(&mut self, json: &str) -> Option<()> {
-        let Event { involved_object: object, reason, message, last_timestamp, .. } = serde_json::from_str(json).ok()?;
-        let event = WarningEvent { reason: reason?, message: message?, time: last_timestamp?.0 };
+        let Event {
+            involved_object: object,
+            reason,
+            message,
+            last_timestamp,
+            ..
+        } = serde_json::from_str(json).ok()?;
+        let event = WarningEvent {
+            reason: reason?,
+            message: message?,
+            time: last_timestamp?.0,
+        };
         let latest = self.0.entry(Key::new(&object.namespace?, &object.name?)).or_default();
         if latest.get(&event.reason).is_none_or(|known| known.time <= event.time) {
             latest.insert(event.reason.clone(), event);

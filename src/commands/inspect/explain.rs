@@ -97,8 +97,15 @@ struct FailingReport {
 }
 
 pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
-    let TargetArguments { names, all_namespaces, selector } = &arguments.targets;
-    ensure!(!names.is_empty() || *all_namespaces || selector.is_some(), "name a Service, or give -l or -A");
+    let TargetArguments {
+        names,
+        all_namespaces,
+        selector,
+    } = &arguments.targets;
+    ensure!(
+        !names.is_empty() || *all_namespaces || selector.is_some(),
+        "name a Service, or give -l or -A"
+    );
     let (client, targets) = connect(&arguments.targets, options).await?;
     let mut survey = Survey::read(&client, &targets, options, Purpose::Traffic).await?;
     let events = WarningEvents::read(&client, &targets).await?.unwrap_or_else(|| {
@@ -106,7 +113,9 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
         WarningEvents::default()
     });
     let services = survey.services().filter(|objects| !objects.key.name().is_empty());
-    let reports: Vec<Report> = services.map(|objects| Report::new(objects, &survey, &events)).collect::<Result<_>>()?;
+    let reports: Vec<Report> = services
+        .map(|objects| Report::new(objects, &survey, &events))
+        .collect::<Result<_>>()?;
     let result = match reports.as_slice() {
         [only] if targets.names.len() == 1 => Reports::One(only),
         items => Reports::Several { items },
@@ -159,7 +168,10 @@ impl Report {
             pending_writes: SliceChange::all(&mirroring, objects),
             skipped: Vec::new(),
             names,
-            failing: failing.into_iter().map(|(address, reason)| FailingReport { address, reason }).collect(),
+            failing: failing
+                .into_iter()
+                .map(|(address, reason)| FailingReport { address, reason })
+                .collect(),
             events: events.about(&objects.key).filter(is_news).cloned().collect(),
             traps: findings.iter().filter(is_trap).map(trap).collect(),
             cause,
@@ -173,9 +185,10 @@ impl Report {
                 backends: Backends::new(group.family, &group.ports, &group.endpoints),
             }));
             let skipped = desired.skipped.iter();
-            report.skipped.extend(
-                skipped.map(|skipped| SkippedReport { address: skipped.address.to_string(), reason: skipped.reason }),
-            );
+            report.skipped.extend(skipped.map(|skipped| SkippedReport {
+                address: skipped.address.to_string(),
+                reason: skipped.reason,
+            }));
         }
         Ok(report)
     }
@@ -184,7 +197,11 @@ impl Report {
         let subject = format!("{}/{}", self.namespace, self.name);
         match &self.cause {
             None => page.heading(&format!("{subject} is mirrored.")),
-            Some(Cause { reason, message, remedy }) => {
+            Some(Cause {
+                reason,
+                message,
+                remedy,
+            }) => {
                 page.heading(&format!("{subject} is not mirrored."));
                 page.line(1, Style::Yellow, &format!("{reason}: {message}"));
                 page.line(2, Style::Plain, remedy);
@@ -200,31 +217,65 @@ impl Report {
                 manager => format!(" (managed by {manager:?})"),
             };
             let terminating = if slice.terminating { " (terminating)" } else { "" };
-            slice.backends.show(page, &format!("{}{foreign}{terminating}", slice.name));
+            slice
+                .backends
+                .show(page, &format!("{}{foreign}{terminating}", slice.name));
         });
         if !self.pending_writes.is_empty() {
             page.heading("Differences, which a running controller writes");
             SliceChange::show_all(&self.pending_writes, page);
         }
         section(page, "Skipped", &self.skipped, |page, skipped| {
-            page.line(1, Style::Red, &format!("{}: {}", skipped.address, skipped.reason.explanation()));
+            page.line(
+                1,
+                Style::Red,
+                &format!("{}: {}", skipped.address, skipped.reason.explanation()),
+            );
         });
-        section(page, "Declared names", &Vec::from_iter(&self.names), |page, (name, ips)| {
-            let ips: Vec<String> = ips.iter().map(IpAddr::to_string).collect();
-            let (style, ips) =
-                if ips.is_empty() { (Style::Red, "no address".into()) } else { (Style::Plain, ips.join(" ")) };
-            page.line(1, style, &format!("{name}: {ips}"));
-        });
-        section(page, "Failing their probe", &self.failing, |page, FailingReport { address, reason }| {
-            page.line(1, Style::Red, &format!("{address}: {reason}"));
-        });
+        section(
+            page,
+            "Declared names",
+            &Vec::from_iter(&self.names),
+            |page, (name, ips)| {
+                let ips: Vec<String> = ips.iter().map(IpAddr::to_string).collect();
+                let (style, ips) = if ips.is_empty() {
+                    (Style::Red, "no address".into())
+                } else {
+                    (Style::Plain, ips.join(" "))
+                };
+                page.line(1, style, &format!("{name}: {ips}"));
+            },
+        );
+        section(
+            page,
+            "Failing their probe",
+            &self.failing,
+            |page, FailingReport { address, reason }| {
+                page.line(1, Style::Red, &format!("{address}: {reason}"));
+            },
+        );
         let is_cause = |finding: &Finding| self.cause.as_ref().is_some_and(|cause| cause.reason == finding.reason);
         let findings: Vec<&Finding> = self.findings.iter().filter(|finding| !is_cause(finding)).collect();
-        section(page, "Traps", &findings, |page, Finding { severity, reason, message, remedy }| {
-            let style = if *severity == Severity::Error { Style::Red } else { Style::Yellow };
-            page.line(1, style, &format!("{reason}: {message}"));
-            page.line(2, Style::Plain, remedy);
-        });
+        section(
+            page,
+            "Traps",
+            &findings,
+            |page,
+             Finding {
+                 severity,
+                 reason,
+                 message,
+                 remedy,
+             }| {
+                let style = if *severity == Severity::Error {
+                    Style::Red
+                } else {
+                    Style::Yellow
+                };
+                page.line(1, style, &format!("{reason}: {message}"));
+                page.line(2, Style::Plain, remedy);
+            },
+        );
         section(
             page,
             "Recent Warnings, which may be over",
@@ -233,7 +284,9 @@ impl Report {
                 page.line(1, Style::Yellow, &format!("{time} {reason}: {message}"));
             },
         );
-        section(page, "Controller", &self.controllers, |page, it| page.line(1, Style::Plain, &it.description));
+        section(page, "Controller", &self.controllers, |page, it| {
+            page.line(1, Style::Plain, &it.description)
+        });
     }
 }
 
@@ -246,8 +299,16 @@ fn section<T>(page: &mut Page, heading: &str, items: &[T], show: impl Fn(&mut Pa
 
 /// In `traps`, any second source of traffic is a `ForeignSlice`.
 fn trap(finding: &Finding) -> Cause {
-    let reason = if finding.reason == "LeftoverEndpoints" { "ForeignSlice" } else { &finding.reason };
-    Cause { reason: reason.into(), message: finding.message.clone(), remedy: finding.remedy.clone() }
+    let reason = if finding.reason == "LeftoverEndpoints" {
+        "ForeignSlice"
+    } else {
+        &finding.reason
+    };
+    Cause {
+        reason: reason.into(),
+        message: finding.message.clone(),
+        remedy: finding.remedy.clone(),
+    }
 }
 
 /// Not to be mirrored is no fault in itself, so only a finding brings advice to change something.
@@ -262,11 +323,18 @@ fn cause(mirroring: &Mirroring<'_>, objects: &Objects, findings: &[Finding]) -> 
     };
     let (key, instance) = (&objects.key, mirroring.controller.rules.instance.as_deref());
     let other: Option<&str> = objects.instances().find(|name| Some(*name) != instance);
-    let remedy: String = match (&mirroring.verdict, findings.iter().find(|finding| finding.reason == reason)) {
+    let remedy: String = match (
+        &mirroring.verdict,
+        findings.iter().find(|finding| finding.reason == reason),
+    ) {
         (_, Some(finding)) => finding.remedy.clone(),
         (Verdict::Frozen(warning), _) => warning_remedy(warning.reason).into(),
         (Verdict::Excluded(Exclusion::NoService), _) => {
-            format!("Create a Service named {} in {}, without a selector.", key.name(), key.namespace())
+            format!(
+                "Create a Service named {} in {}, without a selector.",
+                key.name(),
+                key.namespace()
+            )
         }
         (Verdict::Excluded(Exclusion::HasSelector), _) => {
             "Nothing to do. For addresses of your own, create a second Service, without a selector.".into()
@@ -281,5 +349,9 @@ fn cause(mirroring: &Mirroring<'_>, objects: &Objects, findings: &[Finding]) -> 
         _ if objects.spec.is_external_name() => "Nothing to do: an ExternalName needs no addresses.".into(),
         _ => "Nothing to do: the Service does not depend on mirroring.".into(),
     };
-    Some(Cause { reason, message, remedy })
+    Some(Cause {
+        reason,
+        message,
+        remedy,
+    })
 }

@@ -59,13 +59,21 @@ impl Installed {
         for lease in leases.iter().flat_map(|leases| &leases.found) {
             entries.push(Entry::new(lease.instance.as_deref(), Some(lease), leases, options)?);
         }
-        let named = services.flat_map(Objects::instances).filter(|name| values::instance(name).is_ok());
+        let named = services
+            .flat_map(Objects::instances)
+            .filter(|name| values::instance(name).is_ok());
         for instance in BTreeSet::from_iter(named.map(Some).chain([None, chosen])) {
-            if !entries.iter().any(|entry| entry.instance() == instance && entry.confined_to.is_none()) {
+            if !entries
+                .iter()
+                .any(|entry| entry.instance() == instance && entry.confined_to.is_none())
+            {
                 entries.push(Entry::new(instance, None, leases, options)?);
             }
         }
-        Ok(Self { entries, chosen: chosen.map(Into::into) })
+        Ok(Self {
+            entries,
+            chosen: chosen.map(Into::into),
+        })
     }
 
     /// Every controller that may have a say in a Service.
@@ -73,7 +81,10 @@ impl Installed {
         let may_claim = |entry: &&Entry| {
             self.is_certain(&entry.controller) || objects.instances().any(|name| Some(name) == entry.instance())
         };
-        self.in_namespace(objects.key.namespace()).filter(may_claim).map(|entry| &entry.controller).collect()
+        self.in_namespace(objects.key.namespace())
+            .filter(may_claim)
+            .map(|entry| &entry.controller)
+            .collect()
     }
 
     /// Those whose writes are shown: that of `--instance`, or else the default one and all that have a Lease.
@@ -92,7 +103,10 @@ impl Installed {
 
     pub fn reports<'a>(&self, used: impl IntoIterator<Item = &'a Controller>) -> Vec<ControllerReport> {
         let used: BTreeSet<(&Option<String>, _)> = used.into_iter().map(|it| (&it.rules.instance, &it.lease)).collect();
-        let entries = self.entries.iter().filter(|it| used.contains(&(&it.report.instance, &it.controller.lease)));
+        let entries = self
+            .entries
+            .iter()
+            .filter(|it| used.contains(&(&it.report.instance, &it.controller.lease)));
         entries.map(|entry| entry.report.clone()).collect()
     }
 
@@ -102,8 +116,10 @@ impl Installed {
 
     fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Entry> {
         let mut seen: BTreeSet<Option<&str>> = BTreeSet::new();
-        let covering =
-            self.entries.iter().filter(move |entry| entry.confined_to.as_ref().is_none_or(|own| own == namespace));
+        let covering = self
+            .entries
+            .iter()
+            .filter(move |entry| entry.confined_to.as_ref().is_none_or(|own| own == namespace));
         covering.filter(move |entry| seen.insert(entry.instance()))
     }
 }
@@ -148,20 +164,41 @@ impl Entry {
             rules = presumed;
         }
 
-        let (key, leader) = (lease.map(|lease| lease.key.clone()), lease.and_then(|lease| lease.leader.clone()));
-        let controller =
-            Controller { rules, presumed_rules, is_assumed, lease: key, leader, has_known_scope: published.is_some() };
+        let (key, leader) = (
+            lease.map(|lease| lease.key.clone()),
+            lease.and_then(|lease| lease.leader.clone()),
+        );
+        let controller = Controller {
+            rules,
+            presumed_rules,
+            is_assumed,
+            lease: key,
+            leader,
+            has_known_scope: published.is_some(),
+        };
         let (mut changed, defaults) = (effective.to_map(), defaults.to_map());
         changed.retain(|name, value| name != INSTANCE && defaults.get(name) != Some(value));
-        let state = if leases.is_some() { format!("{} ", state(instance, lease)) } else { String::new() };
+        let state = if leases.is_some() {
+            format!("{} ", state(instance, lease))
+        } else {
+            String::new()
+        };
         let report = ControllerReport {
             instance: instance.map(Into::into),
             lease: controller.lease.as_ref().map(ToString::to_string),
             leader: controller.leader.clone(),
-            description: format!("For {}: {state}Options are from {source}{}.", controller.title(), as_flags(&changed)),
+            description: format!(
+                "For {}: {state}Options are from {source}{}.",
+                controller.title(),
+                as_flags(&changed)
+            ),
             options: changed,
         };
-        Ok(Self { controller, confined_to: lease.and_then(|lease| lease.confined_to.clone()), report })
+        Ok(Self {
+            controller,
+            confined_to: lease.and_then(|lease| lease.confined_to.clone()),
+            report,
+        })
     }
 
     fn instance(&self) -> Option<&str> {
@@ -197,13 +234,19 @@ fn state(instance: Option<&str>, lease: Option<&ControllerLease>) -> String {
         text += &format!(", but {problem}");
     }
     if !lease.unknown_options.is_empty() {
-        text += &format!(". This release does not know its options {}", lease.unknown_options.join(", "));
+        text += &format!(
+            ". This release does not know its options {}",
+            lease.unknown_options.join(", ")
+        );
     }
     text + "."
 }
 
 fn as_flags(options: &OptionMap) -> String {
-    let flags: String = options.iter().map(|(name, value)| format!(" --{name}={}", as_text(value))).collect();
+    let flags: String = options
+        .iter()
+        .map(|(name, value)| format!(" --{name}={}", as_text(value)))
+        .collect();
     if flags.is_empty() { flags } else { format!(":{flags}") }
 }
 

@@ -22,7 +22,10 @@ use kube::core::params::ListParams;
 use serde::{Deserialize, Serialize};
 use std::{collections::HashMap, process::ExitCode};
 
-const ENDPOINTS: Resource = Resource { metadata_only: true, ..Resource::new("", "endpoints") };
+const ENDPOINTS: Resource = Resource {
+    metadata_only: true,
+    ..Resource::new("", "endpoints")
+};
 
 #[derive(Serialize)]
 struct Report {
@@ -59,10 +62,18 @@ pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
     let mut unseen: Vec<&Key> = targets.names.iter().collect();
     for namespace in targets.namespaces() {
         let mut services: HashMap<Key, Objects> = HashMap::new();
-        list_services(&client, namespace, None, |objects| _ = services.insert(objects.key.clone(), objects)).await?;
-        let parameters = ListParams { label_selector: targets.selector.clone(), ..ListParams::default() };
+        list_services(&client, namespace, None, |objects| {
+            _ = services.insert(objects.key.clone(), objects)
+        })
+        .await?;
+        let parameters = ListParams {
+            label_selector: targets.selector.clone(),
+            ..ListParams::default()
+        };
         list_json(&client, ENDPOINTS, namespace, parameters, |json| {
-            let Ok(Head { metadata }) = serde_json::from_str(json) else { return };
+            let Ok(Head { metadata }) = serde_json::from_str(json) else {
+                return;
+            };
             let [namespace, name] = [&metadata.namespace, &metadata.name].map(|it| it.as_deref().unwrap_or_default());
             let key = Key::new(namespace, name);
             unseen.retain(|named| **named != key);
@@ -85,7 +96,11 @@ impl Row {
         let label = |name: &str| metadata.labels.as_ref()?.get(name);
         let is_claimed = label(INSTANCE).is_some() || service.is_some_and(|it| it.instances().next().is_some());
         let is_skipped = label(SKIP_MIRROR).is_some_and(|value| value == "true") && !is_claimed;
-        let Writer { kind, name: writer, evidence } = writer_of(metadata);
+        let Writer {
+            kind,
+            name: writer,
+            evidence,
+        } = writer_of(metadata);
         let (action, advice): (Action, String) = match kind {
             WriterKind::Program => (Action::Leave, format!("leave it to {writer}")),
             _ if service.is_none() => (Action::Leave, "leave it, or delete it: no Service has its name".into()),
@@ -95,10 +110,22 @@ impl Row {
             WriterKind::Person => (Action::Convert, "convert its manifest with migrate".into()),
             WriterKind::Unknown => (Action::Convert, "convert it, unless a program writes it".into()),
         };
-        let writes = metadata.managed_fields.iter().flatten().filter_map(|entry| entry.time.as_ref());
+        let writes = metadata
+            .managed_fields
+            .iter()
+            .flatten()
+            .filter_map(|entry| entry.time.as_ref());
         let last: Option<Timestamp> = writes.chain(&metadata.creation_timestamp).map(|time| time.0).max();
         let (namespace, name) = (key.namespace().into(), key.name().into());
-        Self { namespace, name, writer, evidence, last_changed: last.map(|time| time.to_string()), action, advice }
+        Self {
+            namespace,
+            name,
+            writer,
+            evidence,
+            last_changed: last.map(|time| time.to_string()),
+            action,
+            advice,
+        }
     }
 }
 
@@ -106,13 +133,26 @@ impl Report {
     fn page(&self) -> Page {
         let cells = |row: &Row| -> [String; 5] {
             let (name, changed) = (format!("{}/{}", row.namespace, row.name), row.last_changed.clone());
-            [name, row.writer.clone(), changed.unwrap_or("unknown".into()), row.advice.clone(), row.evidence.clone()]
+            [
+                name,
+                row.writer.clone(),
+                changed.unwrap_or("unknown".into()),
+                row.advice.clone(),
+                row.evidence.clone(),
+            ]
         };
         let rows: Vec<(Style, [String; 5])> = self.endpoints.iter().map(|row| (Style::Plain, cells(row))).collect();
         let mut page = Page::new();
         page.table(["ENDPOINTS", "WRITER", "LAST CHANGED", "WHAT TO DO", "EVIDENCE"], &rows);
-        let to_convert = self.endpoints.iter().filter(|row| row.action == Action::Convert).count();
-        page.heading(&format!("{}, {to_convert} to convert.", count(rows.len(), "hand-managed Endpoints object")));
+        let to_convert = self
+            .endpoints
+            .iter()
+            .filter(|row| row.action == Action::Convert)
+            .count();
+        page.heading(&format!(
+            "{}, {to_convert} to convert.",
+            count(rows.len(), "hand-managed Endpoints object")
+        ));
         page
     }
 }

@@ -55,15 +55,22 @@ impl Leases {
             for namespace in BTreeSet::from_iter(usual.iter().chain(namespaces)) {
                 if !leases.list(client, Some(namespace)).await? {
                     let json = if_permitted(get_json(client, LEASES, &Key::new(namespace, expected.name())).await)?;
-                    leases.found.extend(json.flatten().and_then(|json| ControllerLease::decode(json.get())));
+                    leases
+                        .found
+                        .extend(json.flatten().and_then(|json| ControllerLease::decode(json.get())));
                 }
             }
         }
         // The election flags say which of several Leases is meant.
         leases.found.retain(|lease| {
-            let (name, namespace) = (&election.leader_elect_resource_name, &election.leader_elect_resource_namespace);
+            let (name, namespace) = (
+                &election.leader_elect_resource_name,
+                &election.leader_elect_resource_namespace,
+            );
             let is_named = name.as_ref().is_none_or(|name| name == lease.key.name())
-                && namespace.as_ref().is_none_or(|namespace| namespace == lease.key.namespace());
+                && namespace
+                    .as_ref()
+                    .is_none_or(|namespace| namespace == lease.key.namespace());
             is_named || lease.instance != options.rules.mirroring.instance
         });
         leases.found.sort_by_key(|lease| std::cmp::Reverse(lease.rank()));
@@ -103,7 +110,12 @@ impl ControllerLease {
         let defaults = RuleOptions::defaults().ok()?;
         let known = defaults.to_map();
         let is_unknown = |option: &&String| !known.contains_key(*option) && *option != "namespace";
-        let unknown_options = map.into_iter().flat_map(OptionMap::keys).filter(is_unknown).cloned().collect();
+        let unknown_options = map
+            .into_iter()
+            .flat_map(OptionMap::keys)
+            .filter(is_unknown)
+            .cloned()
+            .collect();
         let confined_to = text("namespace");
         let options: Result<RuleOptions, String> = match published {
             None => Err("it publishes no options".into()),
@@ -116,7 +128,15 @@ impl ControllerLease {
         let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
         let is_fresh = renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed) < duration);
         let leader = spec.holder_identity.filter(|holder| is_fresh && !holder.is_empty());
-        Some(Self { key, instance, confined_to, leader, renewed, options, unknown_options })
+        Some(Self {
+            key,
+            instance,
+            confined_to,
+            leader,
+            renewed,
+            options,
+            unknown_options,
+        })
     }
 
     pub fn covers(&self, namespace: &str) -> bool {
@@ -125,7 +145,12 @@ impl ControllerLease {
 
     /// Of several for one instance, a held one counts before one that an earlier install left.
     fn rank(&self) -> (bool, bool, bool, Option<Timestamp>) {
-        (self.leader.is_some(), self.confined_to.is_some(), self.key.namespace() == SYSTEM, self.renewed)
+        (
+            self.leader.is_some(),
+            self.confined_to.is_some(),
+            self.key.namespace() == SYSTEM,
+            self.renewed,
+        )
     }
 }
 

@@ -57,6 +57,12 @@ impl Action {
 async fn connect(arguments: &TargetArguments, options: &Options) -> Result<(Client, Targets)> {
     let cluster = options.cluster_config().await?;
     let client = options.client(&cluster)?;
-    let targets = arguments.resolve(&client, options.cluster.namespace.as_deref(), cluster.default_namespace()).await?;
+    let targets = arguments
+        .resolve(
+            &client,
+            options.cluster.namespace.as_deref(),
+            cluster.default_namespace(),
+        )
+        .await?;
     Ok((client, targets))
 }

@@ -28,12 +28,24 @@ impl<'a> Reasons<'a> {
             endpoints: objects.endpoints.as_ref(),
             exclusion: mirroring.exclusion().map(|exclusion| exclusion.to_string()),
             skipped: HashMap::new(),
-            present: mirroring.slices.iter().flat_map(|slice| &slice.content.endpoints).map(ip).collect(),
+            present: mirroring
+                .slices
+                .iter()
+                .flat_map(|slice| &slice.content.endpoints)
+                .map(ip)
+                .collect(),
             wanted: HashSet::new(),
         };
         if let Verdict::Mirrored(desired) = &mirroring.verdict {
-            reasons.skipped.extend(desired.skipped.iter().map(|skipped| (&*skipped.address, skipped.reason)));
-            reasons.wanted.extend(desired.groups.iter().flat_map(|group| &group.endpoints).map(ip));
+            reasons.skipped.extend(
+                desired
+                    .skipped
+                    .iter()
+                    .map(|skipped| (&*skipped.address, skipped.reason)),
+            );
+            reasons
+                .wanted
+                .extend(desired.groups.iter().flat_map(|group| &group.endpoints).map(ip));
         }
         reasons
     }
@@ -43,7 +55,11 @@ impl<'a> Reasons<'a> {
             return exclusion.clone();
         }
         let (name, is_removed) = (change.name.as_str(), change.after.is_none());
-        let input = if self.endpoints.is_some() { "the Endpoints" } else { "the Service" };
+        let input = if self.endpoints.is_some() {
+            "the Endpoints"
+        } else {
+            "the Service"
+        };
         let metadata = |kind: &str, additional: &Pairs, copied: Option<&Pairs>| match (
             is_removed,
             copied.is_some_and(|pairs| pairs.get(name).is_some()),
@@ -59,11 +75,17 @@ impl<'a> Reasons<'a> {
             _ if deletes_slice => "the slice is not needed".into(),
             Field::Port if is_removed => format!("not a port of these addresses in {input}"),
             Field::Port => format!("a port of these addresses in {input}"),
-            Field::Label => metadata("labels", &self.rules.additional_labels, self.endpoints.map(|it| &it.labels)),
+            Field::Label => metadata(
+                "labels",
+                &self.rules.additional_labels,
+                self.endpoints.map(|it| &it.labels),
+            ),
             Field::Annotation if name == BACKEND_RECORD => "the record of lookups and probes".into(),
-            Field::Annotation => {
-                metadata("annotations", &self.rules.additional_annotations, self.endpoints.map(|it| &it.annotations))
-            }
+            Field::Annotation => metadata(
+                "annotations",
+                &self.rules.additional_annotations,
+                self.endpoints.map(|it| &it.annotations),
+            ),
             Field::Owner => "set by where the addresses come from".into(),
         }
     }

@@ -53,7 +53,12 @@ impl Survey {
         let leases = Leases::find(client, options, &namespaces).await?;
         let installed = Installed::new(Some(&leases), options, chosen.iter().map(|key| &snapshot.services[key]))?;
 
-        let mut survey = Self { snapshot, installed, chosen, notes: targets.notes.clone() };
+        let mut survey = Self {
+            snapshot,
+            installed,
+            chosen,
+            notes: targets.notes.clone(),
+        };
         if leases.incomplete {
             survey.lacks("the Leases of all namespaces, so a controller and its options may have been missed");
         }
@@ -154,7 +159,10 @@ async fn read_namespace(
 
 async fn choose(client: &Client, targets: &Targets, snapshot: &mut Snapshot) -> Result<Vec<Key>> {
     for key in &targets.names {
-        snapshot.services.entry(key.clone()).or_insert_with(|| Objects::new(key.clone()));
+        snapshot
+            .services
+            .entry(key.clone())
+            .or_insert_with(|| Objects::new(key.clone()));
     }
     if !targets.names.is_empty() {
         return Ok(targets.names.clone());
@@ -163,7 +171,10 @@ async fn choose(client: &Client, targets: &Targets, snapshot: &mut Snapshot) -> 
     match &targets.selector {
         None => keys.extend(snapshot.services.keys().cloned()),
         selector => {
-            list_services(client, targets.namespace.as_deref(), selector.clone(), |it| keys.push(it.key)).await?;
+            list_services(client, targets.namespace.as_deref(), selector.clone(), |it| {
+                keys.push(it.key)
+            })
+            .await?;
         }
     }
     let is_of_interest = |objects: &Objects| objects.is_selectorless() || objects.has_mirrored_slices();
@@ -172,10 +183,15 @@ async fn choose(client: &Client, targets: &Targets, snapshot: &mut Snapshot) -> 
 }
 
 async fn read_service(client: &Client, key: Key) -> Result<Objects> {
-    let service = get_json(client, SERVICES, &key).await?.and_then(|json| Objects::of_service(json.get()));
+    let service = get_json(client, SERVICES, &key)
+        .await?
+        .and_then(|json| Objects::of_service(json.get()));
     let mut objects = service.unwrap_or_else(|| Objects::new(key.clone()));
     objects.endpoints = get::<Deferred<Endpoints>>(client, &key).await?.map(Deferred::decode);
-    let scope = Scope { namespace: Some(key.namespace().into()), labels: Some(service_selector(&key)) };
+    let scope = Scope {
+        namespace: Some(key.namespace().into()),
+        labels: Some(service_selector(&key)),
+    };
     list_all::<Slice>(client, &scope, |slice| objects.add_slice(Arc::new(slice.body))).await?;
     Ok(objects)
 }
@@ -186,9 +202,14 @@ pub async fn list_services(
     label_selector: Option<String>,
     mut each: impl FnMut(Objects),
 ) -> Result<(), Failure> {
-    let parameters = ListParams { label_selector, ..ListParams::default() };
-    list_json(client, SERVICES, namespace, parameters, |json| Objects::of_service(json).into_iter().for_each(&mut each))
-        .await
+    let parameters = ListParams {
+        label_selector,
+        ..ListParams::default()
+    };
+    list_json(client, SERVICES, namespace, parameters, |json| {
+        Objects::of_service(json).into_iter().for_each(&mut each)
+    })
+    .await
 }
 
 async fn list<T: Watched>(
@@ -197,7 +218,10 @@ async fn list<T: Watched>(
     mut each: impl FnMut(Object<T>),
 ) -> Result<(), Failure> {
     let mut progress = Progress::new(T::RESOURCE.plural);
-    let scope = Scope { namespace: namespace.map(Into::into), labels: None };
+    let scope = Scope {
+        namespace: namespace.map(Into::into),
+        labels: None,
+    };
     list_all(client, &scope, |object| {
         progress.advance();
         each(object);

@@ -51,12 +51,19 @@ impl TargetArguments {
             }
         }
         let namespace: Option<String> = (!self.all_namespaces).then(|| flag.unwrap_or(default).into());
-        let mut targets = Targets { names, namespace, selector: self.selector.clone(), notes: Vec::new() };
+        let mut targets = Targets {
+            names,
+            namespace,
+            selector: self.selector.clone(),
+            notes: Vec::new(),
+        };
         let mut notes: Vec<String> = Vec::new();
         for namespace in targets.namespaces().into_iter().flatten() {
             match namespace_exists(client, namespace).await? {
                 Some(found) => ensure!(found, "the namespace {namespace:?} does not exist"),
-                None => notes.push(format!("Could not read whether the namespace {namespace} exists: no permission.")),
+                None => notes.push(format!(
+                    "Could not read whether the namespace {namespace} exists: no permission."
+                )),
             }
         }
         targets.notes = notes;
@@ -84,7 +91,10 @@ async fn key_of(word: &str, client: &Client, flag: Option<&str>, default: &str) 
     if prefix != current && KINDS.contains(&prefix) && (flag.is_some() || !names_a_namespace(client, &key).await?) {
         return Ok(Key::new(current, name));
     }
-    ensure!(flag.is_none_or(|flag| flag == prefix), "{word:?} is not in the namespace that --namespace names");
+    ensure!(
+        flag.is_none_or(|flag| flag == prefix),
+        "{word:?} is not in the namespace that --namespace names"
+    );
     Ok(key)
 }
 

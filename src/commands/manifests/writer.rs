@@ -73,14 +73,25 @@ pub struct Writer {
 
 impl Writer {
     fn new(kind: WriterKind, name: &str, evidence: impl Into<String>) -> Self {
-        Self { kind, name: name.into(), evidence: evidence.into() }
+        Self {
+            kind,
+            name: name.into(),
+            evidence: evidence.into(),
+        }
     }
 
     /// A name that is not known is taken for a program's, since that mistake freezes nothing.
     fn called(name: &str, evidence: String) -> Self {
         let lower = name.to_ascii_lowercase();
-        let client = if lower.starts_with("kubectl") { "kubectl" } else { &lower };
-        match DEPLOY_TOOLS.iter().find(|(glob, _)| WildMatch::new(glob).matches(&lower)) {
+        let client = if lower.starts_with("kubectl") {
+            "kubectl"
+        } else {
+            &lower
+        };
+        match DEPLOY_TOOLS
+            .iter()
+            .find(|(glob, _)| WildMatch::new(glob).matches(&lower))
+        {
             Some((_, tool)) => Self::new(WriterKind::DeployTool, tool, evidence),
             None if INTERACTIVE_CLIENTS.contains(&client) => Self::new(WriterKind::Person, client, evidence),
             // It stops when the Service loses its selector, and leaves its name behind.
@@ -92,29 +103,51 @@ impl Writer {
 
 /// A program outranks a deploy tool, which often creates the object that the program then fills.
 pub fn writer_of(metadata: &ObjectMeta) -> Writer {
-    let signs = [lock(metadata), owner(metadata), mark(metadata), label(metadata)].into_iter().flatten();
+    let signs = [lock(metadata), owner(metadata), mark(metadata), label(metadata)]
+        .into_iter()
+        .flatten();
     let writers = signs.chain(field_managers(metadata)).chain(last_applied(metadata));
     let unknown = || Writer::new(WriterKind::Unknown, "unknown", "no managedFields, owner or mark");
     writers.min_by_key(|writer| writer.kind as u8).unwrap_or_else(unknown)
 }
 
 fn has_annotation(metadata: &ObjectMeta, key: &str) -> bool {
-    metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(key))
+    metadata
+        .annotations
+        .as_ref()
+        .is_some_and(|annotations| annotations.contains_key(key))
 }
 
 /// Patroni keeps its leader lock on the Endpoints, and removes `leader` while there is none.
 fn lock(metadata: &ObjectMeta) -> Option<Writer> {
     let patroni = ["acquireTime", "renewTime", "leader", "optime", "ttl"];
-    let found: Vec<&str> = patroni.into_iter().filter(|key| has_annotation(metadata, key)).collect();
+    let found: Vec<&str> = patroni
+        .into_iter()
+        .filter(|key| has_annotation(metadata, key))
+        .collect();
     if found.len() >= 2 {
-        return Some(Writer::new(WriterKind::Program, "Patroni", format!("the annotations {}", found.join(", "))));
+        return Some(Writer::new(
+            WriterKind::Program,
+            "Patroni",
+            format!("the annotations {}", found.join(", ")),
+        ));
     }
-    let election = || Writer::new(WriterKind::Program, "a leader election", format!("the annotation {LEADER}"));
+    let election = || {
+        Writer::new(
+            WriterKind::Program,
+            "a leader election",
+            format!("the annotation {LEADER}"),
+        )
+    };
     has_annotation(metadata, LEADER).then(election)
 }
 
 fn owner(metadata: &ObjectMeta) -> Option<Writer> {
-    let owner = metadata.owner_references.iter().flatten().max_by_key(|owner| owner.controller)?;
+    let owner = metadata
+        .owner_references
+        .iter()
+        .flatten()
+        .max_by_key(|owner| owner.controller)?;
     let name = format!("the controller of {} {}", owner.kind, owner.name);
     Some(Writer::new(WriterKind::Program, &name, "an owner reference"))
 }
@@ -122,7 +155,11 @@ fn owner(metadata: &ObjectMeta) -> Option<Writer> {
 fn mark(metadata: &ObjectMeta) -> Option<Writer> {
     OWNERSHIP_MARKS.iter().find_map(|(glob, tool)| {
         let glob = WildMatch::new(glob);
-        let mut keys = metadata.labels.iter().chain(&metadata.annotations).flat_map(|pairs| pairs.keys());
+        let mut keys = metadata
+            .labels
+            .iter()
+            .chain(&metadata.annotations)
+            .flat_map(|pairs| pairs.keys());
         let key = keys.find(|key| glob.matches(key))?;
         Some(Writer::new(WriterKind::DeployTool, tool, format!("the mark {key}")))
     })
@@ -132,16 +169,24 @@ fn mark(metadata: &ObjectMeta) -> Option<Writer> {
 fn label(metadata: &ObjectMeta) -> Option<Writer> {
     let name = metadata.labels.as_ref()?.get(APP_MANAGED_BY)?;
     let writer = Writer::called(name, format!("the label {APP_MANAGED_BY}"));
-    let runs = ["operator", "controller", "patroni"].iter().any(|word| name.to_ascii_lowercase().contains(word));
+    let runs = ["operator", "controller", "patroni"]
+        .iter()
+        .any(|word| name.to_ascii_lowercase().contains(word));
     (writer.kind != WriterKind::Program || runs).then_some(writer)
 }
 
 /// Whoever only adds a label or a finalizer has no say in the addresses.
 fn field_managers(metadata: &ObjectMeta) -> impl Iterator<Item = Writer> {
-    let sets_addresses =
-        |entry: &&ManagedFieldsEntry| entry.fields_v1.as_ref().is_none_or(|fields| fields.0.get("f:subsets").is_some());
+    let sets_addresses = |entry: &&ManagedFieldsEntry| {
+        entry
+            .fields_v1
+            .as_ref()
+            .is_none_or(|fields| fields.0.get("f:subsets").is_some())
+    };
     let entries = metadata.managed_fields.iter().flatten().filter(sets_addresses);
-    let names = entries.filter_map(|entry| entry.manager.as_deref()).filter(|name| *name != "before-first-apply");
+    let names = entries
+        .filter_map(|entry| entry.manager.as_deref())
+        .filter(|name| *name != "before-first-apply");
     names.map(|name| Writer::called(name, format!("the field manager {name:?}")))
 }
 
@@ -163,18 +208,46 @@ mod tests {
         for (metadata, kind, name) in [
             ("name: db".into(), Unknown, "unknown"),
             ("annotations: {leader: alice}".into(), Unknown, "unknown"),
-            ("labels: {app.kubernetes.io/managed-by: storage-team}".into(), Unknown, "unknown"),
+            (
+                "labels: {app.kubernetes.io/managed-by: storage-team}".into(),
+                Unknown,
+                "unknown",
+            ),
             (manager("kube-controller-manager"), Unknown, "kube-controller-manager"),
             (manager("kubectl-client-side-apply"), Person, "kubectl"),
             (format!("annotations: {{{LAST_APPLIED}: x}}"), Person, "kubectl"),
             (manager("argocd-controller"), DeployTool, "Argo CD"),
-            (format!("{}\nlabels: {{tanka.dev/environment: a}}", manager("kubectl")), DeployTool, "Tanka"),
-            (format!("{helm}\nannotations: {{objectset.rio.cattle.io/id: a}}"), DeployTool, "Rancher"),
-            (format!("{helm}\nmanagedFields: [{}]", sets("kyverno", "metadata")), DeployTool, "Helm"),
+            (
+                format!("{}\nlabels: {{tanka.dev/environment: a}}", manager("kubectl")),
+                DeployTool,
+                "Tanka",
+            ),
+            (
+                format!("{helm}\nannotations: {{objectset.rio.cattle.io/id: a}}"),
+                DeployTool,
+                "Rancher",
+            ),
+            (
+                format!("{helm}\nmanagedFields: [{}]", sets("kyverno", "metadata")),
+                DeployTool,
+                "Helm",
+            ),
             (format!("{helm}\n{}", manager("Patroni")), Program, "Patroni"),
-            (format!("{helm}\nannotations: {{leader: db-0, ttl: '30'}}"), Program, "Patroni"),
-            (format!("{owned}\n{}", manager("helm")), Program, "the controller of Ceph c"),
-            ("labels: {app.kubernetes.io/managed-by: prometheus-operator}".into(), Program, "prometheus-operator"),
+            (
+                format!("{helm}\nannotations: {{leader: db-0, ttl: '30'}}"),
+                Program,
+                "Patroni",
+            ),
+            (
+                format!("{owned}\n{}", manager("helm")),
+                Program,
+                "the controller of Ceph c",
+            ),
+            (
+                "labels: {app.kubernetes.io/managed-by: prometheus-operator}".into(),
+                Program,
+                "prometheus-operator",
+            ),
             (format!("annotations: {{{LEADER}: x}}"), Program, "a leader election"),
         ] {
             let writer = writer_of(&serde_saphyr::from_str(&metadata).unwrap());

@@ -26,7 +26,10 @@ impl ConfigFile {
     }
 
     pub fn apply_as_defaults(&self, command: Command, given: &ArgMatches) -> Command {
-        let unset = self.values.iter().filter(|(id, _)| given.value_source(id) != Some(ValueSource::CommandLine));
+        let unset = self
+            .values
+            .iter()
+            .filter(|(id, _)| given.value_source(id) != Some(ValueSource::CommandLine));
         // A list's items are whole values, commas included.
         unset.fold(command, |command, (id, values)| {
             command.mut_arg(id, |flag| flag.value_delimiter(None).default_values(values))
@@ -39,22 +42,45 @@ pub fn read(path: &Path, command: &Command) -> Result<ConfigFile> {
     let mut bytes: Vec<u8> = Vec::new();
     let opened = File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
     opened.with_context(|| format!("cannot read the config file {name}"))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE, "the config file {name} is larger than 4 MiB");
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE,
+        "the config file {name} is larger than 4 MiB"
+    );
 
     let documents: Result<Vec<Document>, _> =
         serde_saphyr::read_with_options(&mut bytes.as_slice(), limits::options()).collect();
     let mut documents =
         documents.map_err(|error| anyhow!("{name}: {}{}", limits::describe(&error), pasting_hint(&bytes)))?;
-    ensure!(documents.len() <= 1, "{name} has {} YAML documents, and a config file has one", documents.len());
+    ensure!(
+        documents.len() <= 1,
+        "{name} has {} YAML documents, and a config file has one",
+        documents.len()
+    );
 
-    let mut checker = Checker { command, file: ConfigFile::default(), problems: Vec::new() };
+    let mut checker = Checker {
+        command,
+        file: ConfigFile::default(),
+        problems: Vec::new(),
+    };
     let Document { options, policies } = documents.pop().unwrap_or_default();
-    options.into_iter().for_each(|(key, values)| checker.option(&key, values));
-    policies.into_iter().for_each(|(namespace, policy)| checker.policy(namespace, policy));
+    options
+        .into_iter()
+        .for_each(|(key, values)| checker.option(&key, values));
+    policies
+        .into_iter()
+        .for_each(|(namespace, policy)| checker.policy(namespace, policy));
     checker.problems.sort();
-    let problems: Vec<String> =
-        checker.problems.iter().map(|(line, problem)| format!("{name}, line {line}: {problem}")).collect();
-    ensure!(problems.is_empty(), "{}{}", problems.join("\n       "), pasting_hint(&bytes));
+    let problems: Vec<String> = checker
+        .problems
+        .iter()
+        .map(|(line, problem)| format!("{name}, line {line}: {problem}"))
+        .collect();
+    ensure!(
+        problems.is_empty(),
+        "{}{}",
+        problems.join("\n       "),
+        pasting_hint(&bytes)
+    );
     Ok(checker.file)
 }
 
@@ -62,12 +88,16 @@ pub fn read(path: &Path, command: &Command) -> Result<ConfigFile> {
 fn pasting_hint(file: &[u8]) -> String {
     let hint = |(line, number): (&str, usize)| match line.trim_start_matches(' ') {
         text if text.starts_with("```") => Some(format!("; line {number} is a Markdown fence, so remove it")),
-        text if text.split('#').next()?.contains('\u{a0}') => {
-            Some(format!("; line {number} has a non-breaking space, so replace it by a plain one"))
-        }
+        text if text.split('#').next()?.contains('\u{a0}') => Some(format!(
+            "; line {number} has a non-breaking space, so replace it by a plain one"
+        )),
         _ => None,
     };
-    String::from_utf8_lossy(file).lines().zip(1..).find_map(hint).unwrap_or_default()
+    String::from_utf8_lossy(file)
+        .lines()
+        .zip(1..)
+        .find_map(hint)
+        .unwrap_or_default()
 }
 
 struct Checker<'a> {
@@ -84,7 +114,10 @@ impl Checker<'_> {
     fn option(&mut self, key: &Text, given: shape::Values) {
         let mut flags = self.command.get_arguments().filter(|flag| flag.get_id() != "config");
         let Some(flag) = flags.find(|flag| flag.get_long() == Some(&key.value)) else {
-            return self.complain(key, format!("unknown key {:?}; the keys are the flags' long names", key.value));
+            return self.complain(
+                key,
+                format!("unknown key {:?}; the keys are the flags' long names", key.value),
+            );
         };
         let values: Vec<Text> = match (given, flag.get_value_delimiter()) {
             (shape::Values::Absent, _) => return,
@@ -98,12 +131,18 @@ impl Checker<'_> {
                 self.complain(text, format!("{}: {problem}", key.value));
             }
         }
-        self.file.values.push((flag.get_id().to_string(), values.into_iter().map(|text| text.value).collect()));
+        self.file.values.push((
+            flag.get_id().to_string(),
+            values.into_iter().map(|text| text.value).collect(),
+        ));
     }
 
     fn policy(&mut self, namespace: Text, policy: Policy) {
         if let Err(problem) = values::namespace(&namespace.value) {
-            self.complain(&namespace, format!("{NAMESPACE_POLICIES}: the namespace {:?} {problem}", namespace.value));
+            self.complain(
+                &namespace,
+                format!("{NAMESPACE_POLICIES}: the namespace {:?} {problem}", namespace.value),
+            );
         }
         let mut parse = |given: shape::Values| -> Vec<IpNet> {
             let mut one = |text: Spanned<String>| {
@@ -113,18 +152,34 @@ impl Checker<'_> {
             };
             given.into_list().into_iter().filter_map(&mut one).collect()
         };
-        let ranges = Ranges { allow: parse(policy.allow_cidr), deny: parse(policy.deny_cidr) };
+        let ranges = Ranges {
+            allow: parse(policy.allow_cidr),
+            deny: parse(policy.deny_cidr),
+        };
         self.file.namespace_policies.insert(namespace.value, ranges);
     }
 }
 
 fn value_problems(flag: &Arg, key: &str, value: &str) -> Vec<String> {
-    if let Some(kind) = PairKind::ALL.into_iter().find(|kind| kind.flag() == key && !value.is_empty()) {
+    if let Some(kind) = PairKind::ALL
+        .into_iter()
+        .find(|kind| kind.flag() == key && !value.is_empty())
+    {
         return kind.problems(value);
     }
-    let alone = Command::new("config").no_binary_name(true).arg(flag.clone().value_delimiter(None));
-    let Err(error) = alone.try_get_matches_from([format!("--{key}={value}")]) else { return Vec::new() };
-    let choices: Vec<String> = flag.get_possible_values().iter().map(|choice| choice.get_name().into()).collect();
-    let problem = error.source().map_or_else(|| format!("must be {}", choices.join(" or ")), ToString::to_string);
+    let alone = Command::new("config")
+        .no_binary_name(true)
+        .arg(flag.clone().value_delimiter(None));
+    let Err(error) = alone.try_get_matches_from([format!("--{key}={value}")]) else {
+        return Vec::new();
+    };
+    let choices: Vec<String> = flag
+        .get_possible_values()
+        .iter()
+        .map(|choice| choice.get_name().into())
+        .collect();
+    let problem = error
+        .source()
+        .map_or_else(|| format!("must be {}", choices.join(" or ")), ToString::to_string);
     vec![format!("invalid value {value:?}: {problem}")]
 }

@@ -39,7 +39,11 @@ impl Values {
     pub fn into_list(self) -> Vec<Text> {
         match self {
             Self::Absent => Vec::new(),
-            Self::One(text) => text.value.split(',').map(|item| at(&text, item.trim().into())).collect(),
+            Self::One(text) => text
+                .value
+                .split(',')
+                .map(|item| at(&text, item.trim().into()))
+                .collect(),
             Self::Many(items) => items,
         }
     }
@@ -72,8 +76,12 @@ impl<'de> Visitor<'de> for Document {
                 self.policies.extend(policies.into_iter().flatten().map(placed));
             } else if TEXT_OPTIONS.contains(&key.value.as_str()) {
                 let text: Spanned<Option<String>> = entries.next_value()?;
-                self.options
-                    .push((key, text.value.clone().map_or(Values::Absent, |value| Values::One(at(&text, value)))));
+                self.options.push((
+                    key,
+                    text.value
+                        .clone()
+                        .map_or(Values::Absent, |value| Values::One(at(&text, value))),
+                ));
             } else {
                 self.options.push((key, entries.next_value()?));
             }
@@ -83,8 +91,14 @@ impl<'de> Visitor<'de> for Document {
 }
 
 /// The options whose one value is a name that could be mistaken for a number or a boolean.
-const TEXT_OPTIONS: [&str; 6] =
-    ["as", "context", "instance", "namespace", "leader-elect-resource-name", "leader-elect-resource-namespace"];
+const TEXT_OPTIONS: [&str; 6] = [
+    "as",
+    "context",
+    "instance",
+    "namespace",
+    "leader-elect-resource-name",
+    "leader-elect-resource-namespace",
+];
 
 impl<'de> Deserialize<'de> for Values {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -143,14 +157,19 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::Items)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Items)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
         let mut items: Vec<Text> = Vec::new();
         while let Some((key, value)) = entries.next_entry::<Text, Option<String>>()? {
             if key.value.contains('=') {
-                return Err(A::Error::custom(format!("the key {:?} must not contain '='", key.value)));
+                return Err(A::Error::custom(format!(
+                    "the key {:?} must not contain '='",
+                    key.value
+                )));
             }
             items.push(at(&key, format!("{}={}", key.value, value.unwrap_or_default())));
         }

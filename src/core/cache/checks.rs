@@ -41,11 +41,16 @@ impl CheckResults {
         let ServiceChecks { ordered, mut verdicts } = self.by_service.remove(service).unwrap_or_default();
         for query in checks.queries.difference(&ordered.queries) {
             let (_, users) = self.names.entry(query.clone()).or_default();
-            self.orders.extend(users.is_empty().then(|| CheckOrder::Resolve(query.clone())));
+            self.orders
+                .extend(users.is_empty().then(|| CheckOrder::Resolve(query.clone())));
             users.insert(service.clone());
         }
         for query in ordered.queries.difference(&checks.queries) {
-            if self.names.get_mut(query).is_some_and(|(_, users)| users.remove(service) && users.is_empty()) {
+            if self
+                .names
+                .get_mut(query)
+                .is_some_and(|(_, users)| users.remove(service) && users.is_empty())
+            {
                 self.names.remove(query);
                 self.orders.push_back(CheckOrder::StopResolving(query.clone()));
             }
@@ -58,7 +63,13 @@ impl CheckResults {
         }
         verdicts.retain(|target, _| probes(&checks, target));
         if checks != Checks::default() {
-            self.by_service.insert(service.clone(), ServiceChecks { ordered: checks, verdicts });
+            self.by_service.insert(
+                service.clone(),
+                ServiceChecks {
+                    ordered: checks,
+                    verdicts,
+                },
+            );
         }
     }
 
@@ -70,16 +81,30 @@ impl CheckResults {
 
     /// Returns the Services for which that is news, like `record_verdicts`.
     pub fn record_answer(&mut self, query: &Query, answer: Answer) -> Vec<Key> {
-        let Some((known, users)) = self.names.get_mut(query) else { return Vec::new() };
-        let new = match answer {
-            Ok(addresses) => Resolution { addresses: Some(addresses), failure: None },
-            Err(cause) => Resolution { addresses: known.addresses.clone(), failure: Some(cause) },
+        let Some((known, users)) = self.names.get_mut(query) else {
+            return Vec::new();
         };
-        if std::mem::replace(known, new) == *known { Vec::new() } else { users.iter().cloned().collect() }
+        let new = match answer {
+            Ok(addresses) => Resolution {
+                addresses: Some(addresses),
+                failure: None,
+            },
+            Err(cause) => Resolution {
+                addresses: known.addresses.clone(),
+                failure: Some(cause),
+            },
+        };
+        if std::mem::replace(known, new) == *known {
+            Vec::new()
+        } else {
+            users.iter().cloned().collect()
+        }
     }
 
     pub fn record_verdicts(&mut self, service: Key, mut verdicts: Vec<(Target, Health)>) -> Vec<Key> {
-        let Some(checks) = self.by_service.get_mut(&service) else { return Vec::new() };
+        let Some(checks) = self.by_service.get_mut(&service) else {
+            return Vec::new();
+        };
         verdicts
             .retain(|(target, health)| probes(&checks.ordered, target) && checks.verdicts.get(target) != Some(health));
         let is_news = !verdicts.is_empty();
@@ -89,5 +114,8 @@ impl CheckResults {
 }
 
 fn probes(checks: &Checks, target: &Target) -> bool {
-    checks.probing.as_ref().is_some_and(|probing| probing.targets.contains_key(target))
+    checks
+        .probing
+        .as_ref()
+        .is_some_and(|probing| probing.targets.contains_key(target))
 }

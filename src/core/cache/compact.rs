@@ -26,7 +26,11 @@ impl<T: BorshSerialize + BorshDeserialize> Compact<T> {
         let base = usable.map(|similar| similar.bytes.clone());
         let plain = borsh::to_vec(record).expect("a record fits in memory");
         let bytes = compress_prepend_size_with_dict(&plain, &dictionary(base.as_deref())).into();
-        Self { bytes, base, record: PhantomData }
+        Self {
+            bytes,
+            base,
+            record: PhantomData,
+        }
     }
 
     pub fn unpack(&self) -> T {

@@ -21,12 +21,25 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn new(rules: Arc<Rules>) -> Self {
-        Self { services: Table::default(), endpoints: Table::default(), nodes: Nodes::default(), rules }
+        Self {
+            services: Table::default(),
+            endpoints: Table::default(),
+            nodes: Nodes::default(),
+            rules,
+        }
     }
 
     pub fn service(&self, key: &Key) -> Option<Service> {
-        let with_selector = || Service { has_selector: true, ..Service::default() };
-        Some(self.services.get(key)?.as_deref().map_or_else(with_selector, Compact::unpack))
+        let with_selector = || Service {
+            has_selector: true,
+            ..Service::default()
+        };
+        Some(
+            self.services
+                .get(key)?
+                .as_deref()
+                .map_or_else(with_selector, Compact::unpack),
+        )
     }
 
     pub fn endpoints(&self, key: &Key) -> Option<&Compact<Endpoints>> {
@@ -59,7 +72,10 @@ impl Inputs {
     pub fn follow_service(&mut self, change: Change<Service>) -> Vec<Key> {
         match self.services.follow(change) {
             Effect::Store(object) => Vec::from_iter(self.store_service(object, Source::Informer)),
-            Effect::Remove(keys) => keys.into_iter().filter(|key| self.services.remove(key).is_some()).collect(),
+            Effect::Remove(keys) => keys
+                .into_iter()
+                .filter(|key| self.services.remove(key).is_some())
+                .collect(),
             Effect::Nothing => Vec::new(),
         }
     }
@@ -108,7 +124,8 @@ impl Inputs {
     /// To be called before `new` takes the place of the Endpoints that are held.
     fn index_nodes(&mut self, key: &Key, new: Option<&Endpoints>) {
         if self.rules.node_zones {
-            self.nodes.reindex(key, self.endpoints(key).map(Compact::unpack).as_ref(), new);
+            self.nodes
+                .reindex(key, self.endpoints(key).map(Compact::unpack).as_ref(), new);
         }
     }
 }

@@ -61,8 +61,20 @@ pub struct Loaded<'a> {
 
 impl Loaded<'_> {
     pub fn facts(&self) -> Facts<'_> {
-        let Self { key, service, endpoints, slices, cache } = self;
-        Facts { key, service: service.as_ref(), endpoints: endpoints.as_ref(), slices, lookups: *cache }
+        let Self {
+            key,
+            service,
+            endpoints,
+            slices,
+            cache,
+        } = self;
+        Facts {
+            key,
+            service: service.as_ref(),
+            endpoints: endpoints.as_ref(),
+            slices,
+            lookups: *cache,
+        }
     }
 }
 
@@ -76,7 +88,12 @@ pub struct Cache {
 impl Cache {
     pub fn new(rules: Arc<Rules>) -> Self {
         let watches_nodes = rules.node_zones;
-        Self { inputs: Inputs::new(rules), slices: Slices::default(), checks: CheckResults::default(), watches_nodes }
+        Self {
+            inputs: Inputs::new(rules),
+            slices: Slices::default(),
+            checks: CheckResults::default(),
+            watches_nodes,
+        }
     }
 
     /// Returns the Services that it changes something for.
@@ -92,8 +109,17 @@ impl Cache {
     }
 
     pub fn load<'a>(&'a self, key: &'a Key) -> Loaded<'a> {
-        let (service, endpoints) = (self.inputs.service(key), self.inputs.endpoints(key).map(Compact::unpack));
-        Loaded { key, service, endpoints, slices: self.slices(key), cache: self }
+        let (service, endpoints) = (
+            self.inputs.service(key),
+            self.inputs.endpoints(key).map(Compact::unpack),
+        );
+        Loaded {
+            key,
+            service,
+            endpoints,
+            slices: self.slices(key),
+            cache: self,
+        }
     }
 
     /// Sorted by name.
@@ -108,7 +134,12 @@ impl Cache {
 
     /// Every key that concerns us, sorted.
     pub fn keys(&self) -> Vec<Key> {
-        let without_slices = self.inputs.services.iter().map(|(key, _)| key).filter(|key| !self.slices.has_any(key));
+        let without_slices = self
+            .inputs
+            .services
+            .iter()
+            .map(|(key, _)| key)
+            .filter(|key| !self.slices.has_any(key));
         let candidates = without_slices.filter(|key| self.inputs.is_candidate(key));
         let mut keys: Vec<Key> = candidates.chain(self.slices.services()).cloned().collect();
         keys.sort();
@@ -125,7 +156,12 @@ impl Cache {
 
     /// Every resource has been listed in full at least once.
     pub fn has_synced(&self) -> bool {
-        let Inputs { services, endpoints, nodes, .. } = &self.inputs;
+        let Inputs {
+            services,
+            endpoints,
+            nodes,
+            ..
+        } = &self.inputs;
         let nodes_known = !self.watches_nodes || nodes.table.ever_listed();
         services.ever_listed() && endpoints.ever_listed() && self.slices.table.ever_listed() && nodes_known
     }
@@ -143,7 +179,9 @@ impl Cache {
     }
 
     pub fn snapshot(&self, key: &Key) -> ReadSnapshot {
-        let Inputs { services, endpoints, .. } = &self.inputs;
+        let Inputs {
+            services, endpoints, ..
+        } = &self.inputs;
         ReadSnapshot {
             epochs: self.epochs(),
             service: services.version(key),
@@ -159,7 +197,11 @@ impl Cache {
     }
 
     fn epochs(&self) -> [Epoch; 3] {
-        [self.inputs.services.epoch(), self.inputs.endpoints.epoch(), self.slices.table.epoch()]
+        [
+            self.inputs.services.epoch(),
+            self.inputs.endpoints.epoch(),
+            self.slices.table.epoch(),
+        ]
     }
 
     /// Records a direct read, and returns whether it was news. NotFound has no version, so it

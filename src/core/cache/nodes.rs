@@ -15,13 +15,23 @@ impl Nodes {
     pub fn follow(&mut self, change: Change<Node>) -> Vec<Key> {
         let rezoned: Vec<Key> = match self.table.follow(change) {
             Effect::Store(node) => {
-                let old = self.table.insert(node.key.clone(), node.version, node.body.clone(), Source::Informer);
+                let old = self
+                    .table
+                    .insert(node.key.clone(), node.version, node.body.clone(), Source::Informer);
                 Vec::from_iter((old.unwrap_or_default() != node.body).then_some(node.key))
             }
-            Effect::Remove(keys) => keys.into_iter().filter(|key| self.table.remove(key).is_some()).collect(),
+            Effect::Remove(keys) => keys
+                .into_iter()
+                .filter(|key| self.table.remove(key).is_some())
+                .collect(),
             Effect::Nothing => Vec::new(),
         };
-        rezoned.iter().filter_map(|node| self.services_on.get(node.name())).flatten().cloned().collect()
+        rezoned
+            .iter()
+            .filter_map(|node| self.services_on.get(node.name()))
+            .flatten()
+            .cloned()
+            .collect()
     }
 
     pub fn zone_of(&self, node_name: &str) -> Option<&str> {
@@ -30,7 +40,11 @@ impl Nodes {
 
     pub fn reindex(&mut self, key: &Key, old: Option<&Endpoints>, new: Option<&Endpoints>) {
         for name in node_names(old) {
-            if self.services_on.get_mut(name).is_some_and(|services| services.remove(key) && services.is_empty()) {
+            if self
+                .services_on
+                .get_mut(name)
+                .is_some_and(|services| services.remove(key) && services.is_empty())
+            {
                 self.services_on.remove(name);
             }
         }
@@ -42,5 +56,7 @@ impl Nodes {
 
 fn node_names(endpoints: Option<&Endpoints>) -> impl Iterator<Item = &str> {
     let addresses = endpoints.into_iter().flat_map(Endpoints::addresses);
-    addresses.map(|address| address.node_name()).filter(|name| !name.is_empty())
+    addresses
+        .map(|address| address.node_name())
+        .filter(|name| !name.is_empty())
 }

@@ -45,7 +45,10 @@ impl Slices {
 
     /// The oldest version that a list of the Service's slices can have now.
     pub fn floor(&self, service: &Key) -> Version {
-        self.keys_of(service).iter().filter_map(|key| self.table.version(key)).fold(self.table.position(), Version::max)
+        self.keys_of(service)
+            .iter()
+            .filter_map(|key| self.table.version(key))
+            .fold(self.table.position(), Version::max)
     }
 
     pub fn services(&self) -> impl Iterator<Item = &Key> {
@@ -108,8 +111,10 @@ impl Slices {
     }
 
     fn store(&mut self, slice: &Slice, source: Source, inputs: &Inputs) -> Vec<Key> {
-        let (key, service) =
-            (self.table.shared_key(slice.key.clone()), inputs.services.shared_key(slice.service.clone()));
+        let (key, service) = (
+            self.table.shared_key(slice.key.clone()),
+            inputs.services.shared_key(slice.service.clone()),
+        );
         let is_same = self
             .table
             .get(&key)
@@ -125,7 +130,9 @@ impl Slices {
             slice: Compact::beside(slice, inputs.endpoints(&service)),
         };
         let old = self.table.insert(key.clone(), slice.version, Box::new(held), source);
-        let left = old.map(|old| self.unlink(&key, old.service)).filter(|left| *left != service);
+        let left = old
+            .map(|old| self.unlink(&key, old.service))
+            .filter(|left| *left != service);
         let siblings = self.by_service.entry(service.clone()).or_default();
         siblings.reserve_exact(1);
         siblings.insert(siblings.partition_point(|sibling| *sibling < key), key);

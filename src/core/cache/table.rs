@@ -97,7 +97,10 @@ impl<T> Table<T> {
             }
             Change::ListEnd(version) => {
                 (self.position, self.listing, self.ever_listed) = (version, false, true);
-                let vanished = self.records.iter().filter(|(_, record)| !record.in_list && record.version <= version);
+                let vanished = self
+                    .records
+                    .iter()
+                    .filter(|(_, record)| !record.in_list && record.version <= version);
                 let mut keys: Vec<Key> = vanished.map(|(key, _)| key.clone()).collect();
                 keys.sort();
                 Effect::Remove(keys)
@@ -134,7 +137,8 @@ impl<T> Table<T> {
     /// Whether a reply still tells the truth. An object that the watch has passed, and that we
     /// do not hold, has been deleted since.
     pub fn admits_reply(&self, key: &Key, version: Version) -> bool {
-        self.version(key).map_or(version > self.position, |held| version >= held)
+        self.version(key)
+            .map_or(version > self.position, |held| version >= held)
     }
 
     /// The oldest version that the object can have now, if it exists.
@@ -151,7 +155,16 @@ impl<T> Table<T> {
     pub fn insert(&mut self, key: Key, version: Version, value: T, source: Source) -> Option<T> {
         // A list under way may yet show that an object from a reply is gone.
         let in_list = source == Source::Informer || self.records.get(&key).is_some_and(|record| record.in_list);
-        self.records.insert(key, Record { version, in_list, value }).map(|record| record.value)
+        self.records
+            .insert(
+                key,
+                Record {
+                    version,
+                    in_list,
+                    value,
+                },
+            )
+            .map(|record| record.value)
     }
 
     /// Notes that the value that is held is still right at this version.

@@ -6,16 +6,31 @@ fn db() -> Key {
 }
 
 fn object<T>(key: Key, version: u64, body: T) -> Object<T> {
-    Object { key, version: Version(version), body }
+    Object {
+        key,
+        version: Version(version),
+        body,
+    }
 }
 
 fn service(version: u64, has_selector: bool) -> Object<Service> {
-    object(db(), version, Service { has_selector, ..Service::default() })
+    object(
+        db(),
+        version,
+        Service {
+            has_selector,
+            ..Service::default()
+        },
+    )
 }
 
 /// Its uid tells which one the cache holds.
 fn endpoints(version: u64, uid: &str) -> Object<Deferred<Endpoints>> {
-    let body = Endpoints { uid: uid.into(), subsets: Box::new([Subset::default()]), ..Endpoints::default() };
+    let body = Endpoints {
+        uid: uid.into(),
+        subsets: Box::new([Subset::default()]),
+        ..Endpoints::default()
+    };
     object(db(), version, Deferred::Decoded(body))
 }
 
@@ -64,15 +79,28 @@ fn endpoints_uid(cache: &Cache) -> Option<String> {
 }
 
 fn slice_names(cache: &Cache) -> Vec<String> {
-    cache.slices(&db()).iter().map(|slice| slice.key.name().into()).collect()
+    cache
+        .slices(&db())
+        .iter()
+        .map(|slice| slice.key.name().into())
+        .collect()
 }
 
 #[test]
 fn a_watch_that_lags_behind_a_read_does_not_turn_it_back() {
     let mut cache = synced();
-    assert_eq!(cache.record_endpoints(&db(), Some(endpoints(15, "read")), cache.snapshot(&db())), Ok(true));
-    assert_eq!(cache.observe(Observation::Endpoints(Change::Applied(endpoints(12, "older")))), []);
-    assert_eq!(cache.observe(Observation::Endpoints(Change::Deleted(db(), Version(13)))), []);
+    assert_eq!(
+        cache.record_endpoints(&db(), Some(endpoints(15, "read")), cache.snapshot(&db())),
+        Ok(true)
+    );
+    assert_eq!(
+        cache.observe(Observation::Endpoints(Change::Applied(endpoints(12, "older")))),
+        []
+    );
+    assert_eq!(
+        cache.observe(Observation::Endpoints(Change::Deleted(db(), Version(13)))),
+        []
+    );
     assert_eq!(endpoints_uid(&cache).as_deref(), Some("read"));
 }
 
@@ -107,9 +135,18 @@ fn a_relist_removes_nothing_until_it_is_complete_and_takes_lower_versions() {
 fn a_read_from_before_what_is_known_shows_a_restore() {
     let mut cache = synced();
     let sent = cache.snapshot(&db());
-    assert_eq!(cache.record_endpoints(&db(), Some(endpoints(1, "old")), sent), Err(Restored));
-    assert_eq!(cache.record_slice_list(&db(), Vec::new(), Version(9), sent), Err(Restored));
-    assert_eq!(cache.record_endpoints(&db(), Some(endpoints(2, "first")), sent), Ok(false));
+    assert_eq!(
+        cache.record_endpoints(&db(), Some(endpoints(1, "old")), sent),
+        Err(Restored)
+    );
+    assert_eq!(
+        cache.record_slice_list(&db(), Vec::new(), Version(9), sent),
+        Err(Restored)
+    );
+    assert_eq!(
+        cache.record_endpoints(&db(), Some(endpoints(2, "first")), sent),
+        Ok(false)
+    );
 }
 
 #[test]
@@ -129,8 +166,17 @@ fn a_deleted_slice_is_revived_neither_by_old_news_nor_by_a_late_reply() {
 #[test]
 fn the_echo_of_our_write_is_no_news_and_keeps_what_was_sent() {
     let mut cache = synced();
-    let sent = Some(Box::new(Content { family: Family::IPv6, ..Content::default() }));
-    assert_eq!(cache.record_slice(&Slice { sent: sent.clone(), ..slice("a", 11) }), [db()]);
+    let sent = Some(Box::new(Content {
+        family: Family::IPv6,
+        ..Content::default()
+    }));
+    assert_eq!(
+        cache.record_slice(&Slice {
+            sent: sent.clone(),
+            ..slice("a", 11)
+        }),
+        [db()]
+    );
     assert_eq!(cache.observe(watched(slice("a", 11))), []);
     assert_eq!(cache.slices(&db())[0].sent, sent);
 }
@@ -140,7 +186,13 @@ fn a_relabelled_slice_is_news_for_both_services() {
     let mut cache = synced();
     let other = Key::new("ns", "other");
     cache.observe(watched(slice("a", 11)));
-    assert_eq!(cache.observe(watched(Slice { service: other.clone(), ..slice("a", 12) })), [db(), other.clone()]);
+    assert_eq!(
+        cache.observe(watched(Slice {
+            service: other.clone(),
+            ..slice("a", 12)
+        })),
+        [db(), other.clone()]
+    );
     assert_eq!((cache.slices(&db()).len(), cache.slices(&other).len()), (0, 1));
 }
 
@@ -165,8 +217,17 @@ fn an_interrupted_watch_is_not_live() {
 #[test]
 fn services_share_a_lookup_and_a_failure_keeps_its_addresses() {
     let mut cache = synced();
-    let (other, query) = (Key::new("ns", "other"), Query { name: "db.example".into(), family: Family::IPv4 });
-    let checks = Checks { queries: [query.clone()].into(), probing: None };
+    let (other, query) = (
+        Key::new("ns", "other"),
+        Query {
+            name: "db.example".into(),
+            family: Family::IPv4,
+        },
+    );
+    let checks = Checks {
+        queries: [query.clone()].into(),
+        probing: None,
+    };
     cache.checks.require(&db(), checks.clone());
     cache.checks.require(&other, checks);
     let addresses: Box<[_]> = Box::new([[192, 0, 2, 1].into()]);

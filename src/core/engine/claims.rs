@@ -47,12 +47,23 @@ pub fn handover(
 
 /// Whether the others have every route of ours that the Service still wants.
 fn is_covered(facts: &Facts<'_>, others: &[Slice], rules: &Rules) -> bool {
-    let Some(Ok(wanted)) = facts.service.map(|service| facts.desired(service, rules)) else { return false };
-    let built_in_stands_back =
-        facts.endpoints.is_some_and(|endpoints| endpoints.labels.get(SKIP_MIRROR) == Some("true"));
+    let Some(Ok(wanted)) = facts.service.map(|service| facts.desired(service, rules)) else {
+        return false;
+    };
+    let built_in_stands_back = facts
+        .endpoints
+        .is_some_and(|endpoints| endpoints.labels.get(SKIP_MIRROR) == Some("true"));
     let is_leaving = |slice: &Slice| slice.terminating || built_in_stands_back && &*slice.manager == BUILT_IN_MANAGER;
-    let slices = facts.slices.iter().map(|slice| &**slice).chain(others.iter().filter(|slice| !is_leaving(slice)));
-    let deletes: Vec<Write> = facts.slices.iter().map(|slice| Write::Delete { slice: slice.clone() }).collect();
+    let slices = facts
+        .slices
+        .iter()
+        .map(|slice| &**slice)
+        .chain(others.iter().filter(|slice| !is_leaving(slice)));
+    let deletes: Vec<Write> = facts
+        .slices
+        .iter()
+        .map(|slice| Write::Delete { slice: slice.clone() })
+        .collect();
     Coverage::new(&wanted.groups, slices, &deletes).allows_all(&deletes)
 }
 
@@ -63,10 +74,16 @@ pub fn missing_labels(
     version: Option<Version>,
     rules: &Rules,
 ) -> Option<Request> {
-    let instance = rules.instance.as_ref().filter(|_| rules.keep_claims && matches!(verdict, Verdict::Mirrored(_)))?;
+    let instance = rules
+        .instance
+        .as_ref()
+        .filter(|_| rules.keep_claims && matches!(verdict, Verdict::Mirrored(_)))?;
     let labels = &facts.endpoints.filter(|endpoints| !endpoints.terminating)?.labels;
     let is_labelled = labels.get(SKIP_MIRROR) == Some("true") && labels.get(INSTANCE) == Some(instance);
-    (!is_labelled).then_some(Request::LabelEndpoints { instance: instance.clone(), version: version? })
+    (!is_labelled).then_some(Request::LabelEndpoints {
+        instance: instance.clone(),
+        version: version?,
+    })
 }
 
 /// `backoff` is what is left of the wait for a writer that keeps removing the labels.
@@ -76,6 +93,9 @@ pub fn note_label_backoff(backoff: Option<Duration>, outcome: &mut Outcome) {
         "Whoever writes these Endpoints keeps removing the labels {SKIP_MIRROR} and {INSTANCE}, so restoring them is \
          backing off, and the built-in mirrors them too meanwhile. Have the writer keep or set both labels"
     );
-    outcome.warnings.push(Warning { reason: Reason::ClaimLabelsRemoved, message });
+    outcome.warnings.push(Warning {
+        reason: Reason::ClaimLabelsRemoved,
+        message,
+    });
     outcome.again_after = Some(remaining).filter(|remaining| !remaining.is_zero());
 }

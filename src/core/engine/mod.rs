@@ -144,9 +144,15 @@ impl Engine {
     }
 
     pub fn handle_reply(&mut self, job: Job, result: Result<Reply, Failure>, now: Instant) {
-        let Job { request, snapshot, mut reconcile } = job;
+        let Job {
+            request,
+            snapshot,
+            mut reconcile,
+        } = job;
         let key = reconcile.ticket.key.clone();
-        self.with_context(&key, now, |context| reconcile.record(request, snapshot, result, context));
+        self.with_context(&key, now, |context| {
+            reconcile.record(request, snapshot, result, context)
+        });
         self.resumable.push_back(reconcile);
     }
 
@@ -161,7 +167,10 @@ impl Engine {
         self.statuses.retain(|key, status| {
             !is_past(status.retired, CompetingWriterBackoff::MEMORY) || self.queue.is_running(key)
         });
-        let due = self.statuses.iter_mut().filter(|(_, status)| is_past(status.warned, WARNING_RENEWAL));
+        let due = self
+            .statuses
+            .iter_mut()
+            .filter(|(_, status)| is_past(status.warned, WARNING_RENEWAL));
         for (key, status) in due.take(RENEWALS_PER_TICK) {
             status.warned = Some(now);
             self.queue.add(key.clone(), Priority::Backlog, Duration::ZERO, now);
@@ -169,10 +178,16 @@ impl Engine {
     }
 
     pub fn poll_request(&mut self, now: Instant) -> Polled {
-        let Some(mut reconcile) = self.resumable.pop_front().or_else(|| self.start(now)) else { return Polled::Idle };
+        let Some(mut reconcile) = self.resumable.pop_front().or_else(|| self.start(now)) else {
+            return Polled::Idle;
+        };
         let key = reconcile.ticket.key.clone();
         match self.with_context(&key, now, |context| reconcile.next_request(context)) {
-            Some(request) => Polled::Send(Box::new(Job { request, snapshot: self.cache.snapshot(&key), reconcile })),
+            Some(request) => Polled::Send(Box::new(Job {
+                request,
+                snapshot: self.cache.snapshot(&key),
+                reconcile,
+            })),
             None => {
                 self.finish(reconcile, now);
                 Polled::Finished
@@ -221,8 +236,16 @@ impl Engine {
     /// A running reconcile looks for foreign changes when it ends, so the echo of its own writes costs nothing.
     fn slices_changed(&mut self, key: Key, now: Instant) {
         if !self.queue.is_running(&key) && self.follows(&key) {
-            let backoff = self.statuses.get(&key).and_then(|status| status.competing_writer.delay(now));
-            self.queue.add(key, Priority::Live, backoff.unwrap_or_default().max(self.settings.batch_period), now);
+            let backoff = self
+                .statuses
+                .get(&key)
+                .and_then(|status| status.competing_writer.delay(now));
+            self.queue.add(
+                key,
+                Priority::Live,
+                backoff.unwrap_or_default().max(self.settings.batch_period),
+                now,
+            );
         }
     }
 
@@ -232,7 +255,11 @@ impl Engine {
         }
         let ticket = self.queue.pop(now)?;
         let status = self.statuses.entry(ticket.key.clone()).or_default();
-        Some(Reconcile::new(ticket, std::mem::replace(&mut status.input, InputAge::Mirrored), now))
+        Some(Reconcile::new(
+            ticket,
+            std::mem::replace(&mut status.input, InputAge::Mirrored),
+            now,
+        ))
     }
 
     fn has_free_worker(&self) -> bool {

@@ -64,14 +64,24 @@ impl Outcome {
     }
 
     fn fault(&self) -> Option<Fault> {
-        let frozen = if let Some(Finding::Frozen(fault)) = self.finding { Some(fault) } else { None };
+        let frozen = if let Some(Finding::Frozen(fault)) = self.finding {
+            Some(fault)
+        } else {
+            None
+        };
         self.failure.as_ref().map(Fault::of_failure).or(frozen)
     }
 }
 
 impl Engine {
     pub(super) fn finish(&mut self, reconcile: Reconcile, now: Instant) {
-        let Reconcile { ticket, started, input, mut outcome, .. } = reconcile;
+        let Reconcile {
+            ticket,
+            started,
+            input,
+            mut outcome,
+            ..
+        } = reconcile;
         let key = ticket.key.clone();
         let held = self.cache.slices(&key);
         let repaired_drift = input == InputAge::Mirrored && outcome.writes > 0;
@@ -82,7 +92,9 @@ impl Engine {
         remember(status, &outcome, input, now);
         if repaired_drift || outcome.is_mirrored() && outcome.saw_foreign_write {
             status.competing_writer.strike(now);
-            outcome.warnings.extend(status.competing_writer.delay(now).map(|_| competing_writer()));
+            outcome
+                .warnings
+                .extend(status.competing_writer.delay(now).map(|_| competing_writer()));
         }
 
         let skipped = outcome.tally.invalid_addresses + outcome.tally.refused_addresses;
@@ -112,11 +124,18 @@ impl Engine {
 
     fn report_trouble(&mut self, key: &Key, outcome: &mut Outcome, former_fault: Option<Fault>) {
         for warning in outcome.warnings.drain(..) {
-            self.notices.push_back(Notice::Warning { key: key.clone(), subjects: outcome.subjects.clone(), warning });
+            self.notices.push_back(Notice::Warning {
+                key: key.clone(),
+                subjects: outcome.subjects.clone(),
+                warning,
+            });
         }
         self.notices.extend(match (&outcome.failure, outcome.fault()) {
             (_, fault) if fault == former_fault => None,
-            (Some(failure), _) => Some(Notice::Failing { key: key.clone(), cause: failure.message.clone() }),
+            (Some(failure), _) => Some(Notice::Failing {
+                key: key.clone(),
+                cause: failure.message.clone(),
+            }),
             (None, None) => Some(Notice::Recovered { key: key.clone() }),
             (None, Some(_)) => None,
         });

@@ -66,7 +66,11 @@ pub enum FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: Duration::ZERO }
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: Duration::ZERO,
+        }
     }
 }
 

@@ -32,7 +32,10 @@ pub struct Context<'a> {
     pub now: Instant,
 }
 
-#[allow(clippy::large_enum_variant, reason = "each worker has one, and most reach the large variant")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "each worker has one, and most reach the large variant"
+)]
 pub enum Step {
     Plan,
     /// Then it plans again.
@@ -82,13 +85,22 @@ impl Reconcile {
         let mut plan = facts.plan(&verdict, &context.status.taken_names, rules);
 
         // A Service that passes to another controller keeps our slices until that one has its own.
-        match claims::handover(&facts, &verdict, self.other_slices.as_deref(), context.status, rules, now) {
+        match claims::handover(
+            &facts,
+            &verdict,
+            self.other_slices.as_deref(),
+            context.status,
+            rules,
+            now,
+        ) {
             Handover::Done => {}
             Handover::Ask => return Step::Read([Request::ListOtherSlices].into()),
             Handover::Wait(delay) => (plan, self.outcome.again_after) = (Vec::new(), Some(delay)),
         }
         let labels = claims::missing_labels(&facts, &verdict, context.cache.endpoints_version(&key), rules);
-        let label_backoff = labels.as_ref().and_then(|_| context.status.label_remover.remaining(now));
+        let label_backoff = labels
+            .as_ref()
+            .and_then(|_| context.status.label_remover.remaining(now));
         let labels = labels.filter(|_| label_backoff.is_none_or(|remaining| remaining.is_zero()));
 
         // What the plan rests on, and may be out of date, is read again. Then all this runs once more.
@@ -163,7 +175,12 @@ impl Reconcile {
             return self.give_up(cause);
         }
         self.reread = vec![Reread::Inputs, Reread::Slices];
-        Step::Read(self.reread.iter().flat_map(|reread| reread.requests(&self.ticket.key)).collect())
+        Step::Read(
+            self.reread
+                .iter()
+                .flat_map(|reread| reread.requests(&self.ticket.key))
+                .collect(),
+        )
     }
 
     pub fn give_up(&mut self, failure: Failure) -> Step {

@@ -37,10 +37,16 @@ impl Reconcile {
             (_, Err(failure)) if failure.kind != FailureKind::NotFound => Some(self.give_up(failure)),
             (Request::ListSlices | Request::ListOtherSlices, Err(failure)) => Some(self.give_up(failure)),
             _ if !context.cache.is_current(sent) => Some(self.replan(relisting())),
-            (request, result) => self.record_read(request, sent, result.ok(), context).err().map(|Restored| {
-                context.notices.push_back(Notice::Restored);
-                self.give_up(Failure::new(FailureKind::Relisting, "etcd has been restored, so all is listed again"))
-            }),
+            (request, result) => self
+                .record_read(request, sent, result.ok(), context)
+                .err()
+                .map(|Restored| {
+                    context.notices.push_back(Notice::Restored);
+                    self.give_up(Failure::new(
+                        FailureKind::Relisting,
+                        "etcd has been restored, so all is listed again",
+                    ))
+                }),
         };
         if let Some(step) = turn {
             self.step = step;
@@ -69,7 +75,9 @@ impl Reconcile {
             (Request::GetEndpoints, _) => input_changed = cache.record_endpoints(key, None, sent)?,
             (Request::ListOtherSlices, Some(Reply::Slices(slices, _))) => self.other_slices = Some(slices),
             (_, Some(Reply::Slices(slices, version))) => {
-                context.touched.extend(cache.record_slice_list(key, slices, version, sent)?);
+                context
+                    .touched
+                    .extend(cache.record_slice_list(key, slices, version, sent)?);
                 context.status.last_write_is_unknown = false;
             }
             (Request::GetSlice(name), Some(Reply::Slice(slice))) if !self.owns(&slice, context) => {
@@ -105,7 +113,10 @@ impl Reconcile {
             self.lose_track(context);
             return Some(self.replan(relisting()));
         }
-        self.outcome.slices.iter_mut().for_each(|slices| slices.retain(|slice| slice.key.name() != name));
+        self.outcome
+            .slices
+            .iter_mut()
+            .for_each(|slices| slices.retain(|slice| slice.key.name() != name));
         match (write, reply) {
             (Write::Delete { slice }, _) => {
                 context.cache.record_slice_gone(&slice.key, slice.version);
@@ -148,7 +159,10 @@ impl Reconcile {
              takes them out of this controller's hands. Exempt them from it, and delete the slices that it changed"
         );
         context.status.distrusts_admission = true;
-        self.outcome.warnings.push(Warning { reason: Reason::SliceRefused, message: message.clone() });
+        self.outcome.warnings.push(Warning {
+            reason: Reason::SliceRefused,
+            message: message.clone(),
+        });
         Some(self.give_up(Failure::new(FailureKind::Refused, message)))
     }
 
@@ -167,7 +181,10 @@ impl Reconcile {
             // Only the first is quoted, so that retries keep saying the same.
             FailureKind::Refused | FailureKind::Forbidden if self.outcome.failure.is_some() => {}
             FailureKind::Refused | FailureKind::Forbidden => {
-                self.outcome.warnings.push(Warning { reason: Reason::SliceRefused, message: failure.message.clone() });
+                self.outcome.warnings.push(Warning {
+                    reason: Reason::SliceRefused,
+                    message: failure.message.clone(),
+                });
                 self.outcome.failure = Some(failure);
             }
             FailureKind::ServerError => {
@@ -190,8 +207,12 @@ impl Reconcile {
         match result {
             Ok(_) => {
                 context.status.label_remover.strike(context.now);
-                context.notices.push_back(Notice::Labelled { key: self.ticket.key.clone() });
-                self.outcome.warnings.retain(|warning| warning.reason != Reason::SkipMirrorMissing);
+                context.notices.push_back(Notice::Labelled {
+                    key: self.ticket.key.clone(),
+                });
+                self.outcome
+                    .warnings
+                    .retain(|warning| warning.reason != Reason::SkipMirrorMissing);
                 self.outcome.tally.doubly_mirrored = 0;
                 None
             }
@@ -208,8 +229,11 @@ impl Reconcile {
 
     /// From here on, a difference in the slices may be our own doing.
     fn lose_track(&mut self, context: &mut Context<'_>) {
-        (context.status.last_write_is_unknown, context.status.last_fingerprint, self.outcome.slices) =
-            (true, None, None);
+        (
+            context.status.last_write_is_unknown,
+            context.status.last_fingerprint,
+            self.outcome.slices,
+        ) = (true, None, None);
     }
 
     fn with_writes(&mut self, change: impl FnOnce(&mut Writes)) {

@@ -46,7 +46,10 @@ pub struct Subjects {
 impl Subjects {
     pub fn of(facts: &Facts<'_>) -> Self {
         Self {
-            service: facts.service.map(|service| service.uid.clone()).filter(|uid| !uid.is_empty()),
+            service: facts
+                .service
+                .map(|service| service.uid.clone())
+                .filter(|uid| !uid.is_empty()),
             endpoints: facts.endpoints.map(|endpoints| endpoints.uid.clone()),
         }
     }
@@ -139,7 +142,11 @@ impl Tally {
             slices: 0,
             invalid_addresses: desired.skipped_for(SkipReason::InvalidIp).count() as u32,
             refused_addresses: desired.skipped_for(SkipReason::Policy).count() as u32,
-            doubly_mirrored: desired.warnings.iter().any(|warning| warning.reason == Reason::SkipMirrorMissing).into(),
+            doubly_mirrored: desired
+                .warnings
+                .iter()
+                .any(|warning| warning.reason == Reason::SkipMirrorMissing)
+                .into(),
             emptied_by_policy: desired.is_emptied_by_policy().into(),
             passing: probes.passing as u32,
             failing: probes.failing as u32,
@@ -189,11 +196,17 @@ impl Engine {
         if self.role == Role::Standby {
             return gauges;
         }
-        gauges.oldest_change =
-            self.queue.oldest().map(|since| now.saturating_duration_since(since)).unwrap_or_default();
+        gauges.oldest_change = self
+            .queue
+            .oldest()
+            .map(|since| now.saturating_duration_since(since))
+            .unwrap_or_default();
         for status in self.statuses.values() {
             gauges.tally.add(&status.tally);
-            if let Some(fault) = status.fault.or(status.competing_writer.delay(now).map(|_| Fault::Contested)) {
+            if let Some(fault) = status
+                .fault
+                .or(status.competing_writer.delay(now).map(|_| Fault::Contested))
+            {
                 gauges.failing[fault as usize] += 1;
             }
         }
@@ -209,10 +222,18 @@ impl Engine {
             let loaded = self.cache.load(&key);
             let facts = loaded.facts();
             // Our labels would make the built-in delete its slices, which are as good as ours here.
-            let taken_over =
-                facts.endpoints.filter(|it| self.rules.keep_claims && it.labels.get(SKIP_MIRROR) != Some("true"));
-            let ours = facts.slices.iter().flat_map(|slice| &slice.content.endpoints).map(|endpoint| &endpoint.address);
-            if ours.chain(taken_over.into_iter().flat_map(Endpoints::addresses)).any(|address| address.ip().is_some()) {
+            let taken_over = facts
+                .endpoints
+                .filter(|it| self.rules.keep_claims && it.labels.get(SKIP_MIRROR) != Some("true"));
+            let ours = facts
+                .slices
+                .iter()
+                .flat_map(|slice| &slice.content.endpoints)
+                .map(|endpoint| &endpoint.address);
+            if ours
+                .chain(taken_over.into_iter().flat_map(Endpoints::addresses))
+                .any(|address| address.ip().is_some())
+            {
                 impact.populated += 1;
                 if matches!(facts.verdict(&self.rules), Verdict::Mirrored(desired) if desired.is_emptied_by_policy()) {
                     impact.emptied.push(key.clone());
@@ -230,7 +251,12 @@ mod tests {
     #[test]
     fn a_relist_and_a_lost_lease_count_under_their_own_names() {
         let label = |kind| Fault::LABELS[Fault::of_failure(&Failure::new(kind, "")) as usize];
-        let kinds = [FailureKind::Relisting, FailureKind::NotLeader, FailureKind::Conflict, FailureKind::Throttled];
+        let kinds = [
+            FailureKind::Relisting,
+            FailureKind::NotLeader,
+            FailureKind::Conflict,
+            FailureKind::Throttled,
+        ];
         assert_eq!(kinds.map(label), ["relisting", "not_leader", "conflict", "unavailable"]);
     }
 }

@@ -80,7 +80,9 @@ pub fn rereads(known: &Knowledge, plan: &Stakes) -> impl Iterator<Item = Reread>
         (Reread::Inputs, plan.labels),
         (Reread::Slices, plan.labels),
     ];
-    reasons.into_iter().filter_map(|(reread, applies)| applies.then_some(reread))
+    reasons
+        .into_iter()
+        .filter_map(|(reread, applies)| applies.then_some(reread))
 }
 
 #[cfg(test)]
@@ -95,9 +97,22 @@ mod tests {
             follows_own_work: true,
             ..Knowledge::default()
         };
-        let update = Stakes { writes: true, revises: true, ..Stakes::default() };
+        let update = Stakes {
+            writes: true,
+            revises: true,
+            ..Stakes::default()
+        };
         assert_eq!(Vec::from_iter(rereads(&known, &update)), []);
-        assert_eq!(Vec::from_iter(rereads(&known, &Stakes { deletes: true, ..update })), [Reread::Inputs]);
+        assert_eq!(
+            Vec::from_iter(rereads(
+                &known,
+                &Stakes {
+                    deletes: true,
+                    ..update
+                }
+            )),
+            [Reread::Inputs]
+        );
     }
 
     #[test]

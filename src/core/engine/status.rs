@@ -77,7 +77,10 @@ impl CompetingWriterBackoff {
     /// One edit by hand, or a former leader's last write, is no cause to back off.
     const STRIKES_TOLERATED: u32 = 2;
     pub const MEMORY: Duration = Duration::from_secs(60);
-    const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), cap: Duration::from_secs(30) };
+    const BACKOFF: Backoff = Backoff {
+        first: Duration::from_secs(1),
+        cap: Duration::from_secs(30),
+    };
 
     pub fn strike(&mut self, now: Instant) {
         self.strikes = self.recent_strikes(now).saturating_add(1);
@@ -86,7 +89,9 @@ impl CompetingWriterBackoff {
 
     /// How long repairs hold back. `None` if there is no competing writer.
     pub fn delay(&self, now: Instant) -> Option<Duration> {
-        self.recent_strikes(now).checked_sub(Self::STRIKES_TOLERATED + 1).map(|excess| Self::BACKOFF.delay(excess))
+        self.recent_strikes(now)
+            .checked_sub(Self::STRIKES_TOLERATED + 1)
+            .map(|excess| Self::BACKOFF.delay(excess))
     }
 
     /// What is left of that delay, counted from the last strike.
@@ -95,6 +100,10 @@ impl CompetingWriterBackoff {
     }
 
     fn recent_strikes(&self, now: Instant) -> u32 {
-        if self.last_strike.is_some_and(|last| now < last + Self::MEMORY) { self.strikes } else { 0 }
+        if self.last_strike.is_some_and(|last| now < last + Self::MEMORY) {
+            self.strikes
+        } else {
+            0
+        }
     }
 }

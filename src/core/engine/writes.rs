@@ -28,7 +28,11 @@ impl Writes {
             let dry_run = (dry_run_first && write.after().is_some()).then(|| Request::DryRun(write.clone()));
             dry_run.into_iter().chain([Request::Write(write)])
         };
-        Self { waiting: plan.into_iter().flat_map(requests).collect(), coverage, labels }
+        Self {
+            waiting: plan.into_iter().flat_map(requests).collect(),
+            coverage,
+            labels,
+        }
     }
 
     pub fn next(&mut self, all_succeeded: bool) -> Option<Request> {
@@ -54,7 +58,9 @@ impl Stakes {
     pub fn of(plan: &[Write], labels: bool, facts: &Facts<'_>, verdict: &Verdict<'_>) -> Self {
         Self {
             writes: labels || !plan.is_empty(),
-            deletes: plan.iter().any(|write| write.after().is_none_or(|content| content.endpoints.is_empty())),
+            deletes: plan
+                .iter()
+                .any(|write| write.after().is_none_or(|content| content.endpoints.is_empty())),
             revises: !plan.is_empty() && !facts.slices.is_empty(),
             rests_on_source: !plan.is_empty() && (!facts.slices.is_empty() || facts.endpoints.is_none()),
             labels,

@@ -37,10 +37,14 @@ impl Coverage {
     pub fn new<'a>(wanted: &[Group], slices: impl IntoIterator<Item = &'a Slice>, writes: &[Write]) -> Self {
         let mut coverage = Self::default();
         for content in writes.iter().filter_map(replaced) {
-            coverage.backends.extend(backends(&content.endpoints).map(|backend| (backend, Presence::default())));
+            coverage
+                .backends
+                .extend(backends(&content.endpoints).map(|backend| (backend, Presence::default())));
         }
         for group in wanted {
-            coverage.note(&group.ports, &group.endpoints, |presence, ports| presence.wanted.push(ports));
+            coverage.note(&group.ports, &group.endpoints, |presence, ports| {
+                presence.wanted.push(ports)
+            });
         }
         slices.into_iter().for_each(|slice| coverage.hold(slice.intended()));
         coverage
@@ -58,7 +62,9 @@ impl Coverage {
         // Most addresses of a slice are in the same position, which is then judged once.
         let mut judged: HashMap<(&[PortList], &[PortList], bool), bool> = HashMap::new();
         backends(&before.endpoints).all(|backend| {
-            let Some(Presence { wanted, held }) = self.backends.get(&backend) else { return true };
+            let Some(Presence { wanted, held }) = self.backends.get(&backend) else {
+                return true;
+            };
             let stays = staying.contains(&backend);
             *judged.entry((wanted, held, stays)).or_insert_with(|| {
                 let mut left: Vec<&[Port]> = without_one(held, old).map(|id| &*self.port_lists[id]).collect();
@@ -108,7 +114,9 @@ impl Coverage {
     }
 
     fn hold(&mut self, content: &Content) {
-        self.note(&content.ports, &content.endpoints, |presence, ports| presence.held.push(ports));
+        self.note(&content.ports, &content.endpoints, |presence, ports| {
+            presence.held.push(ports)
+        });
     }
 
     fn note(&mut self, ports: &[Port], endpoints: &[Endpoint], change: impl Fn(&mut Presence, PortList)) {
@@ -120,7 +128,10 @@ impl Coverage {
             self.port_lists.len() - 1
         });
         for backend in backends(endpoints) {
-            self.backends.get_mut(&backend).into_iter().for_each(|presence| change(presence, id));
+            self.backends
+                .get_mut(&backend)
+                .into_iter()
+                .for_each(|presence| change(presence, id));
         }
     }
 }
@@ -145,5 +156,9 @@ fn backends(endpoints: &[Endpoint]) -> impl Iterator<Item = Backend> {
 
 fn without_one(lists: &[PortList], dropped: PortList) -> impl Iterator<Item = PortList> {
     let skipped = lists.iter().position(|list| *list == dropped);
-    lists.iter().enumerate().filter(move |(index, _)| Some(*index) != skipped).map(|(_, list)| *list)
+    lists
+        .iter()
+        .enumerate()
+        .filter(move |(index, _)| Some(*index) != skipped)
+        .map(|(_, list)| *list)
 }

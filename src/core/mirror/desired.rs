@@ -48,13 +48,19 @@ impl<'a> OwningObject<'a> {
     /// garbage collector would take them away when the Endpoints are deleted.
     fn of(input: &Input<'a>, rules: &Rules) -> Self {
         match input.endpoints.filter(|_| declaration(input.service, rules).is_none()) {
-            Some(Endpoints { uid, terminating, .. }) => {
-                Self { uid, owner: Owner::Endpoints(uid.clone()), terminating: *terminating }
-            }
+            Some(Endpoints { uid, terminating, .. }) => Self {
+                uid,
+                owner: Owner::Endpoints(uid.clone()),
+                terminating: *terminating,
+            },
             None => Self {
                 uid: &input.service.uid,
                 owner: Owner::service(input.key.name(), &input.service.uid),
-                terminating: input.service.backends.as_ref().is_some_and(|backends| backends.terminating),
+                terminating: input
+                    .service
+                    .backends
+                    .as_ref()
+                    .is_some_and(|backends| backends.terminating),
             },
         }
     }
@@ -63,7 +69,10 @@ impl<'a> OwningObject<'a> {
 fn too_many_slices(limit: String) -> Warning {
     let message =
         format!("These Endpoints need more than {limit} (--max-slices-per-service), so none is made or changed");
-    Warning { reason: Reason::TooManyAddressesToMirror, message }
+    Warning {
+        reason: Reason::TooManyAddressesToMirror,
+        message,
+    }
 }
 
 impl<'a> Desired<'a> {
@@ -77,7 +86,10 @@ impl<'a> Desired<'a> {
         // Slices repeat metadata, ports and addresses, so a small object could fill every watcher's memory.
         let bytes: usize = groups.iter().map(|group| group.bytes(metadata.bytes(), rules)).sum();
         if bytes > rules.max_bytes_per_service() {
-            return Err(too_many_slices(format!("{} MiB of EndpointSlices", rules.max_bytes_per_service() >> 20)));
+            return Err(too_many_slices(format!(
+                "{} MiB of EndpointSlices",
+                rules.max_bytes_per_service() >> 20
+            )));
         }
         let hostnames = "Only the first hostname of an address is mirrored, which leaves out";
         let hostname_warning = Warning::listing(Reason::ConflictingHostnames, hostnames, distinct.lost_hostnames);
@@ -111,7 +123,10 @@ impl<'a> Desired<'a> {
     }
 
     pub fn skipped_for(&self, reason: SkipReason) -> impl Iterator<Item = &str> {
-        self.skipped.iter().filter(move |skipped| skipped.reason == reason).map(|skipped| skipped.address.as_str())
+        self.skipped
+            .iter()
+            .filter(move |skipped| skipped.reason == reason)
+            .map(|skipped| skipped.address.as_str())
     }
 
     /// For those who list `skipped` in full, and so do not need the Warnings that sum it up.
@@ -123,13 +138,26 @@ impl<'a> Desired<'a> {
 
     fn skip_warning(&self, skip: SkipReason, reason: Reason) -> Option<Warning> {
         self.skipped_for(skip).next()?;
-        Warning::listing(reason, &format!("Not mirrored, {}", skip.explanation()), self.skipped_for(skip))
+        Warning::listing(
+            reason,
+            &format!("Not mirrored, {}", skip.explanation()),
+            self.skipped_for(skip),
+        )
     }
 
     fn port_name_warning(&self, service: &Service) -> Option<Warning> {
         self.groups.first()?;
-        let served: HashSet<&str> = self.groups.iter().flat_map(|group| &group.ports).map(|port| &*port.name).collect();
-        let unserved = service.port_names.iter().map(|name| &**name).filter(|name| !served.contains(name));
+        let served: HashSet<&str> = self
+            .groups
+            .iter()
+            .flat_map(|group| &group.ports)
+            .map(|port| &*port.name)
+            .collect();
+        let unserved = service
+            .port_names
+            .iter()
+            .map(|name| &**name)
+            .filter(|name| !served.contains(name));
         let lead = "No Endpoints port has the name of these Service ports, so their traffic goes nowhere";
         Warning::listing(Reason::PortNameMismatch, lead, unserved)
     }

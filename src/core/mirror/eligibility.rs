@@ -37,7 +37,9 @@ pub fn eligible<'a>(
 
 /// The Endpoints' label wins over the Service's, and that over the namespace. An empty value names no instance.
 fn is_claimed(key: &Key, service: &Service, endpoints: Option<&Endpoints>, rules: &Rules) -> bool {
-    let label = endpoints.and_then(|endpoints| endpoints.labels.get(INSTANCE)).or(service.instance.as_deref());
+    let label = endpoints
+        .and_then(|endpoints| endpoints.labels.get(INSTANCE))
+        .or(service.instance.as_deref());
     match (rules.instance.as_deref(), label) {
         (Some(name), Some(label)) => name == label,
         // Whoever sets skip-mirror without naming an instance makes slices of their own.
@@ -68,13 +70,19 @@ impl fmt::Display for Exclusion {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoService => write!(formatter, "there is no Service of that name"),
-            Self::HasSelector => write!(formatter, "the Service has a selector, so its slices come from its Pods"),
+            Self::HasSelector => write!(
+                formatter,
+                "the Service has a selector, so its slices come from its Pods"
+            ),
             Self::NoEndpoints => write!(formatter, "there is no Endpoints object of that name"),
             Self::SkipMirrorLabel => write!(formatter, "the Endpoints have the label {SKIP_MIRROR}=true"),
             Self::SkipMirrorAnnotation => write!(formatter, "the Endpoints have the annotation {SKIP_MIRROR}=true"),
             Self::LeaderAnnotation => write!(formatter, "the annotation {LEADER} marks the Endpoints as a lock"),
             Self::OtherInstance => {
-                write!(formatter, "this controller does not claim it, going by the label {INSTANCE}")
+                write!(
+                    formatter,
+                    "this controller does not claim it, going by the label {INSTANCE}"
+                )
             }
         }
     }

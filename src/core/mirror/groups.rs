@@ -31,7 +31,11 @@ impl Group {
     pub(super) fn bytes(&self, metadata: usize, rules: &Rules) -> usize {
         const FIELD_NAMES: usize = 50;
         let port = |port: &Port| FIELD_NAMES + port.name.len() + port.app_protocol.as_deref().map_or(0, str::len);
-        let endpoints: usize = self.endpoints.iter().map(|endpoint| FIELD_NAMES + endpoint.address.text_length()).sum();
+        let endpoints: usize = self
+            .endpoints
+            .iter()
+            .map(|endpoint| FIELD_NAMES + endpoint.address.text_length())
+            .sum();
         endpoints + self.slices_needed(rules) * (metadata + self.ports.iter().map(port).sum::<usize>())
     }
 }
@@ -70,14 +74,21 @@ impl<'a> DistinctAddresses<'a> {
         let mut skipped: BTreeSet<Skipped> = BTreeSet::new();
         let mut lost_hostnames: BTreeSet<&'a str> = BTreeSet::new();
         let namespace = input.key.namespace();
-        let admits = if input.endpoints.is_some() { AddressPolicy::admits } else { AddressPolicy::admits_explicitly };
+        let admits = if input.endpoints.is_some() {
+            AddressPolicy::admits
+        } else {
+            AddressPolicy::admits_explicitly
+        };
         for (address, _) in subsets.iter().flat_map(Subset::addresses) {
             let refusal = match address.ip() {
                 None => Some(SkipReason::InvalidIp),
                 Some(ip) => (!admits(&rules.address_policy, namespace, ip)).then_some(SkipReason::Policy),
             };
             if let Some(reason) = refusal {
-                skipped.insert(Skipped { address: address.ip_text().into(), reason });
+                skipped.insert(Skipped {
+                    address: address.ip_text().into(),
+                    reason,
+                });
                 continue;
             }
             let kept = *first.entry(address.id()).or_insert(address);
@@ -85,13 +96,20 @@ impl<'a> DistinctAddresses<'a> {
                 lost_hostnames.insert(address.hostname());
             }
         }
-        Self { addresses: first.into_values().collect(), skipped, lost_hostnames }
+        Self {
+            addresses: first.into_values().collect(),
+            skipped,
+            lost_hostnames,
+        }
     }
 
     fn number(&self, subsets: &'a [Subset]) -> Vec<NumberedSubset<'a>> {
         let ids: Vec<AddressId<'a>> = self.addresses.iter().map(|address| address.id()).collect();
         let member = |(address, ready): (&Address, bool)| -> Option<Member> {
-            Some(Member { address: ids.binary_search(&address.id()).ok()?, ready })
+            Some(Member {
+                address: ids.binary_search(&address.id()).ok()?,
+                ready,
+            })
         };
         subsets
             .iter()
@@ -116,13 +134,20 @@ pub fn groups(
     for port_group in group_ports(distinct.number(&backends.subsets), distinct.addresses.len(), rules)? {
         let port_lists = valid_port_lists(&port_group.ports);
         for family in [Family::IPv4, Family::IPv6] {
-            let members = port_group.members.iter().map(|member| (distinct.addresses[member.address], member.ready));
+            let members = port_group
+                .members
+                .iter()
+                .map(|member| (distinct.addresses[member.address], member.ready));
             let endpoints: Vec<Endpoint> = members
                 .filter(|(address, _)| address.ip().map(Family::of) == Some(family))
                 .map(|(address, ready)| endpoint(address, ready && is_healthy(address), input, rules))
                 .collect();
             for ports in port_lists.iter().filter(|_| !endpoints.is_empty()) {
-                let group = Group { family, ports: ports.clone(), endpoints: endpoints.clone() };
+                let group = Group {
+                    family,
+                    ports: ports.clone(),
+                    endpoints: endpoints.clone(),
+                };
                 slices_left = slices_left.checked_sub(group.slices_needed(rules))?;
                 groups.push(group);
             }
@@ -147,7 +172,11 @@ fn valid_port_lists(ports: &[&Port]) -> Vec<Box<[Port]>> {
     if ports.is_empty() {
         return vec![Box::default()];
     }
-    layers.iter().flat_map(|layer| layer.chunks(MAX_PORTS_PER_SLICE)).map(Into::into).collect()
+    layers
+        .iter()
+        .flat_map(|layer| layer.chunks(MAX_PORTS_PER_SLICE))
+        .map(Into::into)
+        .collect()
 }
 
 fn endpoint(address: &Address, ready: bool, input: &Input<'_>, rules: &Rules) -> Endpoint {

@@ -35,7 +35,10 @@ struct AppliedKeys {
 
 impl<'a> Metadata<'a> {
     pub fn new(input: &Input<'a>, rules: &'a Rules) -> Self {
-        let mut labels = except(input.endpoints.map(|endpoints| &endpoints.labels), &rules.exclude_labels);
+        let mut labels = except(
+            input.endpoints.map(|endpoints| &endpoints.labels),
+            &rules.exclude_labels,
+        );
         if rules.proxy_labels {
             labels.extend(input.service.headless.then_some((HEADLESS, "")));
             labels.extend(input.service.proxy_name.as_deref().map(|name| (PROXY_NAME, name)));
@@ -43,14 +46,21 @@ impl<'a> Metadata<'a> {
         labels.extend(rules.additional_labels.iter());
         labels.retain(|key, _| ![SERVICE_NAME, MANAGED_BY].contains(key));
 
-        let mut annotations =
-            except(input.endpoints.map(|endpoints| &endpoints.annotations), &rules.exclude_annotations);
+        let mut annotations = except(
+            input.endpoints.map(|endpoints| &endpoints.annotations),
+            &rules.exclude_annotations,
+        );
         annotations.extend(rules.additional_annotations.iter());
         annotations.remove(BACKEND_RECORD);
         if rules.keep_foreign_metadata {
             annotations.remove(APPLIED_KEYS);
         }
-        Self { labels, annotations, source: input.endpoints, keep_foreign: rules.keep_foreign_metadata }
+        Self {
+            labels,
+            annotations,
+            source: input.endpoints,
+            keep_foreign: rules.keep_foreign_metadata,
+        }
     }
 
     /// The labels and annotations of a new slice, or of one that now has `current`.
@@ -73,7 +83,11 @@ impl<'a> Metadata<'a> {
 
     pub fn size_warning(&self) -> Option<Warning> {
         let (fitting, _) = self.fit(ANNOTATIONS_LIMIT);
-        let left_out = self.annotations.keys().copied().filter(|key| !fitting.contains_key(key));
+        let left_out = self
+            .annotations
+            .keys()
+            .copied()
+            .filter(|key| !fitting.contains_key(key));
         let lead = "The annotations would exceed 256 KiB on a slice, so the addresses are mirrored without";
         Warning::listing(Reason::AnnotationsTooLarge, lead, left_out)
     }
@@ -84,9 +98,17 @@ impl<'a> Metadata<'a> {
             return Default::default();
         }
         // A slice without a record was written by plain mirroring, which applies the Endpoints' keys.
-        let recorded = content.annotations.get(APPLIED_KEYS).and_then(|json| serde_json::from_str(json).ok());
+        let recorded = content
+            .annotations
+            .get(APPLIED_KEYS)
+            .and_then(|json| serde_json::from_str(json).ok());
         let applied: AppliedKeys = recorded.unwrap_or_else(|| AppliedKeys {
-            labels: self.source.iter().flat_map(|source| source.labels.iter()).map(|(key, _)| key.into()).collect(),
+            labels: self
+                .source
+                .iter()
+                .flat_map(|source| source.labels.iter())
+                .map(|(key, _)| key.into())
+                .collect(),
             annotations: self
                 .source
                 .iter()
@@ -124,14 +146,20 @@ impl<'a> Metadata<'a> {
 
     fn record(&self, annotations: &Map<'_>) -> Option<String> {
         let keys = |map: &Map<'_>| -> BTreeSet<String> { map.keys().map(|key| key.to_string()).collect() };
-        let applied =
-            self.keep_foreign.then(|| AppliedKeys { labels: keys(&self.labels), annotations: keys(annotations) });
+        let applied = self.keep_foreign.then(|| AppliedKeys {
+            labels: keys(&self.labels),
+            annotations: keys(annotations),
+        });
         serde_json::to_string(&applied?).ok()
     }
 }
 
 fn except<'a>(pairs: Option<&'a Pairs>, globs: &[WildMatch]) -> Map<'a> {
-    pairs.into_iter().flat_map(Pairs::iter).filter(|(key, _)| !globs.iter().any(|glob| glob.matches(key))).collect()
+    pairs
+        .into_iter()
+        .flat_map(Pairs::iter)
+        .filter(|(key, _)| !globs.iter().any(|glob| glob.matches(key)))
+        .collect()
 }
 
 fn size(pairs: &Map<'_>) -> usize {

@@ -13,9 +13,15 @@ const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 /// Releases that overlap in a rolling update must agree on this function. Do not change it.
 fn slice_name(service: &str, manager: &str, owner_uid: &str, family: Family, slot: usize) -> String {
-    let hash = digest(&SHA256, format!("{manager}/{owner_uid}/{}/{slot}", family.as_str()).as_bytes());
+    let hash = digest(
+        &SHA256,
+        format!("{manager}/{owner_uid}/{}/{slot}", family.as_str()).as_bytes(),
+    );
     let prefix = service.chars().chain(['-']).take(PREFIX_LIMIT);
-    let letters = hash.as_ref().iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
+    let letters = hash
+        .as_ref()
+        .iter()
+        .map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()]));
     prefix.chain(letters.take(SUFFIX_LENGTH)).collect()
 }
 
@@ -30,7 +36,13 @@ pub struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(desired: &'a Desired<'a>, rules: &'a Rules, used: impl Iterator<Item = &'a str>) -> Self {
-        Self { desired, rules, used: used.collect(), next_slot: HashMap::new(), handed_out: HashSet::new() }
+        Self {
+            desired,
+            rules,
+            used: used.collect(),
+            next_slot: HashMap::new(),
+            handed_out: HashSet::new(),
+        }
     }
 
     pub fn next(&mut self, family: Family) -> String {

@@ -28,12 +28,17 @@ pub struct Packing<'a> {
 pub fn pack<'a>(groups: &'a [Group], slices: &[&'a Slice], capacity: usize) -> Packing<'a> {
     let mut by_ports: HashMap<(Family, &[Port]), Vec<&'a Slice>> = HashMap::new();
     for &slice in slices {
-        by_ports.entry((slice.intended().family, &slice.intended().ports)).or_default().push(slice);
+        by_ports
+            .entry((slice.intended().family, &slice.intended().ports))
+            .or_default()
+            .push(slice);
     }
     let mut packers: Vec<Packer<'a>> = groups.iter().map(|group| Packer::new(group, capacity)).collect();
     let mut spare: Vec<&'a Slice> = Vec::new();
     for packer in &mut packers {
-        let own = by_ports.remove(&(packer.group.family, &packer.group.ports)).unwrap_or_default();
+        let own = by_ports
+            .remove(&(packer.group.family, &packer.group.ports))
+            .unwrap_or_default();
         spare.extend(packer.fill_own(own));
     }
     spare.extend(by_ports.into_values().flatten());
@@ -41,9 +46,14 @@ pub fn pack<'a>(groups: &'a [Group], slices: &[&'a Slice], capacity: usize) -> P
 
     // A slice whose ports changed goes to the group that has its addresses, so that they never leave it.
     for related_only in [true, false] {
-        packers.iter_mut().for_each(|packer| packer.recycle(&mut spare, related_only));
+        packers
+            .iter_mut()
+            .for_each(|packer| packer.recycle(&mut spare, related_only));
     }
-    Packing { bins: packers.into_iter().flat_map(Packer::finish).collect(), unwanted: spare }
+    Packing {
+        bins: packers.into_iter().flat_map(Packer::finish).collect(),
+        unwanted: spare,
+    }
 }
 
 /// Packs one group.
@@ -60,7 +70,14 @@ struct Packer<'a> {
 impl<'a> Packer<'a> {
     fn new(group: &'a Group, capacity: usize) -> Self {
         let ids: Vec<AddressId<'a>> = group.endpoints.iter().map(|endpoint| endpoint.address.id()).collect();
-        Self { group, capacity, placed: vec![false; ids.len()], ids, bins: Vec::new(), slices_lacking: 0 }
+        Self {
+            group,
+            capacity,
+            placed: vec![false; ids.len()],
+            ids,
+            bins: Vec::new(),
+            slices_lacking: 0,
+        }
     }
 
     /// Fills the slices that already have the group's ports, and returns those that are not needed.
@@ -69,7 +86,10 @@ impl<'a> Packer<'a> {
         if slices.len() > 1 {
             slices.sort_by_cached_key(|slice| {
                 let endpoints = &slice.intended().endpoints;
-                let wanted = endpoints.iter().filter(|endpoint| self.unplaced_index(endpoint).is_some()).count();
+                let wanted = endpoints
+                    .iter()
+                    .filter(|endpoint| self.unplaced_index(endpoint).is_some())
+                    .count();
                 (Reverse(wanted), endpoints.len(), slice.key.clone())
             });
         }
@@ -77,9 +97,12 @@ impl<'a> Packer<'a> {
 
         let mut dropped: Vec<Bin<'a>> = self.shed_surplus();
         // For the fewest writes, slices that are written anyway come first, and then those with the most room.
-        self.bins.sort_by_key(|bin| (!bin.changed, bin.changed && bin.members.is_empty(), bin.members.len()));
+        self.bins
+            .sort_by_key(|bin| (!bin.changed, bin.changed && bin.members.is_empty(), bin.members.len()));
         let mut unplaced = self.unplaced();
-        self.bins.iter_mut().for_each(|bin| top_up(bin, &mut unplaced, &mut self.placed, self.capacity));
+        self.bins
+            .iter_mut()
+            .for_each(|bin| top_up(bin, &mut unplaced, &mut self.placed, self.capacity));
         self.slices_lacking = unplaced.len().div_ceil(self.capacity);
         dropped.extend(self.bins.extract_if(.., |bin| bin.members.is_empty()));
         dropped.into_iter().filter_map(|bin| bin.slice).collect()
@@ -93,15 +116,25 @@ impl<'a> Packer<'a> {
         let has_unplaced = self.placed.contains(&false);
         let has_change = has_unplaced || self.bins.iter().any(|bin| bin.changed);
         // An address that replaces the only one of a slice takes its place, in one write. A duplicate is not kept for that.
-        let reusable =
-            self.bins.iter().filter(|bin| has_unplaced && bin.members.is_empty() && !self.overlaps(bin)).count();
+        let reusable = self
+            .bins
+            .iter()
+            .filter(|bin| has_unplaced && bin.members.is_empty() && !self.overlaps(bin))
+            .count();
         let limit = 2 * minimum + 2;
-        let kept = if has_change && in_use > limit { minimum } else { (in_use + reusable).min(limit).max(in_use) };
+        let kept = if has_change && in_use > limit {
+            minimum
+        } else {
+            (in_use + reusable).min(limit).max(in_use)
+        };
         let mut bins = std::mem::take(&mut self.bins);
         bins.sort_by_cached_key(|bin| (Reverse(bin.members.len()), self.overlaps(bin)));
         self.bins = bins;
         let surplus = self.bins.split_off(kept.min(self.bins.len()));
-        surplus.iter().flat_map(|bin| &bin.members).for_each(|&index| self.placed[index] = false);
+        surplus
+            .iter()
+            .flat_map(|bin| &bin.members)
+            .for_each(|&index| self.placed[index] = false);
         surplus
     }
 
@@ -115,7 +148,9 @@ impl<'a> Packer<'a> {
         while self.slices_lacking > 0 {
             let suits =
                 |slice: &&Slice| slice.content.family == self.group.family && (!related_only || self.is_related(slice));
-            let Some(index) = spare.iter().position(suits) else { return };
+            let Some(index) = spare.iter().position(suits) else {
+                return;
+            };
             self.adopt(spare.remove(index));
             self.slices_lacking -= 1;
         }
@@ -124,16 +159,29 @@ impl<'a> Packer<'a> {
     /// Judged by a sample, since every group looks at every spare slice.
     fn is_related(&self, slice: &Slice) -> bool {
         const SAMPLE: usize = 16;
-        slice.intended().endpoints.iter().take(SAMPLE).any(|endpoint| self.unplaced_index(endpoint).is_some())
+        slice
+            .intended()
+            .endpoints
+            .iter()
+            .take(SAMPLE)
+            .any(|endpoint| self.unplaced_index(endpoint).is_some())
     }
 
     /// Makes a bin of a slice, with those of its endpoints that are wanted and have no place yet.
     fn adopt(&mut self, slice: &'a Slice) {
         let current = slice.intended();
         let changed = current.ports != self.group.ports || current.endpoints.is_empty();
-        let mut bin = Bin { group: self.group, slice: Some(slice), members: Vec::new(), changed };
+        let mut bin = Bin {
+            group: self.group,
+            slice: Some(slice),
+            members: Vec::new(),
+            changed,
+        };
         for endpoint in &current.endpoints {
-            match self.unplaced_index(endpoint).filter(|_| bin.members.len() < self.capacity) {
+            match self
+                .unplaced_index(endpoint)
+                .filter(|_| bin.members.len() < self.capacity)
+            {
                 Some(index) => {
                     self.placed[index] = true;
                     bin.members.push(index);
@@ -162,12 +210,18 @@ impl<'a> Packer<'a> {
     }
 
     fn unplaced_index(&self, endpoint: &Endpoint) -> Option<usize> {
-        self.ids.binary_search(&endpoint.address.id()).ok().filter(|&index| !self.placed[index])
+        self.ids
+            .binary_search(&endpoint.address.id())
+            .ok()
+            .filter(|&index| !self.placed[index])
     }
 
     /// In reverse, so that popping gives the group's order.
     fn unplaced(&self) -> Vec<usize> {
-        (0..self.placed.len()).rev().filter(|&index| !self.placed[index]).collect()
+        (0..self.placed.len())
+            .rev()
+            .filter(|&index| !self.placed[index])
+            .collect()
     }
 }
 

@@ -12,29 +12,50 @@ use std::{collections::HashMap, sync::Arc};
 pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &[String], rules: &Rules) -> Vec<Write> {
     let by_name: HashMap<&str, &Arc<Slice>> = slices.iter().map(|slice| (slice.key.name(), slice)).collect();
     let shared = |slice: &Slice| -> Arc<Slice> { by_name[slice.key.name()].clone() };
-    let live: Vec<&Slice> = slices.iter().map(|slice| &**slice).filter(|slice| !slice.terminating).collect();
+    let live: Vec<&Slice> = slices
+        .iter()
+        .map(|slice| &**slice)
+        .filter(|slice| !slice.terminating)
+        .collect();
     let groups = desired.map_or(&[][..], |desired| &desired.groups);
     let Packing { bins, unwanted } = pack(groups, &live, rules.max_endpoints_per_slice);
 
     // A finalizer can hold a deleted slice for ever, and proxies go on using its addresses.
-    let held = slices.iter().filter(|slice| slice.terminating && !slice.intended().endpoints.is_empty());
+    let held = slices
+        .iter()
+        .filter(|slice| slice.terminating && !slice.intended().endpoints.is_empty());
     let emptied = held.map(|slice| Write::Update {
         slice: slice.clone(),
-        content: Content { endpoints: Box::default(), ..slice.content.clone() },
+        content: Content {
+            endpoints: Box::default(),
+            ..slice.content.clone()
+        },
     });
     let removals = emptied.chain(unwanted.into_iter().map(|slice| Write::Delete { slice: shared(slice) }));
-    let Some(desired) = desired else { return removals.collect() };
+    let Some(desired) = desired else {
+        return removals.collect();
+    };
 
-    let mut names = Names::new(desired, rules, by_name.keys().copied().chain(taken_names.iter().map(String::as_str)));
+    let mut names = Names::new(
+        desired,
+        rules,
+        by_name.keys().copied().chain(taken_names.iter().map(String::as_str)),
+    );
     // The garbage collector is taking away the slices of an owner that is being deleted, so it gets no new one.
     let mut create = |content: Content| -> Option<Write> {
-        (!desired.owning.terminating).then(|| Write::Create { name: names.next(content.family), content })
+        (!desired.owning.terminating).then(|| Write::Create {
+            name: names.next(content.family),
+            content,
+        })
     };
     let mut writes: Vec<Write> = Vec::new();
     for bin in &bins {
         match bin.slice {
             Some(slice) if is_right(slice, bin, desired) => {}
-            Some(slice) => writes.push(Write::Update { slice: shared(slice), content: content(bin, desired) }),
+            Some(slice) => writes.push(Write::Update {
+                slice: shared(slice),
+                content: content(bin, desired),
+            }),
             None => writes.extend(create(content(bin, desired))),
         }
     }
@@ -62,8 +83,12 @@ fn in_safe_order(
         let taken_before = ordered.len();
         ordered.extend(waiting.extract_if(.., |write| coverage.apply_if_allowed(write)));
         if ordered.len() == taken_before {
-            let Write::Update { slice, content } = waiting.remove(0) else { break };
-            let Some(spare) = Some(content).filter(|_| !slice.terminating).and_then(&mut create) else { break };
+            let Write::Update { slice, content } = waiting.remove(0) else {
+                break;
+            };
+            let Some(spare) = Some(content).filter(|_| !slice.terminating).and_then(&mut create) else {
+                break;
+            };
             waiting.insert(0, spare);
             waiting.push(Write::Delete { slice });
         }
@@ -94,7 +119,9 @@ fn content(bin: &Bin<'_>, desired: &Desired<'_>) -> Content {
 }
 
 fn metadata(current: Option<&Content>, bin: &Bin<'_>, desired: &Desired<'_>) -> (Pairs, Pairs) {
-    desired.metadata.for_slice(current, desired.record.annotation(bin.endpoints()).as_deref())
+    desired
+        .metadata
+        .for_slice(current, desired.record.annotation(bin.endpoints()).as_deref())
 }
 
 fn owner(current: Option<&Content>, desired: &Desired<'_>) -> Owner {

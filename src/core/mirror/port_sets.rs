@@ -42,9 +42,17 @@ pub fn group_ports<'a>(
     let mut slices_left = rules.max_slices_per_service;
     let mut applied: Vec<usize> = Vec::new();
     for (class, ports) in classes(&subsets) {
-        let shared = applied.iter().zip(&class).take_while(|(left, right)| left == right).count();
-        applied[shared..].iter().for_each(|&index| union.adjust(&subsets[index].members, -1));
-        class[shared..].iter().for_each(|&index| union.adjust(&subsets[index].members, 1));
+        let shared = applied
+            .iter()
+            .zip(&class)
+            .take_while(|(left, right)| left == right)
+            .count();
+        applied[shared..]
+            .iter()
+            .for_each(|&index| union.adjust(&subsets[index].members, -1));
+        class[shared..]
+            .iter()
+            .for_each(|&index| union.adjust(&subsets[index].members, 1));
         applied = class;
         match by_fingerprint.entry(union.fingerprint) {
             Entry::Occupied(known) => groups[*known.get()].ports.extend(ports),
@@ -64,8 +72,17 @@ pub fn group_ports<'a>(
 fn classes<'a>(subsets: &[NumberedSubset<'a>]) -> BTreeMap<Vec<usize>, Vec<&'a Port>> {
     // `None` is the invisible port of the subsets that have no ports.
     let mut subsets_of: BTreeMap<Option<&'a Port>, Vec<usize>> = BTreeMap::new();
-    for (index, subset) in subsets.iter().enumerate().filter(|(_, subset)| !subset.members.is_empty()) {
-        for port in subset.ports.iter().map(Some).chain(subset.ports.is_empty().then_some(None)) {
+    for (index, subset) in subsets
+        .iter()
+        .enumerate()
+        .filter(|(_, subset)| !subset.members.is_empty())
+    {
+        for port in subset
+            .ports
+            .iter()
+            .map(Some)
+            .chain(subset.ports.is_empty().then_some(None))
+        {
             let indices = subsets_of.entry(port).or_default();
             if indices.last() != Some(&index) {
                 indices.push(index);
@@ -100,29 +117,48 @@ impl Tally {
     }
 
     fn token(&self) -> u128 {
-        self.readiness().map_or(0, |ready| if ready { self.ready_token } else { self.not_ready_token })
+        self.readiness()
+            .map_or(0, |ready| if ready { self.ready_token } else { self.not_ready_token })
     }
 }
 
 impl Union {
     fn new(address_count: usize) -> Self {
         let mut tokens = fastrand::Rng::with_seed(0);
-        let tally =
-            |_: usize| Tally { ready: 0, not_ready: 0, ready_token: tokens.u128(..), not_ready_token: tokens.u128(..) };
-        Self { tallies: (0..address_count).map(tally).collect(), fingerprint: 0 }
+        let tally = |_: usize| Tally {
+            ready: 0,
+            not_ready: 0,
+            ready_token: tokens.u128(..),
+            not_ready_token: tokens.u128(..),
+        };
+        Self {
+            tallies: (0..address_count).map(tally).collect(),
+            fingerprint: 0,
+        }
     }
 
     fn adjust(&mut self, members: &[Member], step: isize) {
         for member in members {
             let tally = &mut self.tallies[member.address];
             self.fingerprint ^= tally.token();
-            *(if member.ready { &mut tally.ready } else { &mut tally.not_ready }) += step;
+            *(if member.ready {
+                &mut tally.ready
+            } else {
+                &mut tally.not_ready
+            }) += step;
             self.fingerprint ^= tally.token();
         }
     }
 
     fn members(&self) -> Vec<Member> {
         let tallies = self.tallies.iter().enumerate();
-        tallies.filter_map(|(address, tally)| Some(Member { address, ready: tally.readiness()? })).collect()
+        tallies
+            .filter_map(|(address, tally)| {
+                Some(Member {
+                    address,
+                    ready: tally.readiness()?,
+                })
+            })
+            .collect()
     }
 }

@@ -31,7 +31,9 @@ impl Rules {
 
     /// 32 MiB, and more for each thousand slices by which the limit on slices is raised.
     pub fn max_bytes_per_service(&self) -> usize {
-        self.max_slices_per_service.div_ceil(Self::DEFAULT_MAX_SLICES as usize).saturating_mul(32 << 20)
+        self.max_slices_per_service
+            .div_ceil(Self::DEFAULT_MAX_SLICES as usize)
+            .saturating_mul(32 << 20)
     }
 
     /// The value of the managed-by label on this controller's slices.

@@ -12,7 +12,11 @@ pub fn random_endpoints(rng: &mut Rng, name: &str, wild: bool) -> Value {
         ("labels", "example.com/empty", ""),
         ("labels", "endpointslice.kubernetes.io/skip-mirror", "True"),
         ("annotations", "note", "größer als \"漢字\" 🦀\n<&>"),
-        ("annotations", "endpoints.kubernetes.io/last-change-trigger-time", "2020-01-01T00:00:00Z"),
+        (
+            "annotations",
+            "endpoints.kubernetes.io/last-change-trigger-time",
+            "2020-01-01T00:00:00Z",
+        ),
         ("annotations", "kubectl.kubernetes.io/last-applied-configuration", "{}"),
     ] {
         if rng.u8(..3) == 0 {
@@ -24,7 +28,9 @@ pub fn random_endpoints(rng: &mut Rng, name: &str, wild: bool) -> Value {
 
 fn subset(rng: &mut Rng, index: usize, wild: bool) -> Value {
     let ready: Vec<Value> = (0..rng.usize(..5)).map(|_| address(rng, wild)).collect();
-    let not_ready: Vec<Value> = (0..rng.usize(usize::from(ready.is_empty())..3)).map(|_| address(rng, wild)).collect();
+    let not_ready: Vec<Value> = (0..rng.usize(usize::from(ready.is_empty())..3))
+        .map(|_| address(rng, wild))
+        .collect();
     let mut ports: Vec<Value> = Vec::new();
     for (name, number, protocol) in [("http", 80, "TCP"), ("dns", 53, "UDP"), ("sql", 5432, "TCP")] {
         if rng.bool() {

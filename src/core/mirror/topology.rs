@@ -16,7 +16,9 @@ pub fn placement(address: &Address, ready: bool, input: &Input<'_>, rules: &Rule
         return None;
     }
     let node = Some(address.node_name()).filter(|name| !name.is_empty());
-    let from_node = node.filter(|_| rules.node_zones).and_then(|name| input.lookups.zone_of(name));
+    let from_node = node
+        .filter(|_| rules.node_zones)
+        .and_then(|name| input.lookups.zone_of(name));
     let zone = from_node.or_else(|| zone_by_range(address, &rules.zone_ranges));
     let (for_zone, for_node) = match input.service.traffic_distribution {
         TrafficDistribution::PreferSameZone if ready => (zone, None),
@@ -34,5 +36,7 @@ pub fn placement(address: &Address, ready: bool, input: &Input<'_>, rules: &Rule
 fn zone_by_range<'a>(address: &Address, ranges: &'a [ZoneRange]) -> Option<&'a str> {
     let ip = address.ip()?;
     let covering = ranges.iter().filter(|entry| entry.range.contains(&ip));
-    covering.max_by_key(|entry| entry.range.prefix_len()).map(|entry| entry.zone.as_str())
+    covering
+        .max_by_key(|entry| entry.range.prefix_len())
+        .map(|entry| entry.zone.as_str())
 }

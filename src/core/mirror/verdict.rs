@@ -21,7 +21,10 @@ pub struct Facts<'a> {
     pub lookups: &'a dyn Lookups,
 }
 
-#[allow(clippy::large_enum_variant, reason = "it lives on the stack, and is nearly always the large one")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "it lives on the stack, and is nearly always the large one"
+)]
 pub enum Verdict<'a> {
     Mirrored(Desired<'a>),
     /// Its slices are deleted.
@@ -36,15 +39,32 @@ impl<'a> Facts<'a> {
             return Verdict::Frozen(warning);
         }
         match eligible(self.key, self.service, self.endpoints, rules) {
-            Ok(service) => self.desired(service, rules).map_or_else(Verdict::Frozen, Verdict::Mirrored),
+            Ok(service) => self
+                .desired(service, rules)
+                .map_or_else(Verdict::Frozen, Verdict::Mirrored),
             Err(exclusion) => Verdict::Excluded(exclusion),
         }
     }
 
     /// What the slices would hold if this controller mirrored the Service.
     pub fn desired(&self, service: &'a Service, rules: &'a Rules) -> Result<Desired<'a>, Warning> {
-        let Self { key, endpoints, slices, lookups, .. } = *self;
-        Desired::new(&Input { key, service, endpoints, slices, lookups }, rules)
+        let Self {
+            key,
+            endpoints,
+            slices,
+            lookups,
+            ..
+        } = *self;
+        Desired::new(
+            &Input {
+                key,
+                service,
+                endpoints,
+                slices,
+                lookups,
+            },
+            rules,
+        )
     }
 
     /// `taken_names` belong to slices that are not this Service's.
@@ -61,24 +81,40 @@ impl<'a> Facts<'a> {
     pub fn source_hash(&self, rules: &Rules) -> Option<u64> {
         let service = self.service.filter(|service| !service.has_selector)?;
         let mut hasher = DefaultHasher::new();
-        let labels = self.endpoints.map(|endpoints| [INSTANCE, SKIP_MIRROR].map(|label| endpoints.labels.get(label)));
+        let labels = self
+            .endpoints
+            .map(|endpoints| [INSTANCE, SKIP_MIRROR].map(|label| endpoints.labels.get(label)));
         (&service.instance, declaration(service, rules), labels).hash(&mut hasher);
         Some(hasher.finish())
     }
 
     fn undecodable(&self) -> Option<Warning> {
-        let service = self.service.and_then(|service| Some(("Service", service.defect.as_ref()?)));
-        let endpoints = self.endpoints.and_then(|endpoints| Some(("Endpoints", endpoints.defect.as_ref()?)));
-        let slice = self.slices.iter().find_map(|slice| Some(("EndpointSlice", slice.defect.as_ref()?)));
+        let service = self
+            .service
+            .and_then(|service| Some(("Service", service.defect.as_ref()?)));
+        let endpoints = self
+            .endpoints
+            .and_then(|endpoints| Some(("Endpoints", endpoints.defect.as_ref()?)));
+        let slice = self
+            .slices
+            .iter()
+            .find_map(|slice| Some(("EndpointSlice", slice.defect.as_ref()?)));
         let (kind, defect) = service.or(endpoints).or(slice)?;
         let message = format!("The {kind} object cannot be decoded, so the slices stay as they are: {defect}");
-        Some(Warning { reason: Reason::UndecodableObject, message })
+        Some(Warning {
+            reason: Reason::UndecodableObject,
+            message,
+        })
     }
 }
 
 impl Verdict<'_> {
     pub fn groups(&self) -> &[Group] {
-        if let Self::Mirrored(desired) = self { &desired.groups } else { &[] }
+        if let Self::Mirrored(desired) = self {
+            &desired.groups
+        } else {
+            &[]
+        }
     }
 
     /// The lookups and probes to keep up. `None` leaves them as they are.

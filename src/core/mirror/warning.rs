@@ -27,7 +27,10 @@ pub enum Reason {
 
 impl Reason {
     pub fn name(self) -> String {
-        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
+        serde_json::to_value(self)
+            .ok()
+            .and_then(|name| name.as_str().map(Into::into))
+            .unwrap_or_default()
     }
 }
 
@@ -47,6 +50,9 @@ impl Warning {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        (!shown.is_empty()).then(|| Self { reason, message: format!("{lead}: {}{rest}", shown.join(", ")) })
+        (!shown.is_empty()).then(|| Self {
+            reason,
+            message: format!("{lead}: {}{rest}", shown.join(", ")),
+        })
     }
 }

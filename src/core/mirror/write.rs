@@ -60,7 +60,11 @@ impl Write {
     pub fn churn(&self) -> Churn {
         let before: &[Endpoint] = self.before().map_or(&[], |content| &content.endpoints);
         let after: &[Endpoint] = self.after().map_or(&[], |content| &content.endpoints);
-        let mut churn = Churn { added: after.len(), updated: 0, removed: before.len() };
+        let mut churn = Churn {
+            added: after.len(),
+            updated: 0,
+            removed: before.len(),
+        };
         if self.before().map(|content| &content.ports) == self.after().map(|content| &content.ports) {
             let old: HashMap<AddressId<'_>, &Endpoint> = before.iter().map(|old| (old.address.id(), old)).collect();
             for (old, new) in after.iter().filter_map(|new| Some((old.get(&new.address.id())?, new))) {

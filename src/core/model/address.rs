@@ -85,7 +85,9 @@ pub struct TargetRef<'a> {
 /// `Pod/shop/db-0`.
 impl fmt::Display for TargetRef<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [&*self.kind, &*self.namespace, &*self.name].into_iter().filter(|part| !part.is_empty());
+        let parts = [&*self.kind, &*self.namespace, &*self.name]
+            .into_iter()
+            .filter(|part| !part.is_empty());
         formatter.write_str(&parts.collect::<Vec<&str>>().join("/"))
     }
 }
@@ -154,7 +156,11 @@ impl Address {
         ]
         .map(|field| field.as_bytes())
         .join(&SEPARATOR);
-        Self(Arc::new(Packed { ip: parse_ip(&fields.ip), has_target, text: text.into() }))
+        Self(Arc::new(Packed {
+            ip: parse_ip(&fields.ip),
+            has_target,
+            text: text.into(),
+        }))
     }
 
     /// `None` for text that is no IP.
@@ -209,7 +215,11 @@ impl Address {
     }
 
     fn bytes(&self, field: Field) -> &[u8] {
-        self.0.text.split(|byte| *byte == SEPARATOR).nth(field as usize).unwrap_or_default()
+        self.0
+            .text
+            .split(|byte| *byte == SEPARATOR)
+            .nth(field as usize)
+            .unwrap_or_default()
     }
 
     fn field(&self, field: Field) -> &str {
@@ -270,7 +280,16 @@ mod tests {
 
     #[test]
     fn what_is_no_ip_keeps_its_text() {
-        for text in ["", "db.example", "10.0.0", "10.0.0.256", "10..0.1", " 10.0.0.1", "fe80::1%eth0", "0x10.0.0.1"] {
+        for text in [
+            "",
+            "db.example",
+            "10.0.0",
+            "10.0.0.256",
+            "10..0.1",
+            " 10.0.0.1",
+            "fe80::1%eth0",
+            "0x10.0.0.1",
+        ] {
             let address = address(&format!(r#"{{"ip":"{text}"}}"#));
             assert_eq!((address.ip(), address.ip_text()), (None, text));
         }

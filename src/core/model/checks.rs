@@ -61,8 +61,14 @@ pub struct Probe {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ProbeAction {
     Tcp,
-    Http { tls: bool, path: http::uri::PathAndQuery, headers: http::HeaderMap },
-    Grpc { service: Box<str> },
+    Http {
+        tls: bool,
+        path: http::uri::PathAndQuery,
+        headers: http::HeaderMap,
+    },
+    Grpc {
+        service: Box<str>,
+    },
 }
 
 /// Where a probe connects to. The address policy has admitted the IP.

@@ -23,7 +23,11 @@ pub struct Object<T> {
 
 impl<T> Object<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Object<U> {
-        Object { key: self.key, version: self.version, body: convert(self.body) }
+        Object {
+            key: self.key,
+            version: self.version,
+            body: convert(self.body),
+        }
     }
 }
 
@@ -84,7 +88,9 @@ impl<'a> Metadata<'a> {
             namespace: text("namespace"),
             uid: text("uid"),
             resource_version: text("resourceVersion"),
-            labels: labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect(),
+            labels: labels
+                .filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+                .collect(),
             ..Self::default()
         })
     }
@@ -92,11 +98,23 @@ impl<'a> Metadata<'a> {
     fn salvage_protobuf(message: &Bytes) -> Option<Self> {
         let whole = messages::PartialObjectMetadata::decode(message.clone()).map(|object| object.metadata);
         let identity = || {
-            let messages::Identity { name, namespace, resource_version } =
-                messages::Head::decode(message.clone()).ok()?.metadata;
-            Some(messages::ObjectMeta { name, namespace, resource_version, ..Default::default() })
+            let messages::Identity {
+                name,
+                namespace,
+                resource_version,
+            } = messages::Head::decode(message.clone()).ok()?.metadata;
+            Some(messages::ObjectMeta {
+                name,
+                namespace,
+                resource_version,
+                ..Default::default()
+            })
         };
-        whole.ok().or_else(identity).filter(|metadata| !metadata.name.is_empty()).map(Into::into)
+        whole
+            .ok()
+            .or_else(identity)
+            .filter(|metadata| !metadata.name.is_empty())
+            .map(Into::into)
     }
 
     fn key(&self) -> Key {
@@ -109,7 +127,11 @@ impl<'a> Metadata<'a> {
     }
 
     fn object<T>(&self, body: T) -> Object<T> {
-        Object { key: self.key(), version: self.version(), body }
+        Object {
+            key: self.key(),
+            version: self.version(),
+            body,
+        }
     }
 
     fn service_name(&self) -> &str {
@@ -121,8 +143,15 @@ impl<'a> Metadata<'a> {
             [well_known::ADDRESSES, well_known::PROBE, well_known::WHEN_ALL_FAIL]
                 .map(|key| self.annotations.get(key).map(Into::into));
         let terminating = self.deletion_timestamp.is_some();
-        (addresses.is_some() || probe.is_some())
-            .then(|| Box::new(BackendAnnotations { addresses, probe, when_all_fail, ports, terminating }))
+        (addresses.is_some() || probe.is_some()).then(|| {
+            Box::new(BackendAnnotations {
+                addresses,
+                probe,
+                when_all_fail,
+                ports,
+                terminating,
+            })
+        })
     }
 
     fn slice(&self, content: Content, defect: Option<Box<str>>) -> Slice {
@@ -205,7 +234,10 @@ impl Decode for Service {
     }
 
     fn defective(_: &Metadata<'_>, defect: Box<str>) -> Self {
-        Self { defect: Some(defect), ..Self::default() }
+        Self {
+            defect: Some(defect),
+            ..Self::default()
+        }
     }
 }
 
@@ -243,7 +275,9 @@ impl WireEndpoints<'_> {
             uid: metadata.uid.as_ref().into(),
             terminating: metadata.deletion_timestamp.is_some(),
             labels: metadata.labels.clone(),
-            annotations: metadata.annotations.without(&[well_known::TRIGGER_TIME, well_known::LAST_APPLIED]),
+            annotations: metadata
+                .annotations
+                .without(&[well_known::TRIGGER_TIME, well_known::LAST_APPLIED]),
             subsets: convert(subsets, |subset| Subset {
                 ready: convert(subset.addresses, Address::canonical),
                 not_ready: convert(subset.not_ready_addresses, Address::canonical),
@@ -265,7 +299,12 @@ impl Decode for Endpoints {
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
         let (uid, labels) = (metadata.uid.as_ref().into(), metadata.labels.clone());
-        Self { uid, labels, defect: Some(defect), ..Self::default() }
+        Self {
+            uid,
+            labels,
+            defect: Some(defect),
+            ..Self::default()
+        }
     }
 }
 
@@ -304,27 +343,55 @@ struct WireHints {
 
 impl WireEndpoint<'_> {
     fn into_record(self) -> Endpoint {
-        let Self { addresses, conditions, hostname, node_name, target_ref, zone, hints } = self;
+        let Self {
+            addresses,
+            conditions,
+            hostname,
+            node_name,
+            target_ref,
+            zone,
+            hints,
+        } = self;
         let hints = hints.unwrap_or_default();
         // Several addresses in one endpoint join into text that is no IP, so the entry is replaced.
-        let ip = addresses.into_iter().reduce(|joined, next| format!("{joined},{next}").into()).unwrap_or_default();
+        let ip = addresses
+            .into_iter()
+            .reduce(|joined, next| format!("{joined},{next}").into())
+            .unwrap_or_default();
         Endpoint {
-            address: Address::verbatim(AddressFields { ip, hostname, node_name, target_ref }),
+            address: Address::verbatim(AddressFields {
+                ip,
+                hostname,
+                node_name,
+                target_ref,
+            }),
             conditions,
-            placement: Placement { zone, for_zones: names(hints.for_zones), for_nodes: names(hints.for_nodes) }.boxed(),
+            placement: Placement {
+                zone,
+                for_zones: names(hints.for_zones),
+                for_nodes: names(hints.for_nodes),
+            }
+            .boxed(),
         }
     }
 }
 
 impl WireSlice<'_> {
     fn into_record(self) -> Object<Slice> {
-        let Self { mut metadata, address_type, ports, endpoints } = self;
+        let Self {
+            mut metadata,
+            address_type,
+            ports,
+            endpoints,
+        } = self;
         let mut ports = ports.unwrap_or_default();
         ports.sort();
         let references = metadata.owner_references.take().unwrap_or_default();
         let content = Content {
             family: address_type,
-            labels: metadata.labels.without(&[well_known::SERVICE_NAME, well_known::MANAGED_BY]),
+            labels: metadata
+                .labels
+                .without(&[well_known::SERVICE_NAME, well_known::MANAGED_BY]),
             annotations: std::mem::take(&mut metadata.annotations),
             owner: Owner::from_references(references, metadata.service_name()),
             ports,
@@ -356,7 +423,13 @@ struct WireNode<'a> {
 
 impl Metadata<'_> {
     fn node(&self) -> Node {
-        Node { zone: self.labels.get(well_known::ZONE).filter(|zone| !zone.is_empty()).map(Into::into) }
+        Node {
+            zone: self
+                .labels
+                .get(well_known::ZONE)
+                .filter(|zone| !zone.is_empty())
+                .map(Into::into),
+        }
     }
 }
 
@@ -391,8 +464,16 @@ mod tests {
 
     #[test]
     fn a_misshapen_message_is_named_and_marked() {
-        let metadata = messages::ObjectMeta { name: "db".into(), namespace: "a".into(), ..Default::default() };
-        let slice = messages::EndpointSlice { metadata, address_type: "IPv9".into(), ..Default::default() };
+        let metadata = messages::ObjectMeta {
+            name: "db".into(),
+            namespace: "a".into(),
+            ..Default::default()
+        };
+        let slice = messages::EndpointSlice {
+            metadata,
+            address_type: "IPv9".into(),
+            ..Default::default()
+        };
         let object = Object::<Slice>::decode_protobuf(&slice.encode_to_vec().into()).unwrap();
         assert_eq!(object.key.as_str(), "a/db");
         assert!(object.body.defect.unwrap().contains("IPv9"));
@@ -402,20 +483,45 @@ mod tests {
     #[test]
     fn an_annotation_that_is_not_text_reads_as_it_would_in_json() {
         let annotations = BTreeMap::from([("note".into(), b"a\xffb".into())]);
-        let metadata = messages::ObjectMeta { name: "db".into(), annotations, ..Default::default() };
-        let message = messages::Endpoints { metadata, subsets: Vec::new() }.encode_to_vec();
+        let metadata = messages::ObjectMeta {
+            name: "db".into(),
+            annotations,
+            ..Default::default()
+        };
+        let message = messages::Endpoints {
+            metadata,
+            subsets: Vec::new(),
+        }
+        .encode_to_vec();
         let object = Object::<Endpoints>::decode_protobuf(&message.into()).unwrap();
         assert_eq!(object.body.annotations.get("note"), Some("a\u{fffd}b"));
     }
 
     #[test]
     fn a_target_name_that_is_not_text_does_not_spoil_its_object() {
-        let target_ref = Some(messages::ObjectReference { name: b"a\xffb"[..].into(), ..Default::default() });
-        let addresses = vec![messages::Address { ip: "10.0.0.1".into(), target_ref, ..Default::default() }];
-        let subsets = vec![messages::Subset { addresses, ..Default::default() }];
-        let message = messages::Endpoints { subsets, ..Default::default() }.encode_to_vec();
+        let target_ref = Some(messages::ObjectReference {
+            name: b"a\xffb"[..].into(),
+            ..Default::default()
+        });
+        let addresses = vec![messages::Address {
+            ip: "10.0.0.1".into(),
+            target_ref,
+            ..Default::default()
+        }];
+        let subsets = vec![messages::Subset {
+            addresses,
+            ..Default::default()
+        }];
+        let message = messages::Endpoints {
+            subsets,
+            ..Default::default()
+        }
+        .encode_to_vec();
         let object = Object::<Endpoints>::decode_protobuf(&message.into()).unwrap();
-        assert_eq!(object.body.subsets[0].ready[0].target_ref().unwrap().to_string(), "a\u{fffd}b");
+        assert_eq!(
+            object.body.subsets[0].ready[0].target_ref().unwrap().to_string(),
+            "a\u{fffd}b"
+        );
     }
 
     #[test]

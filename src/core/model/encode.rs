@@ -60,7 +60,10 @@ struct Revision<'a> {
 
 impl<'a> Revision<'a> {
     fn of(slice: &'a Slice) -> Self {
-        Self { uid: &slice.uid, resource_version: slice.version.0.to_string() }
+        Self {
+            uid: &slice.uid,
+            resource_version: slice.version.0.to_string(),
+        }
     }
 }
 

@@ -39,8 +39,15 @@ impl Encoded {
 fn metadata_fields<const N: usize>(json: &str, names: [&str; N]) -> Option<[String; N]> {
     let mut found: [Option<String>; N] = [const { None }; N];
     // Stopping early makes the parser complain about the rest.
-    let _ = serde_json::Deserializer::from_str(json).deserialize_map(Head { names, found: &mut found, nested: false });
-    found.iter().all(Option::is_some).then(|| found.map(Option::unwrap_or_default))
+    let _ = serde_json::Deserializer::from_str(json).deserialize_map(Head {
+        names,
+        found: &mut found,
+        nested: false,
+    });
+    found
+        .iter()
+        .all(Option::is_some)
+        .then(|| found.map(Option::unwrap_or_default))
 }
 
 struct Head<'a, const N: usize> {
@@ -92,9 +99,10 @@ impl<T: Decode> Deferred<T> {
     pub fn decode(self) -> T {
         match self {
             Self::Decoded(body) => body,
-            Self::Encoded(object) => object
-                .decode()
-                .map_or_else(|defect| T::defective(&Metadata::default(), defect.into()), |object| object.body),
+            Self::Encoded(object) => object.decode().map_or_else(
+                |defect| T::defective(&Metadata::default(), defect.into()),
+                |object| object.body,
+            ),
         }
     }
 }
@@ -103,18 +111,27 @@ impl<T: Decode> Decode for Deferred<T> {
     fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
         let head = metadata_fields(json, ["namespace", "name", "resourceVersion"]);
         match head.and_then(|[namespace, name, version]| Some((Key::new(&namespace, &name), version.parse().ok()?))) {
-            Some((key, version)) => {
-                Ok(Object { key, version, body: Self::Encoded(Encoded::Json(Bytes::copy_from_slice(json.as_bytes()))) })
-            }
+            Some((key, version)) => Ok(Object {
+                key,
+                version,
+                body: Self::Encoded(Encoded::Json(Bytes::copy_from_slice(json.as_bytes()))),
+            }),
             None => T::strictly(json).map(|object| object.map(Self::Decoded)),
         }
     }
 
     fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        let messages::Identity { name, namespace, resource_version } =
-            messages::Head::decode(message.clone())?.metadata;
+        let messages::Identity {
+            name,
+            namespace,
+            resource_version,
+        } = messages::Head::decode(message.clone())?.metadata;
         let (key, version) = (Key::new(&namespace, &name), resource_version.parse()?);
-        Ok(Object { key, version, body: Self::Encoded(Encoded::Protobuf(message)) })
+        Ok(Object {
+            key,
+            version,
+            body: Self::Encoded(Encoded::Protobuf(message)),
+        })
     }
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {

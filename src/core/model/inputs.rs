@@ -38,7 +38,10 @@ pub struct BackendAnnotations {
 pub struct ServicePort {
     pub name: Box<str>,
     pub port: i32,
-    #[borsh(serialize_with = "super::as_json::serialize", deserialize_with = "super::as_json::deserialize")]
+    #[borsh(
+        serialize_with = "super::as_json::serialize",
+        deserialize_with = "super::as_json::deserialize"
+    )]
     pub target_port: Option<IntOrString>,
     pub protocol: Option<Box<str>>,
     pub app_protocol: Option<Box<str>>,
@@ -68,7 +71,9 @@ pub struct Endpoints {
 
 impl Endpoints {
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
-        self.subsets.iter().flat_map(|subset| subset.addresses().map(|(address, _)| address))
+        self.subsets
+            .iter()
+            .flat_map(|subset| subset.addresses().map(|(address, _)| address))
     }
 }
 
@@ -116,7 +121,9 @@ impl fmt::Display for Port {
             Some(number) => write!(formatter, "{number}/{}", self.protocol)?,
             None => write!(formatter, "any/{}", self.protocol)?,
         }
-        self.app_protocol.iter().try_for_each(|protocol| write!(formatter, "({protocol})"))
+        self.app_protocol
+            .iter()
+            .try_for_each(|protocol| write!(formatter, "({protocol})"))
     }
 }
 

@@ -21,7 +21,13 @@ impl Pairs {
     }
 
     pub fn without(&self, keys: &[&str]) -> Self {
-        Self(self.0.iter().filter(|(key, _)| !keys.contains(&&**key)).cloned().collect())
+        Self(
+            self.0
+                .iter()
+                .filter(|(key, _)| !keys.contains(&&**key))
+                .cloned()
+                .collect(),
+        )
     }
 }
 
@@ -30,7 +36,12 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Pairs {
     fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
         let mut sorted: BTreeMap<&str, &str> = BTreeMap::new();
         sorted.extend(pairs);
-        Self(sorted.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self(
+            sorted
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 }
 

@@ -51,7 +51,10 @@ pub enum Owner {
     /// The one reference that a mirrored slice has: to the Endpoints of its Service, with this UID.
     Endpoints(Box<str>),
     Other(
-        #[borsh(serialize_with = "super::as_json::serialize", deserialize_with = "super::as_json::deserialize")]
+        #[borsh(
+            serialize_with = "super::as_json::serialize",
+            deserialize_with = "super::as_json::deserialize"
+        )]
         Box<[OwnerReference]>,
     ),
 }
@@ -74,8 +77,11 @@ impl Owner {
 
     /// Blocking its deletion would take a right on `services/finalizers`.
     pub fn service(name: &str, uid: &str) -> Self {
-        let reference =
-            OwnerReference { kind: "Service".into(), block_owner_deletion: None, ..endpoints_reference(name, uid) };
+        let reference = OwnerReference {
+            kind: "Service".into(),
+            block_owner_deletion: None,
+            ..endpoints_reference(name, uid)
+        };
         Self::Other(Box::new([reference]))
     }
 

@@ -9,7 +9,9 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn delay(self, earlier_failures: u32) -> Duration {
-        self.first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(self.cap)
+        self.first
+            .saturating_mul(2u32.saturating_pow(earlier_failures))
+            .min(self.cap)
     }
 
     /// Between half of the delay and all of it, so that what failed together does not return together.

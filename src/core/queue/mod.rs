@@ -15,7 +15,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-const RETRY: Backoff = Backoff { first: Duration::from_millis(50), cap: Duration::from_secs(30) };
+const RETRY: Backoff = Backoff {
+    first: Duration::from_millis(50),
+    cap: Duration::from_secs(30),
+};
 /// One pick in this many goes to the lowest priority that waits, so that churn cannot starve it.
 const FAIRNESS: u64 = 8;
 
@@ -93,7 +96,18 @@ impl Queue {
     /// A key that is already waiting keeps its higher priority and its earlier time.
     pub fn add(&mut self, key: Key, priority: Priority, delay: Duration, now: Instant) {
         let serial = self.next_serial();
-        self.merge(key, Pending { priority, due: now + delay, since: now, serial, failures: 0, not_before: now }, now);
+        self.merge(
+            key,
+            Pending {
+                priority,
+                due: now + delay,
+                since: now,
+                serial,
+                failures: 0,
+                not_before: now,
+            },
+            now,
+        );
     }
 
     pub fn pop(&mut self, now: Instant) -> Option<Ticket> {
@@ -104,15 +118,31 @@ impl Queue {
         }
         let lowest = self.ready.last_key_value()?.0.0;
         self.picks += 1;
-        let from = if self.picks.is_multiple_of(FAIRNESS) { lowest } else { Priority::Live };
+        let from = if self.picks.is_multiple_of(FAIRNESS) {
+            lowest
+        } else {
+            Priority::Live
+        };
         let place = *self.ready.range((from, 0)..).next()?.0;
         let key = self.ready.remove(&place)?;
-        let Pending { priority, due, since, failures, .. } = *self.pending.remove(&key)?;
+        let Pending {
+            priority,
+            due,
+            since,
+            failures,
+            ..
+        } = *self.pending.remove(&key)?;
         if self.pending.is_empty() {
             self.pending.shrink_to(64);
         }
         self.running.insert(key.clone(), Running { started: now, since });
-        Some(Ticket { key, priority, since, waited: now.saturating_duration_since(due), failures })
+        Some(Ticket {
+            key,
+            priority,
+            since,
+            waited: now.saturating_duration_since(due),
+            failures,
+        })
     }
 
     pub fn done(&mut self, ticket: Ticket, now: Instant) {
@@ -147,9 +177,17 @@ impl Queue {
                 priority: old.priority.min(new.priority),
                 due: old.due.min(new.due),
                 since: old.since.min(new.since),
-                serial: if old.priority <= new.priority { old.serial } else { new.serial },
+                serial: if old.priority <= new.priority {
+                    old.serial
+                } else {
+                    new.serial
+                },
                 failures: old.failures.max(new.failures),
-                not_before: if was_ready { old.not_before } else { old.not_before.max(new.not_before) },
+                not_before: if was_ready {
+                    old.not_before
+                } else {
+                    old.not_before.max(new.not_before)
+                },
             };
         }
         new.due = new.due.max(new.not_before);

@@ -9,7 +9,11 @@ pub struct RateLimit {
 
 impl RateLimit {
     pub fn new(interval: Duration, burst: u32) -> Self {
-        Self { interval, slack: interval.saturating_mul(burst.saturating_sub(1)), full_at: None }
+        Self {
+            interval,
+            slack: interval.saturating_mul(burst.saturating_sub(1)),
+            full_at: None,
+        }
     }
 
     /// Takes a token, and returns how long to wait for it.
@@ -25,6 +29,8 @@ impl RateLimit {
     }
 
     fn wait(&self, now: Instant) -> Duration {
-        self.full_at.map_or(Duration::ZERO, |full_at| full_at.saturating_duration_since(now).saturating_sub(self.slack))
+        self.full_at.map_or(Duration::ZERO, |full_at| {
+            full_at.saturating_duration_since(now).saturating_sub(self.slack)
+        })
     }
 }

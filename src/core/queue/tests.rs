@@ -12,7 +12,9 @@ fn key(name: &str) -> Key {
 }
 
 fn drain(queue: &mut Queue, now: Instant) -> Vec<String> {
-    std::iter::from_fn(|| queue.pop(now)).map(|ticket| ticket.key.name().to_string()).collect()
+    std::iter::from_fn(|| queue.pop(now))
+        .map(|ticket| ticket.key.name().to_string())
+        .collect()
 }
 
 #[test]
@@ -63,7 +65,11 @@ fn retries_back_off_to_a_cap_and_never_stop() {
         now = queue.next_due().unwrap();
     }
     assert!(delays[0] <= RETRY.first);
-    assert!(delays[20..].iter().all(|delay| (RETRY.cap / 2..=RETRY.cap).contains(delay)));
+    assert!(
+        delays[20..]
+            .iter()
+            .all(|delay| (RETRY.cap / 2..=RETRY.cap).contains(delay))
+    );
     assert_ne!(delays[20], delays[21]);
     assert_eq!(queue.oldest(), Some(first));
 }

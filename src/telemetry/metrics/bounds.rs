@@ -6,8 +6,13 @@ const LABEL: &str = "le=\"";
 pub fn respell(line: &str) -> String {
     let respelt = || {
         let (series, count) = line.rsplit_once("\"} ")?;
-        let (lead, bound) = series.rsplit_once(LABEL).filter(|(lead, _)| lead.contains("_bucket{"))?;
-        Some(format!("{lead}{LABEL}{}\"}} {count}", with_exponent(bound.parse().ok()?)?))
+        let (lead, bound) = series
+            .rsplit_once(LABEL)
+            .filter(|(lead, _)| lead.contains("_bucket{"))?;
+        Some(format!(
+            "{lead}{LABEL}{}\"}} {count}",
+            with_exponent(bound.parse().ok()?)?
+        ))
     };
     respelt().unwrap_or_else(|| line.into())
 }

@@ -39,11 +39,16 @@ impl<'a> Families<'a> {
     }
 
     pub fn histogram(&self, name: &str, help: &str, buckets: &[f64]) -> Result<Histogram> {
-        self.register(Histogram::with_opts(HistogramOpts::from(self.options(name, help)).buckets(buckets.into()))?)
+        self.register(Histogram::with_opts(
+            HistogramOpts::from(self.options(name, help)).buckets(buckets.into()),
+        )?)
     }
 
     pub fn histograms(&self, name: &str, help: &str, labels: &[&str], buckets: &[f64]) -> Result<HistogramVec> {
-        self.register(HistogramVec::new(HistogramOpts::from(self.options(name, help)).buckets(buckets.into()), labels)?)
+        self.register(HistogramVec::new(
+            HistogramOpts::from(self.options(name, help)).buckets(buckets.into()),
+            labels,
+        )?)
     }
 
     fn options(&self, name: &str, help: &str) -> Opts {

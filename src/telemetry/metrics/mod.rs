@@ -39,8 +39,10 @@ impl Metrics {
             leading: election
                 .int_gauges("master_status", "1 while this process leads, else 0.", &["name"])?
                 .with_label_values(&[lease_name]),
-            events_dropped: ours
-                .counter("events_dropped_total", "Events lost to a full backlog or a failed request.")?,
+            events_dropped: ours.counter(
+                "events_dropped_total",
+                "Events lost to a full backlog or a failed request.",
+            )?,
             probes: ResultCounters::new(&ours, "probes_total", "Probes of backends.")?,
             lookups: ResultCounters::new(&ours, "dns_lookups_total", "Lookups of declared names.")?,
             watch_restarts: ours.counters("watch_restarts_total", "Lists and watches that failed.", &["resource"])?,
@@ -75,7 +77,10 @@ pub struct ResultCounters {
 impl ResultCounters {
     fn new(families: &Families<'_>, name: &str, help: &str) -> Result<Self> {
         let family = families.counters(name, help, &["result"])?;
-        Ok(Self { success: family.with_label_values(&["success"]), failure: family.with_label_values(&["failure"]) })
+        Ok(Self {
+            success: family.with_label_values(&["success"]),
+            failure: family.with_label_values(&["failure"]),
+        })
     }
 
     pub fn count(&self, succeeded: bool) {
@@ -91,6 +96,7 @@ pub struct WatchMetrics {
 
 impl WatchMetrics {
     pub fn record_contact(&self) {
-        self.last_contact.set(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
+        self.last_contact
+            .set(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
     }
 }

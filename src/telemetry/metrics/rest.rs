@@ -19,9 +19,16 @@ impl RestMetrics {
         let rest = Families::new(registry, "rest_client_");
         let timed = |name: &str, help: &str| rest.histograms(name, help, &["host", "verb"], BUCKETS);
         Ok(Self {
-            requests: rest.counters("requests_total", "Requests to the API server.", &["code", "host", "method"])?,
+            requests: rest.counters(
+                "requests_total",
+                "Requests to the API server.",
+                &["code", "host", "method"],
+            )?,
             durations: timed("request_duration_seconds", "How long requests other than watches took.")?,
-            waits: timed("rate_limiter_duration_seconds", "How long requests waited for --kube-api-qps.")?,
+            waits: timed(
+                "rate_limiter_duration_seconds",
+                "How long requests waited for --kube-api-qps.",
+            )?,
         })
     }
 
@@ -32,10 +39,14 @@ impl RestMetrics {
     }
 
     pub fn record_duration(&self, host: &str, method: &Method, duration: Duration) {
-        self.durations.with_label_values(&[host, method.as_str()]).observe(duration.as_secs_f64());
+        self.durations
+            .with_label_values(&[host, method.as_str()])
+            .observe(duration.as_secs_f64());
     }
 
     pub fn record_wait(&self, host: &str, method: &Method, wait: Duration) {
-        self.waits.with_label_values(&[host, method.as_str()]).observe(wait.as_secs_f64());
+        self.waits
+            .with_label_values(&[host, method.as_str()])
+            .observe(wait.as_secs_f64());
     }
 }

@@ -45,8 +45,10 @@ struct QueueMetrics {
 
 impl WorkMetrics {
     pub fn new(registry: &Registry) -> Result<Self> {
-        let (theirs, ours) =
-            (Families::new(registry, "endpoint_slice_mirroring_controller_"), Families::ours(registry));
+        let (theirs, ours) = (
+            Families::new(registry, "endpoint_slice_mirroring_controller_"),
+            Families::ours(registry),
+        );
         let (sizes, seconds) = (exponential_buckets(2.0, 2.0, 15)?, exponential_buckets(0.001, 2.0, 15)?);
         let metrics = Self {
             added: theirs.histogram("endpoints_added_per_sync", "Endpoints that a sync added.", &sizes)?,
@@ -69,19 +71,36 @@ impl WorkMetrics {
                 "Services whose slices are not as they should be.",
                 &["reason"],
             )?,
-            oldest_change: ours
-                .gauge("oldest_unmirrored_change_age_seconds", "Age of the oldest change that is not worked off.")?,
-            skipped_now: ours.gauges("skipped_addresses", "Addresses that are now left out of slices.", &["reason"])?,
-            repairs: ours.counter("drift_repairs_total", "Syncs that undid someone else's change to a slice.")?,
-            doubly_mirrored: ours
-                .gauge("doubly_mirrored_services", "Services that the default controller mirrors too.")?,
-            emptied_by_policy: ours
-                .gauge("policy_emptied_services", "Services that the address policy leaves without an address.")?,
+            oldest_change: ours.gauge(
+                "oldest_unmirrored_change_age_seconds",
+                "Age of the oldest change that is not worked off.",
+            )?,
+            skipped_now: ours.gauges(
+                "skipped_addresses",
+                "Addresses that are now left out of slices.",
+                &["reason"],
+            )?,
+            repairs: ours.counter(
+                "drift_repairs_total",
+                "Syncs that undid someone else's change to a slice.",
+            )?,
+            doubly_mirrored: ours.gauge(
+                "doubly_mirrored_services",
+                "Services that the default controller mirrors too.",
+            )?,
+            emptied_by_policy: ours.gauge(
+                "policy_emptied_services",
+                "Services that the address policy leaves without an address.",
+            )?,
             probed: ours.gauges("probed_addresses", "Addresses that are probed.", &["verdict"])?,
-            all_probes_failing: ours
-                .gauge("all_probes_failing_services", "Services whose addresses all fail their probe.")?,
-            failing_names: ours
-                .gauge("failing_names", "Declared names that cannot be resolved, counted for each Service.")?,
+            all_probes_failing: ours.gauge(
+                "all_probes_failing_services",
+                "Services whose addresses all fail their probe.",
+            )?,
+            failing_names: ours.gauge(
+                "failing_names",
+                "Declared names that cannot be resolved, counted for each Service.",
+            )?,
         };
         for verb in ["create", "update", "delete"] {
             metrics.changes.with_label_values(&[verb]);
@@ -115,23 +134,42 @@ impl WorkMetrics {
         self.queue.adds.inc_by(counts.adds);
         self.queue.retries.inc_by(counts.retries);
         self.queue.depth.set(queue.depth() as f64);
-        let ages = || queue.start_times().map(|started| now.saturating_duration_since(started).as_secs_f64());
+        let ages = || {
+            queue
+                .start_times()
+                .map(|started| now.saturating_duration_since(started).as_secs_f64())
+        };
         self.queue.unfinished.set(ages().fold(0.0, |sum, age| sum + age));
         self.queue.longest.set(ages().fold(0.0, f64::max));
     }
 
-    pub fn record_gauges(&self, Gauges { tally, failing, oldest_change }: &Gauges) {
+    pub fn record_gauges(
+        &self,
+        Gauges {
+            tally,
+            failing,
+            oldest_change,
+        }: &Gauges,
+    ) {
         self.desired_endpoints.set(tally.desired_endpoints.into());
         self.desired_slices.set(tally.desired_slices.into());
         self.slices.set(tally.slices.into());
-        self.skipped_now.with_label_values(&["invalid_ip"]).set(tally.invalid_addresses.into());
-        self.skipped_now.with_label_values(&["policy"]).set(tally.refused_addresses.into());
+        self.skipped_now
+            .with_label_values(&["invalid_ip"])
+            .set(tally.invalid_addresses.into());
+        self.skipped_now
+            .with_label_values(&["policy"])
+            .set(tally.refused_addresses.into());
         self.oldest_change.set(oldest_change.as_secs_f64());
         self.doubly_mirrored.set(tally.doubly_mirrored.into());
         self.emptied_by_policy.set(tally.emptied_by_policy.into());
         self.all_probes_failing.set(tally.all_probes_failing.into());
         self.failing_names.set(tally.failing_names.into());
-        for (verdict, count) in [("passing", tally.passing), ("failing", tally.failing), ("pending", tally.pending)] {
+        for (verdict, count) in [
+            ("passing", tally.passing),
+            ("failing", tally.failing),
+            ("pending", tally.pending),
+        ] {
             self.probed.with_label_values(&[verdict]).set(count.into());
         }
         for (reason, count) in Fault::LABELS.into_iter().zip(failing) {
@@ -145,12 +183,19 @@ impl QueueMetrics {
         let queue = Families::new(registry, "workqueue_");
         let buckets = exponential_buckets(1e-8, 10.0, 10)?;
         let counter = |name: &str, help: &str| {
-            queue.counters(name, help, &["name"]).map(|all| all.with_label_values(&QUEUE_NAME))
+            queue
+                .counters(name, help, &["name"])
+                .map(|all| all.with_label_values(&QUEUE_NAME))
         };
-        let gauge =
-            |name: &str, help: &str| queue.gauges(name, help, &["name"]).map(|all| all.with_label_values(&QUEUE_NAME));
+        let gauge = |name: &str, help: &str| {
+            queue
+                .gauges(name, help, &["name"])
+                .map(|all| all.with_label_values(&QUEUE_NAME))
+        };
         let histogram = |name: &str, help: &str| {
-            queue.histograms(name, help, &["name"], &buckets).map(|all| all.with_label_values(&QUEUE_NAME))
+            queue
+                .histograms(name, help, &["name"], &buckets)
+                .map(|all| all.with_label_values(&QUEUE_NAME))
         };
         Ok(Self {
             adds: counter("adds_total", "Times that a Service became due for a sync.")?,

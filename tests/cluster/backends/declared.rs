@@ -1,7 +1,9 @@
 use super::*;
 
-const IPS_ONLY: [&str; 2] =
-    ["--declared-addresses", "--allow-cidr=192.0.2.0/24,10.255.0.0/16,2001:db8::/32,127.0.0.0/8,169.254.0.0/16"];
+const IPS_ONLY: [&str; 2] = [
+    "--declared-addresses",
+    "--allow-cidr=192.0.2.0/24,10.255.0.0/16,2001:db8::/32,127.0.0.0/8,169.254.0.0/16",
+];
 
 #[test]
 fn either_flag_needs_an_allow_list() {
@@ -18,7 +20,10 @@ fn the_annotations_do_nothing_without_their_flags() {
     let controller = site.start(&[]);
     declare(&site, "db", json!({ADDRESSES: "192.0.2.1"}));
     declare(&site, "probed", json!({PROBE: "not a probe"}));
-    site.create("endpoints", json!({"metadata": {"name": "probed"}, "subsets": [subset("192.0.2.2", "http:8080")]}));
+    site.create(
+        "endpoints",
+        json!({"metadata": {"name": "probed"}, "subsets": [subset("192.0.2.2", "http:8080")]}),
+    );
     site.expect("probed", ["192.0.2.2 @ http:8080"]);
     site.settle(&controller);
     site.expect("db", []);
@@ -32,7 +37,10 @@ fn only_allowed_ordinary_addresses_of_the_services_family_are_published() {
     let service = declare(&site, "db", json!({ADDRESSES: listed}));
     let [slice] = site.expect("db", ["192.0.2.1 192.0.2.2 @ http:8080"]);
     let owner = &slice["metadata"]["ownerReferences"][0];
-    assert_eq!((&owner["kind"], &owner["uid"]), (&json!("Service"), &service["metadata"]["uid"]));
+    assert_eq!(
+        (&owner["kind"], &owner["uid"]),
+        (&json!("Service"), &service["metadata"]["uid"])
+    );
     for refused in ["127.0.0.1", "169.254.0.9", "198.51.100.1"] {
         await_warning(&site, "db", "AddressNotAllowed", refused);
     }
@@ -60,12 +68,24 @@ fn a_mistake_keeps_the_slices_and_is_named() {
 #[test]
 fn the_default_controller_leaves_a_claimed_service_to_its_instance() {
     let site = Site::shared();
-    let (default, _named) = (site.start(&IPS_ONLY), site.start(&[&IPS_ONLY[..], &["--instance=a"]].concat()));
+    let (default, _named) = (
+        site.start(&IPS_ONLY),
+        site.start(&[&IPS_ONLY[..], &["--instance=a"]].concat()),
+    );
     let metadata = json!({"name": "db", "labels": {INSTANCE: "a"}, "annotations": {ADDRESSES: "192.0.2.1"}});
-    site.create("services", json!({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}));
+    site.create(
+        "services",
+        json!({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}),
+    );
     declare(&site, "unclaimed", json!({ADDRESSES: "192.0.2.2"}));
     site.expect("unclaimed", ["192.0.2.2 @ http:8080"]);
-    let instances = || Vec::from_iter(site.select(&format!("{MANAGED_BY}=a.endpointslice-mirror")).iter().map(summary));
+    let instances = || {
+        Vec::from_iter(
+            site.select(&format!("{MANAGED_BY}=a.endpointslice-mirror"))
+                .iter()
+                .map(summary),
+        )
+    };
     eventually_eq(instances, ["192.0.2.1 @ :80"]);
     site.settle(&default);
     site.expect("db", []);
@@ -104,7 +124,10 @@ fn the_warning_says_when_deleting_the_endpoints_would_lose_everything() {
     let _controller = site.start(&[&IPS_ONLY[..], &["--instance=a"]].concat());
     declare(&site, "db", json!({ADDRESSES: "198.51.100.1"}));
     let metadata = json!({"name": "db", "labels": {INSTANCE: "a"}});
-    site.create("endpoints", json!({"metadata": metadata, "subsets": [subset("192.0.2.1", "http:8080")]}));
+    site.create(
+        "endpoints",
+        json!({"metadata": metadata, "subsets": [subset("192.0.2.1", "http:8080")]}),
+    );
     await_warning(&site, "db", "DeclaredAddressesIgnored", "or the claim goes with them");
     site.patch_metadata("services", "db", json!({"labels": {INSTANCE: "a"}}));
     await_warning(&site, "db", "DeclaredAddressesIgnored", "no allow list covers");

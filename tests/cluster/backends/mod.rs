@@ -9,12 +9,20 @@ use crate::rig::*;
 const ADDRESSES: &str = "endpointslice-mirror/addresses";
 const PROBE: &str = "endpointslice-mirror/probe";
 /// The second range is for the barrier of `settle`.
-const FLAGS: [&str; 4] = ["--declared-addresses", "--probes", "--allow-cidr=192.0.2.0/24,10.255.0.0/16", Dns::FLAG];
+const FLAGS: [&str; 4] = [
+    "--declared-addresses",
+    "--probes",
+    "--allow-cidr=192.0.2.0/24,10.255.0.0/16",
+    Dns::FLAG,
+];
 
 /// A Service whose port `http` leads to 8080.
 fn declare(site: &Site, name: &str, annotations: Value) -> Value {
     let spec = json!({"ports": [{"name": "http", "port": 80, "targetPort": 8080}]});
-    site.create("services", json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec}))
+    site.create(
+        "services",
+        json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec}),
+    )
 }
 
 fn annotate(site: &Site, name: &str, annotations: Value) {
@@ -26,16 +34,25 @@ fn annotate(site: &Site, name: &str, annotations: Value) {
 fn await_warning(site: &Site, service: &str, reason: &str, says: &str) {
     let selector = format!("involvedObject.kind=Service,involvedObject.name={service},reason={reason},type=Warning");
     within(PATIENCE, says, || {
-        let events =
-            site.plane.api.list(&format!("{}?fieldSelector={selector}", collection("events", &site.namespace)));
+        let events = site.plane.api.list(&format!(
+            "{}?fieldSelector={selector}",
+            collection("events", &site.namespace)
+        ));
         let messages = Vec::from_iter(events.iter().map(|event| text(&event["message"]).to_string()));
-        messages.iter().any(|message| message.contains(says)).then_some(()).ok_or(messages)
+        messages
+            .iter()
+            .any(|message| message.contains(says))
+            .then_some(())
+            .ok_or(messages)
     });
 }
 
 /// Waits until the Service has these addresses, in any order, on the port that `declare` gives it.
 #[track_caller]
 fn expect(site: &Site, service: &str, ips: &str) {
-    let routes: Routes = ips.split_whitespace().map(|ip| format!("{service} {ip} http:8080")).collect();
+    let routes: Routes = ips
+        .split_whitespace()
+        .map(|ip| format!("{service} {ip} http:8080"))
+        .collect();
     eventually_eq(|| routes_of(&site.slices(service)), routes);
 }

@@ -15,7 +15,10 @@ fn readiness_follows_the_probes_and_outlasts_the_leader() {
         let mut controller = site.start(&FLAGS);
         declare(&site, "db", json!({PROBE: probe("httpGet: {port: http}")}));
         let subsets = |ips: &str| [subset(&format!("{ips} !192.0.2.9 198.51.100.1"), "http:8080")];
-        site.create("endpoints", json!({"metadata": {"name": "db"}, "subsets": subsets("192.0.2.1 192.0.2.2")}));
+        site.create(
+            "endpoints",
+            json!({"metadata": {"name": "db"}, "subsets": subsets("192.0.2.1 192.0.2.2")}),
+        );
         expect(&site, "db", "192.0.2.1 192.0.2.2 !192.0.2.9");
         assert_eq!(site.writes_during(&controller, || first.await_connections(3)), NONE);
 
@@ -28,7 +31,12 @@ fn readiness_follows_the_probes_and_outlasts_the_leader() {
         let mut watch = RouteWatch::start(&site);
         site.set("db", &subsets("192.0.2.1 192.0.2.2 192.0.2.3"));
         await_warning(&site, "db", "ProbeFailed", "192.0.2.3: connection refused");
-        assert!(watch.replay().iter().all(|routes| routes.contains("db !192.0.2.3 http:8080")));
+        assert!(
+            watch
+                .replay()
+                .iter()
+                .all(|routes| routes.contains("db !192.0.2.3 http:8080"))
+        );
 
         controller.await_idle();
         watch.replay();
@@ -41,7 +49,10 @@ fn readiness_follows_the_probes_and_outlasts_the_leader() {
         second.answer_with(302);
         let last_ready = "192.0.2.1 192.0.2.2 !192.0.2.9 !192.0.2.3";
         expect(&site, "db", last_ready);
-        assert!(second.requests().iter().all(|request| request.starts_with("- / ")), "a redirect was followed");
+        assert!(
+            second.requests().iter().all(|request| request.starts_with("- / ")),
+            "a redirect was followed"
+        );
         watch.replay();
         drop((first, second));
         await_warning(&site, "db", "AllProbesFailed", "the last ready ones stay ready");
@@ -52,7 +63,11 @@ fn readiness_follows_the_probes_and_outlasts_the_leader() {
         annotate(&site, "db", json!({"endpointslice-mirror/when-all-fail": "drop"}));
         expect(&site, "db", "!192.0.2.1 !192.0.2.2 !192.0.2.9 !192.0.2.3");
         assert_eq!((unready.connections(), outside.connections()), (0, 0));
-        assert!(!site.kubectl(&["get", "events,endpointslices", "-o", "json"]).contains(Backend::SECRET));
+        assert!(
+            !site
+                .kubectl(&["get", "events,endpointslices", "-o", "json"])
+                .contains(Backend::SECRET)
+        );
     });
 }
 
@@ -66,23 +81,42 @@ fn each_kind_of_probe_speaks_its_protocol_and_slow_ones_delay_no_other() {
         let many = Vec::from_iter((1..=100).map(|host| format!("198.51.100.{host}"))).join(" ");
         for index in 0..20 {
             let hanging = "{httpGet: {port: 9999}, timeoutSeconds: 60}";
-            declare(&site, &format!("slow-{index}"), json!({ADDRESSES: many, PROBE: hanging}));
+            declare(
+                &site,
+                &format!("slow-{index}"),
+                json!({ADDRESSES: many, PROBE: hanging}),
+            );
         }
         let all_slots = 20 * 8 + 1024;
         eventually_eq(|| silent.connections(), all_slots);
 
         let https = Backend::start("192.0.2.1:8443", Speaks::Https);
-        let _others =
-            [("192.0.2.1:8080", Speaks::Http), ("192.0.2.1:9000", Speaks::Grpc), ("192.0.2.1:9001", Speaks::Nothing)]
-                .map(|(address, speaks)| Backend::start(address, speaks));
+        let _others = [
+            ("192.0.2.1:8080", Speaks::Http),
+            ("192.0.2.1:9000", Speaks::Grpc),
+            ("192.0.2.1:9001", Speaks::Nothing),
+        ]
+        .map(|(address, speaks)| Backend::start(address, speaks));
         let secure =
             r#"httpGet: {port: 8443, scheme: HTTPS, path: "up?x=1", httpHeaders: [{name: X-Role, value: "a: {b}"}]}"#;
         for (name, probe, failure) in [
             ("word", "tcp".into(), None),
-            ("json", r#"{"tcpSocket": {"port": 8081}, "failureThreshold": 1}"#.into(), Some("connection refused")),
+            (
+                "json",
+                r#"{"tcpSocket": {"port": 8081}, "failureThreshold": 1}"#.into(),
+                Some("connection refused"),
+            ),
             ("https", probe(secure), None),
-            ("not-tls", probe("httpGet: {port: 8080, scheme: HTTPS}"), Some("the TLS handshake failed")),
-            ("hangs", "{httpGet: {port: 9001}, failureThreshold: 1}".into(), Some("timed out")),
+            (
+                "not-tls",
+                probe("httpGet: {port: 8080, scheme: HTTPS}"),
+                Some("the TLS handshake failed"),
+            ),
+            (
+                "hangs",
+                "{httpGet: {port: 9001}, failureThreshold: 1}".into(),
+                Some("timed out"),
+            ),
             ("grpc", probe("grpc: {port: 9000, service: up}"), None),
             ("grpc-down", probe("grpc: {port: 9000}"), Some("not serving")),
             ("not-grpc", probe("grpc: {port: 8080}"), Some("the reply is not gRPC")),
@@ -102,6 +136,11 @@ fn each_kind_of_probe_speaks_its_protocol_and_slow_ones_delay_no_other() {
         annotate(&site, "https", json!({PROBE: "{exec: {command: [id]}}"}));
         await_warning(&site, "https", "InvalidAnnotation", "exec is not supported");
         expect(&site, "https", "!192.0.2.2 192.0.2.1");
-        assert!(controller.metrics().sum("endpointslice_mirror_probes_total{result=\"success\"}") >= 3.0);
+        assert!(
+            controller
+                .metrics()
+                .sum("endpointslice_mirror_probes_total{result=\"success\"}")
+                >= 3.0
+        );
     });
 }

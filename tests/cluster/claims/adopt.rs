@@ -8,10 +8,15 @@ fn it_moves_a_namespace_without_a_gap_and_can_be_repeated() {
     let labelled = |name: &str, labels: Value| {
         site.pair(json!({"metadata": {"name": name, "labels": labels}, "subsets": [subset("10.0.0.1", "http:80")]}))
     };
-    let bystanders =
-        [labelled("own-slices", json!({SKIP_MIRROR: "true"})), labelled("west", json!({INSTANCE: "west"}))];
+    let bystanders = [
+        labelled("own-slices", json!({SKIP_MIRROR: "true"})),
+        labelled("west", json!({INSTANCE: "west"})),
+    ];
     site.add("empty", &[]);
-    names.iter().chain(&["west"]).for_each(|name| site.await_managers(name, &[MANAGER]));
+    names
+        .iter()
+        .chain(&["west"])
+        .for_each(|name| site.await_managers(name, &[MANAGER]));
     let _east = site.start_east(&[]);
     let mut watch = RouteWatch::start(&site);
 
@@ -20,17 +25,25 @@ fn it_moves_a_namespace_without_a_gap_and_can_be_repeated() {
     assert_eq!(site.traces(), before);
 
     let output = site.for_east(0, &["adopt"]);
-    assert_says(&output, "/own-slices passed over: its Endpoints have the skip-mirror label");
+    assert_says(
+        &output,
+        "/own-slices passed over: its Endpoints have the skip-mirror label",
+    );
     assert_says(&output, "/west passed over: the instance west claims it");
     assert_says(&output, "/empty is claimed, but it has no address");
     assert_says(&output, "4 Services changed, and 0 failed.");
     for name in names {
         assert_eq!(site.labels_of("services", name), json!({INSTANCE: "east"}));
-        assert_eq!(site.labels_of("endpoints", name), json!({INSTANCE: "east", SKIP_MIRROR: "true"}));
+        assert_eq!(
+            site.labels_of("endpoints", name),
+            json!({INSTANCE: "east", SKIP_MIRROR: "true"})
+        );
         site.await_managers(name, &[EAST]);
     }
     assert!(watch.assert_no_gap() >= 2 * names.len());
-    bystanders.iter().for_each(|endpoints| assert_eq!(site.get("endpoints", name(endpoints)), *endpoints));
+    bystanders
+        .iter()
+        .for_each(|endpoints| assert_eq!(site.get("endpoints", name(endpoints)), *endpoints));
 
     assert_says(&site.for_east(0, &["adopt", "svc/a"]), "/a is already adopted");
     assert_says(&site.for_east(1, &["adopt", "west"]), "/west not adopted");
@@ -68,21 +81,33 @@ fn it_waits_only_for_the_addresses_that_the_controllers_policy_allows() {
     let east = site.start_east(&["--leader-elect", "--deny-cidr=10.0.0.2"]);
     eventually("a leader", || east.leads());
     site.for_east(0, &["adopt", "db"]);
-    eventually_eq(|| Vec::from_iter(site.select("").iter().map(summary)), ["10.0.0.1 @ http:80"]);
+    eventually_eq(
+        || Vec::from_iter(site.select("").iter().map(summary)),
+        ["10.0.0.1 @ http:80"],
+    );
 }
 
 #[test]
 fn declared_addresses_go_only_to_an_instance_that_serves_them_and_not_back_to_the_built_in() {
     let site = managed_site();
     let metadata = json!({"name": "db", "annotations": {"endpointslice-mirror/addresses": "192.0.2.1"}});
-    site.create("services", json!({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}));
-    assert_says(&site.for_east(1, &["adopt", "db"]), "no instance east runs with --declared-addresses");
+    site.create(
+        "services",
+        json!({"metadata": metadata, "spec": {"ports": [{"port": 80}]}}),
+    );
+    assert_says(
+        &site.for_east(1, &["adopt", "db"]),
+        "no instance east runs with --declared-addresses",
+    );
     assert_eq!(site.labels_of("services", "db"), Value::Null);
 
     let east = site.start_east(&["--leader-elect", "--declared-addresses", "--allow-cidr=192.0.2.0/24"]);
     eventually("a leader", || east.leads());
     assert_says(&site.for_east(0, &["adopt"]), "/db adopted");
-    assert_says(&site.for_east(1, &["release", "--timeout=1s"]), "the built-in cannot take it over");
+    assert_says(
+        &site.for_east(1, &["release", "--timeout=1s"]),
+        "the built-in cannot take it over",
+    );
     assert_eq!(site.labels_of("services", "db"), json!({INSTANCE: "east"}));
     assert_eq!(site.managers_of("db"), [EAST]);
 }
@@ -94,10 +119,16 @@ fn both_commands_need_an_instance_a_scope_and_the_users_own_rights() {
     site.grant(&["endpointslices"]);
     for command in ["adopt", "release"] {
         let unnamed = site.command(&[command, "db"]);
-        assert_eq!((unnamed.code, unnamed.stderr.trim()), (2, "error: name the instance with --instance"));
+        assert_eq!(
+            (unnamed.code, unnamed.stderr.trim()),
+            (2, "error: name the instance with --instance")
+        );
         let unscoped = run(&[command, "--instance=east"]);
         assert_eq!(unscoped.code, 2);
         assert_says(&unscoped.stderr, "give their names, -n NAMESPACE or -A");
-        assert_says(&site.for_east(1, &[command, "db", "--as=limited"]), "no permission to get services");
+        assert_says(
+            &site.for_east(1, &[command, "db", "--as=limited"]),
+            "no permission to get services",
+        );
     }
 }

@@ -16,23 +16,34 @@ fn with_the_admission_policy_the_built_in_never_sees_a_replacement() {
         return live_through("guarded", true);
     }
     let values = json!({"config": {"instance": "guarded"}, "admissionPolicy": {"enabled": true}});
-    assert_says(&Release::new(&managed_site(), "guarded").apply(&values).stderr, "MutatingAdmissionPolicy");
+    assert_says(
+        &Release::new(&managed_site(), "guarded").apply(&values).stderr,
+        "MutatingAdmissionPolicy",
+    );
 }
 
 fn live_through(instance: &str, with_policy: bool) {
     // One namespace is claimed as a whole, and the other by `adopt`.
     let (claimed, adopted) = (managed_site(), managed_site());
     let sites = [&claimed, &adopted];
-    let objects = Vec::from_iter(sites.iter().flat_map(|&site| NAMES.map(|name| (site.clone(), name.to_string()))));
+    let objects = Vec::from_iter(
+        sites
+            .iter()
+            .flat_map(|&site| NAMES.map(|name| (site.clone(), name.to_string()))),
+    );
     objects.iter().for_each(|(site, name)| site.add_backend(name));
-    objects.iter().for_each(|(site, name)| site.await_managers(name, &[MANAGER]));
+    objects
+        .iter()
+        .for_each(|(site, name)| site.await_managers(name, &[MANAGER]));
     let mut watches = sites.map(RouteWatch::start);
     let mut assert_no_gap = |stage: &str| {
         for watch in &mut watches {
             let states = watch.replay();
             assert!(!states.is_empty(), "nothing was written during {stage}");
             let stable = Routes::from(NAMES.map(|name| format!("{name} 10.0.0.1 http:80")));
-            states.iter().for_each(|state| assert_eq!(&stable - state, Routes::new(), "missing during {stage}"));
+            states
+                .iter()
+                .for_each(|state| assert_eq!(&stable - state, Routes::new(), "missing during {stage}"));
         }
     };
     let (ours, flag) = (manager_of(instance), format!("--instance={instance}"));
@@ -51,11 +62,16 @@ fn live_through(instance: &str, with_policy: bool) {
 
     if with_policy {
         eventually("the policy to be in force", || keeps_labels(&adopted));
-        objects.iter().for_each(|(site, name)| site.await_managers(name, &[&ours]));
+        objects
+            .iter()
+            .for_each(|(site, name)| site.await_managers(name, &[&ours]));
         let before = sites.map(|site| site.writes_by("built-in").len());
         writer.await_replacements();
         let created = |site: &Site, from: usize| site.writes_by("built-in")[from..].contains(&"create".into());
-        assert!(!created(&claimed, before[0]) && !created(&adopted, before[1]), "the built-in saw a replacement");
+        assert!(
+            !created(&claimed, before[0]) && !created(&adopted, before[1]),
+            "the built-in saw a replacement"
+        );
     } else {
         assert!(!keeps_labels(&adopted));
         writer.await_replacements();
@@ -63,7 +79,9 @@ fn live_through(instance: &str, with_policy: bool) {
     }
     assert_no_gap("replacements");
 
-    sites.iter().for_each(|site| succeed(site.command(&["release", &flag, "a"])));
+    sites
+        .iter()
+        .for_each(|site| succeed(site.command(&["release", &flag, "a"])));
     writer.await_replacements();
     sites.iter().for_each(|site| site.await_managers("a", &[MANAGER]));
     assert_no_gap("a release");
@@ -72,11 +90,15 @@ fn live_through(instance: &str, with_policy: bool) {
     succeed(release.apply(&values));
     let second = release.start_pod();
     assert!(first.process.terminate().success());
-    sites.iter().for_each(|site| eventually_eq(|| site.select("upgraded").len(), NAMES.len() - 1));
+    sites
+        .iter()
+        .for_each(|site| eventually_eq(|| site.select("upgraded").len(), NAMES.len() - 1));
     assert_no_gap("the upgrade");
 
     release.uninstall(second, |hook| {
-        objects.iter().for_each(|(site, name)| site.await_managers(name, &[MANAGER]));
+        objects
+            .iter()
+            .for_each(|(site, name)| site.await_managers(name, &[MANAGER]));
         // What is claimed between the two hooks must be given back too.
         if hook == "pre-delete" {
             claimed.add_backend("latecomer");

@@ -55,7 +55,11 @@ impl Site {
 
     fn managers_of(&self, service: &str) -> Vec<String> {
         let slices = self.select(&format!("{SERVICE_NAME}={service}"));
-        sorted(slices.iter().map(|slice| text(&slice["metadata"]["labels"][MANAGED_BY]).into()))
+        sorted(
+            slices
+                .iter()
+                .map(|slice| text(&slice["metadata"]["labels"][MANAGED_BY]).into()),
+        )
     }
 
     #[track_caller]
@@ -75,9 +79,15 @@ impl Site {
         };
         let of_kind = |kind: &'static str| {
             let objects = self.plane.api.list(&collection(kind, &self.namespace));
-            objects.into_iter().filter(is_marked).map(move |object| format!("{kind}/{}", name(&object)))
+            objects
+                .into_iter()
+                .filter(is_marked)
+                .map(move |object| format!("{kind}/{}", name(&object)))
         };
-        ["services", "endpoints", "endpointslices"].into_iter().flat_map(of_kind).collect()
+        ["services", "endpoints", "endpointslices"]
+            .into_iter()
+            .flat_map(of_kind)
+            .collect()
     }
 }
 

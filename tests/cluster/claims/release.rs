@@ -40,8 +40,16 @@ fn it_works_when_the_controller_is_gone_and_finishes_an_interrupted_run() {
     site.set("db", &[subset("10.0.0.1 10.0.0.3", "http:80")]);
     site.delete("services", "orphan");
     let annotations = json!({"endpointslice-mirror/released-from": "east"});
-    site.patch_metadata("services", "half-done", json!({"labels": {INSTANCE: ""}, "annotations": annotations}));
-    site.patch_metadata("endpoints", "half-done", json!({"labels": {INSTANCE: "", SKIP_MIRROR: null}}));
+    site.patch_metadata(
+        "services",
+        "half-done",
+        json!({"labels": {INSTANCE: ""}, "annotations": annotations}),
+    );
+    site.patch_metadata(
+        "endpoints",
+        "half-done",
+        json!({"labels": {INSTANCE: "", SKIP_MIRROR: null}}),
+    );
     site.create(
         "services",
         json!({"metadata": {"name": "mine", "labels": {INSTANCE: ""}}, "spec": {"clusterIP": "None"}}),
@@ -52,10 +60,16 @@ fn it_works_when_the_controller_is_gone_and_finishes_an_interrupted_run() {
     assert_eq!(site.managers_of("db"), [EAST]);
     assert_says(&site.for_east(0, &["release"]), "3 Services changed");
     // The built-in's addresses are in no set order.
-    eventually_eq(|| Vec::from_iter(routes_of(&site.slices("db"))), ["db 10.0.0.1 http:80", "db 10.0.0.3 http:80"]);
+    eventually_eq(
+        || Vec::from_iter(routes_of(&site.slices("db"))),
+        ["db 10.0.0.1 http:80", "db 10.0.0.3 http:80"],
+    );
     eventually_eq(|| site.traces(), ["services/mine"]);
     assert!(watch.assert_no_gap() >= 4);
-    assert_says(&site.for_east(0, &["release", "db"]), "/db is not claimed by the instance east");
+    assert_says(
+        &site.for_east(0, &["release", "db"]),
+        "/db is not claimed by the instance east",
+    );
 }
 
 #[test]
@@ -89,7 +103,10 @@ fn what_the_built_in_does_not_take_stays_unless_forced() {
     site.await_managers("large", &[EAST, EAST]);
     let mut watch = RouteWatch::start(&site);
 
-    assert_says(&site.for_east(1, &["release", "large", "--timeout=3s"]), "so the instance keeps it");
+    assert_says(
+        &site.for_east(1, &["release", "large", "--timeout=3s"]),
+        "so the instance keeps it",
+    );
     assert_eq!(site.labels_of("endpoints", "large"), json!({INSTANCE: "east"}));
     site.await_managers("large", &[EAST, EAST, MANAGER]);
     watch.assert_no_gap();
@@ -101,21 +118,33 @@ fn what_the_built_in_does_not_take_stays_unless_forced() {
 #[test]
 fn without_a_built_in_the_instance_goes_on_mirroring() {
     let (site, _east) = adopted_alone();
-    assert_says(&site.for_east(1, &["release", "--timeout=2s"]), "the built-in has made no slices");
+    assert_says(
+        &site.for_east(1, &["release", "--timeout=2s"]),
+        "the built-in has made no slices",
+    );
     site.set("db", &[subset("10.0.0.3", "http:80")]);
-    eventually_eq(|| Vec::from_iter(site.select("").iter().map(summary)), ["10.0.0.3 @ http:80"]);
+    eventually_eq(
+        || Vec::from_iter(site.select("").iter().map(summary)),
+        ["10.0.0.3 @ http:80"],
+    );
 }
 
 #[test]
 fn the_lease_is_deleted_only_once_the_instance_has_stopped() {
     let site = managed_site();
     let mut east = adopted(&site, &["--leader-elect"]);
-    assert_says(&site.for_east(2, &["release", "--delete-lease", "--timeout=1s"]), "may still run");
+    assert_says(
+        &site.for_east(2, &["release", "--delete-lease", "--timeout=1s"]),
+        "may still run",
+    );
     assert_eq!(site.managers_of("db"), [EAST]);
 
     east.process.terminate();
     site.for_east(0, &["release", "--delete-lease"]);
-    assert_eq!(site.plane.api.list(&collection("leases", &site.namespace)), Vec::<Value>::new());
+    assert_eq!(
+        site.plane.api.list(&collection("leases", &site.namespace)),
+        Vec::<Value>::new()
+    );
     eventually_eq(|| site.traces(), NONE);
 }
 
@@ -123,7 +152,15 @@ fn the_lease_is_deleted_only_once_the_instance_has_stopped() {
 fn an_interrupted_run_leaves_no_service_between_two_controllers() {
     let (site, _east) = adopted_alone();
     let kubeconfig = site.plane.kubeconfig("ours");
-    let arguments = ["release", "--instance=east", "--timeout=5s", "--kubeconfig", &kubeconfig, "-n", &site.namespace];
+    let arguments = [
+        "release",
+        "--instance=east",
+        "--timeout=5s",
+        "--kubeconfig",
+        &kubeconfig,
+        "-n",
+        &site.namespace,
+    ];
     let mut release = Process::spawn(BINARY.as_ref(), arguments);
     eventually_eq(|| site.labels_of("endpoints", "db"), json!({INSTANCE: ""}));
     release.signal("INT");

@@ -32,7 +32,11 @@ impl Writer {
                 counter.fetch_add(1, Relaxed);
             }
         });
-        Self { rounds, stop, thread: Some(thread) }
+        Self {
+            rounds,
+            stop,
+            thread: Some(thread),
+        }
     }
 
     /// Waits until every object has been replaced twice more.

@@ -66,7 +66,13 @@ fn named(name: &str, objects: &[Value]) -> Vec<Value> {
 
 fn case(name: &'static str, spec: Value, others: &[Value]) -> Case {
     let objects = named(name, &[&[service(spec)], others].concat());
-    Case { name, objects, findings: Vec::new(), mentions: Vec::new(), remedy: Vec::new() }
+    Case {
+        name,
+        objects,
+        findings: Vec::new(),
+        mentions: Vec::new(),
+        remedy: Vec::new(),
+    }
 }
 
 fn plain(name: &'static str, others: &[Value]) -> Case {
@@ -81,7 +87,10 @@ impl Case {
     }
 
     fn remedy(self, objects: &[Value]) -> Self {
-        Self { remedy: named(self.name, objects), ..self }
+        Self {
+            remedy: named(self.name, objects),
+            ..self
+        }
     }
 }
 
@@ -92,10 +101,17 @@ const PROXY_NAME: &str = "service.kubernetes.io/service-proxy-name";
 
 /// `cluster_ip` is that of the Service `real`.
 pub fn all(cluster_ip: &str) -> Vec<Case> {
-    [healthy(), without_addresses(), ports(), slices(), addresses(cluster_ip), two_sources()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        healthy(),
+        without_addresses(),
+        ports(),
+        slices(),
+        addresses(cluster_ip),
+        two_sources(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn healthy() -> Vec<Case> {
@@ -104,14 +120,33 @@ fn healthy() -> Vec<Case> {
     vec![
         plain("ok-mirrored", &[backends("192.0.2.10 !192.0.2.11")]),
         plain("ok-own-slice", &[slice("", json!({"endpoints": [{"addresses": [A]}]}))]),
-        plain("ok-skip-mirror", &[with(backends(B), labels(json!({SKIP_MIRROR: "true"}))), own.clone()]),
+        plain(
+            "ok-skip-mirror",
+            &[with(backends(B), labels(json!({SKIP_MIRROR: "true"}))), own.clone()],
+        ),
         plain("ok-empty-endpoints", &[endpoints(&[]), own]),
         plain("ok-other-number", &[endpoints(&[subset(A, "pg:6432 metrics:9187")])]),
-        case("ok-target", json!({"ports": [{"name": "pg", "port": 80, "targetPort": 5432}]}), &[backends(A)]),
-        case("ok-external-name", json!({"type": "ExternalName", "externalName": "db.example"}), &[]),
+        case(
+            "ok-target",
+            json!({"ports": [{"name": "pg", "port": 80, "targetPort": 5432}]}),
+            &[backends(A)],
+        ),
+        case(
+            "ok-external-name",
+            json!({"type": "ExternalName", "externalName": "db.example"}),
+            &[],
+        ),
         case("ok-selector", json!({"selector": {"app": "db"}}), &[]),
-        case("ok-headless", json!({"clusterIP": "None"}), &[slice(A, labels(json!({HEADLESS: ""})))]),
-        case("ok-only-state", json!({"clusterIP": "None", "ports": []}), &[with(endpoints(&[]), lock)]),
+        case(
+            "ok-headless",
+            json!({"clusterIP": "None"}),
+            &[slice(A, labels(json!({HEADLESS: ""})))],
+        ),
+        case(
+            "ok-only-state",
+            json!({"clusterIP": "None", "ports": []}),
+            &[with(endpoints(&[]), lock)],
+        ),
     ]
 }
 
@@ -124,11 +159,18 @@ fn without_addresses() -> Vec<Case> {
     let own = [slice(A, json!({}))];
     vec![
         plain("nothing", &[]).finds("error NoEndpoints", &[]).remedy(&own),
-        plain("misnamed", &[with(backends(A), json!({"metadata": {"name": "$-endpoints"}}))])
-            .finds("error NoEndpoints", &["misnamed-endpoints"])
+        plain(
+            "misnamed",
+            &[with(backends(A), json!({"metadata": {"name": "$-endpoints"}}))],
+        )
+        .finds("error NoEndpoints", &["misnamed-endpoints"])
+        .remedy(&[backends(A)]),
+        plain("empty", &[endpoints(&[])])
+            .finds("error NoAddresses", &[])
             .remedy(&[backends(A)]),
-        plain("empty", &[endpoints(&[])]).finds("error NoAddresses", &[]).remedy(&[backends(A)]),
-        plain("empty-slice", &[slice("", json!({}))]).finds("error NoAddresses", &["empty-slice-1"]).remedy(&own),
+        plain("empty-slice", &[slice("", json!({}))])
+            .finds("error NoAddresses", &["empty-slice-1"])
+            .remedy(&own),
         plain("skip-label", &[with(backends(A), labels(json!({SKIP_MIRROR: "true"})))])
             .finds("error SkipMirrorLabel", &[]),
         plain("skip-annotation", &[annotated(SKIP_MIRROR)]).finds("error SkipMirrorAnnotation", &[]),
@@ -148,14 +190,21 @@ fn ports() -> Vec<Case> {
     let targeted = json!({"ports": [{"name": "pg", "port": 5432, "targetPort": 6432}]});
     vec![
         case("port-name", two_ports, &[backends(A)])
-            .finds("error PortNameMismatch", &["admin:80/TCP", "pg:5432/TCP", r#"add a port with the name "admin""#])
+            .finds(
+                "error PortNameMismatch",
+                &["admin:80/TCP", "pg:5432/TCP", r#"add a port with the name "admin""#],
+            )
             .remedy(&[endpoints(&[subset(A, "pg:5432 admin:80")])]),
         plain("port-unnamed", &[endpoints(&[subset(A, ":6432")])])
             .finds("error PortNameMismatch", &[r#"give the port 6432/TCP the name "pg""#])
             .remedy(&[endpoints(&[subset(A, "pg:6432")])]),
-        case("port-headless", json!({"clusterIP": "None"}), &[endpoints(&[subset(A, "sql:5432")])])
-            .finds("warning PortNameMismatch", &["SRV"])
-            .remedy(&[endpoints(&[subset(A, "sql:5432 pg:5432")])]),
+        case(
+            "port-headless",
+            json!({"clusterIP": "None"}),
+            &[endpoints(&[subset(A, "sql:5432")])],
+        )
+        .finds("warning PortNameMismatch", &["SRV"])
+        .remedy(&[endpoints(&[subset(A, "sql:5432 pg:5432")])]),
         plain("no-ports", &[slice(A, json!({"ports": []}))])
             .finds("error PortNameMismatch", &[])
             .remedy(&[slice(A, json!({}))]),
@@ -165,9 +214,12 @@ fn ports() -> Vec<Case> {
         plain("no-number", &[slice(A, json!({"ports": [{"name": "pg"}]}))])
             .finds("error PortWithoutNumber", &[])
             .remedy(&[slice(A, json!({}))]),
-        plain("unmatched", &[endpoints(&[subset(A, "pg:5432"), subset(B, "sql:5432")])])
-            .finds("warning UnmatchedPorts", &[B])
-            .remedy(&[backends("192.0.2.10 192.0.2.99")]),
+        plain(
+            "unmatched",
+            &[endpoints(&[subset(A, "pg:5432"), subset(B, "sql:5432")])],
+        )
+        .finds("warning UnmatchedPorts", &[B])
+        .remedy(&[backends("192.0.2.10 192.0.2.99")]),
         case("target", targeted, &[backends(A)])
             .finds("warning TargetPortIgnored", &["6432", "port 5432"])
             .remedy(&[service(json!({}))]),
@@ -180,12 +232,18 @@ fn slices() -> Vec<Case> {
         plain("headless-label", &[with(backends(A), labels(json!({HEADLESS: ""})))])
             .finds("error SliceNotProxied", &[HEADLESS]),
         Case {
-            objects: named("hidden", &[with(service(json!({})), labels(json!({HEADLESS: ""}))), backends(A)]),
+            objects: named(
+                "hidden",
+                &[with(service(json!({})), labels(json!({HEADLESS: ""}))), backends(A)],
+            ),
             ..plain("hidden", &[])
         }
         .finds("error ServiceNotProxied", &[HEADLESS]),
-        plain("proxy-label", &[slice(A, json!({})), second(B, labels(json!({PROXY_NAME: "other"})))])
-            .finds("warning SliceNotProxied", &["proxy-label-2"]),
+        plain(
+            "proxy-label",
+            &[slice(A, json!({})), second(B, labels(json!({PROXY_NAME: "other"})))],
+        )
+        .finds("warning SliceNotProxied", &["proxy-label-2"]),
         plain("fqdn", &[slice("db.example.com", json!({"addressType": "FQDN"}))])
             .finds("error FQDNSlice", &[])
             .remedy(&[second(A, json!({})), slice("", json!({"addressType": "FQDN"}))]),
@@ -201,36 +259,64 @@ fn addresses(cluster_ip: &str) -> Vec<Case> {
     let ready = json!({"ready": true});
     let hinted = |ip: &str| json!({"addresses": [ip], "conditions": ready, "hints": {"forZones": [{"name": "a"}]}});
     vec![
-        case("not-ready", json!({"publishNotReadyAddresses": true}), &[backends("!192.0.2.10")])
-            .finds("error NoReadyAddress", &["publishNotReadyAddresses"])
-            .remedy(&[backends(A)]),
-        plain("draining", &[listed(json!([{"addresses": [A], "conditions": {"ready": false, "terminating": true}}]))])
-            .finds("warning OnlyTerminatingAddresses", &[])
-            .remedy(&[second(B, json!({}))]),
+        case(
+            "not-ready",
+            json!({"publishNotReadyAddresses": true}),
+            &[backends("!192.0.2.10")],
+        )
+        .finds("error NoReadyAddress", &["publishNotReadyAddresses"])
+        .remedy(&[backends(A)]),
+        plain(
+            "draining",
+            &[listed(
+                json!([{"addresses": [A], "conditions": {"ready": false, "terminating": true}}]),
+            )],
+        )
+        .finds("warning OnlyTerminatingAddresses", &[])
+        .remedy(&[second(B, json!({}))]),
         plain("undecided", &[slice(A, json!({})), second("!192.0.2.10", json!({}))])
             .finds("warning ConflictingReadiness", &["undecided-2"])
             .remedy(&[second(A, json!({}))]),
         plain("extra", &[listed(json!([{"addresses": [A, B], "conditions": ready}]))])
             .finds("warning ExtraAddresses", &[B])
             .remedy(&both),
-        plain("hints", &[listed(json!([hinted(A), {"addresses": [B], "conditions": ready}]))])
-            .finds("warning IncompleteHints", &[B])
-            .remedy(&[listed(json!([hinted(A), hinted(B)]))]),
-        plain("chained", &[backends(cluster_ip)]).finds("error ClusterIPBackend", &["/real"]).remedy(&[backends(A)]),
-        case("outside", json!({"type": "LoadBalancer", "externalTrafficPolicy": "Local"}), &[backends(A)])
-            .finds("error LocalPolicyWithoutNode", &["from outside"]),
-        case("inside", json!({"internalTrafficPolicy": "Local"}), &[slice(A, json!({}))])
-            .finds("error LocalPolicyWithoutNode", &["internalTrafficPolicy"]),
+        plain(
+            "hints",
+            &[listed(json!([hinted(A), {"addresses": [B], "conditions": ready}]))],
+        )
+        .finds("warning IncompleteHints", &[B])
+        .remedy(&[listed(json!([hinted(A), hinted(B)]))]),
+        plain("chained", &[backends(cluster_ip)])
+            .finds("error ClusterIPBackend", &["/real"])
+            .remedy(&[backends(A)]),
+        case(
+            "outside",
+            json!({"type": "LoadBalancer", "externalTrafficPolicy": "Local"}),
+            &[backends(A)],
+        )
+        .finds("error LocalPolicyWithoutNode", &["from outside"]),
+        case(
+            "inside",
+            json!({"internalTrafficPolicy": "Local"}),
+            &[slice(A, json!({}))],
+        )
+        .finds("error LocalPolicyWithoutNode", &["internalTrafficPolicy"]),
     ]
 }
 
 fn two_sources() -> Vec<Case> {
     let operators = slice(A, labels(json!({MANAGED_BY: "db-operator.example.com"})));
     let from_selector = slice(A, labels(json!({MANAGED_BY: "endpointslice-controller.k8s.io"})));
-    let both = slice("192.0.2.10 192.0.2.99", labels(json!({MANAGED_BY: "db-operator.example.com"})));
+    let both = slice(
+        "192.0.2.10 192.0.2.99",
+        labels(json!({MANAGED_BY: "db-operator.example.com"})),
+    );
     vec![
         plain("leftover", &[backends(B), operators.clone()])
-            .finds("warning LeftoverEndpoints", &[A, B, "leftover-1", "db-operator.example.com"])
+            .finds(
+                "warning LeftoverEndpoints",
+                &[A, B, "leftover-1", "db-operator.example.com"],
+            )
             .remedy(&[both]),
         plain("copied", &[backends(A), operators]).finds("warning LeftoverEndpoints", &[]),
         plain("old-copy", &[backends(A), from_selector.clone()]).finds("warning ForeignSlice", &["old-copy-1"]),

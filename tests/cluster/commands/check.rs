@@ -4,11 +4,15 @@ use super::{assert_has, cases, cases::Case, explain, found};
 use crate::rig::*;
 
 fn assert_findings(run: &Run, cases: &[Case]) {
-    let expected = cases.iter().flat_map(|case| case.findings.iter().map(|finding| format!("{} {finding}", case.name)));
+    let expected = cases
+        .iter()
+        .flat_map(|case| case.findings.iter().map(|finding| format!("{} {finding}", case.name)));
     assert_eq!(sorted(found(run)), sorted(expected));
     let report = run.json();
     for case in cases {
-        let own = items(&report["findings"]).iter().filter(|finding| finding["name"] == case.name);
+        let own = items(&report["findings"])
+            .iter()
+            .filter(|finding| finding["name"] == case.name);
         assert_has(
             &String::from_iter(own.flat_map(|finding| ["message", "remedy"].map(|it| text(&finding[it])))),
             &case.mentions,
@@ -19,13 +23,21 @@ fn assert_findings(run: &Run, cases: &[Case]) {
 pub fn check_manifests(objects: &[Value], flags: &[&str]) -> Run {
     let scratch = Scratch::new();
     let documents = Vec::from_iter(objects.iter().map(Value::to_string)).join("\n---\n");
-    run(&[&["check", "-f", &scratch.write("all.yaml", format!("---\n{documents}"))], flags].concat())
+    run(&[
+        &["check", "-f", &scratch.write("all.yaml", format!("---\n{documents}"))],
+        flags,
+    ]
+    .concat())
 }
 
 impl Site {
     fn apply(&self, object: &Value) {
         let kind = format!("{}s", text(&object["kind"]).to_lowercase().trim_end_matches('s'));
-        if let Err((404, _)) = self.plane.api.attempt("GET", &self.path(&kind, name(object)), &Value::Null) {
+        if let Err((404, _)) = self
+            .plane
+            .api
+            .attempt("GET", &self.path(&kind, name(object)), &Value::Null)
+        {
             self.create(&kind, object.clone());
         } else {
             self.patch(&kind, name(object), object.clone());
@@ -34,8 +46,12 @@ impl Site {
 
     /// Runs the remedy's command, as a shell would split it. Returns whether it has one.
     pub fn follow(&self, finding: &Value) -> bool {
-        let command = text(&finding["remedy"]).split_once("kubectl ").map(|(_, command)| command.replace('\'', ""));
-        command.map(|command| self.kubectl(&Vec::from_iter(command.split(' ')))).is_some()
+        let command = text(&finding["remedy"])
+            .split_once("kubectl ")
+            .map(|(_, command)| command.replace('\'', ""));
+        command
+            .map(|command| self.kubectl(&Vec::from_iter(command.split(' '))))
+            .is_some()
     }
 }
 
@@ -50,12 +66,27 @@ fn check_judges_manifests_without_a_cluster() {
     assert_findings(&report, &cases);
     assert!(!report.stdout.contains("kubectl"), "{}", report.stdout);
     let fields = Vec::from_iter(report.json()["findings"][0].as_object().unwrap().keys().cloned());
-    assert_eq!(sorted(fields), ["message", "name", "namespace", "reason", "remedy", "severity"]);
+    assert_eq!(
+        sorted(fields),
+        ["message", "name", "namespace", "reason", "remedy", "severity"]
+    );
 
     let table = check_manifests(&objects, &[]).stdout;
-    assert_has(&table, &["SERVICE ", "SEVERITY", "default/protocol ", "PortProtocolMismatch", "protocol to UDP"]);
+    assert_has(
+        &table,
+        &[
+            "SERVICE ",
+            "SEVERITY",
+            "default/protocol ",
+            "PortProtocolMismatch",
+            "protocol to UDP",
+        ],
+    );
     let healthy = &cases[0].objects;
-    assert_eq!(check_manifests(healthy, &[]).stdout, "No finding in 1 Service without a selector.\n");
+    assert_eq!(
+        check_manifests(healthy, &[]).stdout,
+        "No finding in 1 Service without a selector.\n"
+    );
     let denied = check_manifests(healthy, &["-o", "json", "--deny-cidr=192.0.2.0/24"]);
     assert_eq!(found(&denied), ["ok-mirrored error AddressNotAllowed"]);
     assert_eq!(run(&["check", "-f", "/nonexistent.yaml"]).code, 2);
@@ -66,18 +97,39 @@ fn check_finds_in_manifests_what_needs_a_special_cluster() {
     let healthy = cases::all("10.96.0.77").remove(1).objects;
     let judge = |index: usize, field: &str, value: Value| {
         let mut objects = healthy.clone();
-        *field.split('/').fold(&mut objects[index], |object, field| &mut object[field]) = value;
-        found(&check_manifests(&objects, &["-o", "json"])).join(", ").replace("ok-own-slice ", "")
+        *field
+            .split('/')
+            .fold(&mut objects[index], |object, field| &mut object[field]) = value;
+        found(&check_manifests(&objects, &["-o", "json"]))
+            .join(", ")
+            .replace("ok-own-slice ", "")
     };
-    assert_eq!(judge(0, "spec/ipFamilies", json!(["IPv4", "IPv6"])), "warning IPFamilyWithoutBackends");
     assert_eq!(
-        judge(0, "metadata/labels", json!({"service.kubernetes.io/service-proxy-name": "x"})),
+        judge(0, "spec/ipFamilies", json!(["IPv4", "IPv6"])),
+        "warning IPFamilyWithoutBackends"
+    );
+    assert_eq!(
+        judge(
+            0,
+            "metadata/labels",
+            json!({"service.kubernetes.io/service-proxy-name": "x"})
+        ),
         "warning ServiceNotProxied"
     );
-    assert_eq!(judge(1, "metadata/namespace", json!("other")), "error SliceInOtherNamespace");
-    assert_eq!(judge(1, "metadata", json!({"name": "postgres"})), "error SliceWithoutLabel");
+    assert_eq!(
+        judge(1, "metadata/namespace", json!("other")),
+        "error SliceInOtherNamespace"
+    );
+    assert_eq!(
+        judge(1, "metadata", json!({"name": "postgres"})),
+        "error SliceWithoutLabel"
+    );
     for address in ["${SECOND_IP}", "2001:db8::1", "db.example"] {
-        assert_eq!(judge(1, "endpoints", json!([{"addresses": [address]}])), "error InvalidIPAddress", "{address}");
+        assert_eq!(
+            judge(1, "endpoints", json!([{"addresses": [address]}])),
+            "error InvalidIPAddress",
+            "{address}"
+        );
     }
 }
 
@@ -87,7 +139,10 @@ fn check_and_explain_agree_and_no_remedy_takes_a_route_away() {
     site.service("real", json!({"selector": {"app": "real"}, "ports": [{"port": 5432}]}));
     let cluster_ip = text(&site.get("services", "real")["spec"]["clusterIP"]).to_string();
     let cases = cases::all(&cluster_ip);
-    cases.iter().flat_map(|case| &case.objects).for_each(|object| site.apply(object));
+    cases
+        .iter()
+        .flat_map(|case| &case.objects)
+        .for_each(|object| site.apply(object));
     let controller = site.start(&[]);
     site.settle(&controller);
     let report = site.check(&[]);
@@ -95,7 +150,10 @@ fn check_and_explain_agree_and_no_remedy_takes_a_route_away() {
 
     let names = Vec::from_iter(cases.iter().map(|case| case.name));
     let explained = site.command(&[&["explain", "-o", "json"], &names[..]].concat());
-    assert_eq!((explained.code, items(&explained.json()["items"]).len()), (0, cases.len()));
+    assert_eq!(
+        (explained.code, items(&explained.json()["items"]).len()),
+        (0, cases.len())
+    );
     for service in items(&explained.json()["items"]) {
         let mut checked = Vec::from(items(&report.json()["findings"]));
         checked.retain(|finding| finding["name"] == service["name"]);
@@ -138,14 +196,29 @@ fn check_finds_slices_that_lag_behind_and_protects_their_routes() {
     let ports = json!({"ports": [{"name": "http", "port": 80}]});
     for service in ["current", "behind", "unmirrored"] {
         site.service(service, ports.clone());
-        site.create("endpoints", json!({"metadata": {"name": service}, "subsets": [subset("192.0.2.1", "http:80")]}));
+        site.create(
+            "endpoints",
+            json!({"metadata": {"name": service}, "subsets": [subset("192.0.2.1", "http:80")]}),
+        );
     }
     for service in ["orphan", "held"] {
         site.service(service, ports.clone());
     }
-    site.plant("current-1", json!({SERVICE_NAME: "current", MANAGED_BY: MANAGER}), "192.0.2.1");
-    site.plant("behind-1", json!({SERVICE_NAME: "behind", MANAGED_BY: MANAGER}), "192.0.2.2");
-    site.plant("orphan-1", json!({SERVICE_NAME: "orphan", MANAGED_BY: "gone.endpointslice-mirror"}), "192.0.2.3");
+    site.plant(
+        "current-1",
+        json!({SERVICE_NAME: "current", MANAGED_BY: MANAGER}),
+        "192.0.2.1",
+    );
+    site.plant(
+        "behind-1",
+        json!({SERVICE_NAME: "behind", MANAGED_BY: MANAGER}),
+        "192.0.2.2",
+    );
+    site.plant(
+        "orphan-1",
+        json!({SERVICE_NAME: "orphan", MANAGED_BY: "gone.endpointslice-mirror"}),
+        "192.0.2.3",
+    );
     site.plant("held-1", json!({SERVICE_NAME: "held"}), "192.0.2.4");
     site.patch_metadata("endpointslices", "held-1", json!({"finalizers": ["example.com/hold"]}));
     site.delete("endpointslices", "held-1");
@@ -167,7 +240,10 @@ fn check_finds_slices_that_lag_behind_and_protects_their_routes() {
     );
     assert!(field(2, "remedy").starts_with("First put into a slice of your own whichever of 192.0.2.3:80"));
     assert_eq!(explain(&site, "behind", &[])["findings"][0]["reason"], "StaleSlices");
-    site.set("unmirrored", &[subset("192.0.2.1", "http:80"), subset("192.0.2.1", "http:81")]);
+    site.set(
+        "unmirrored",
+        &[subset("192.0.2.1", "http:80"), subset("192.0.2.1", "http:81")],
+    );
     assert_has(&site.check(&["unmirrored"]).stdout, &["two ports of one name"]);
 
     let mut watch = RouteWatch::start(&site);

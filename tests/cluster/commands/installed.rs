@@ -26,23 +26,35 @@ fn the_leaders_options_count_unless_others_are_given() {
     let leader = holder(&site, "endpointslice-mirror");
     assert_has(
         &diff.stderr,
-        &[&format!("{leader} leads"), "from its Lease: --deny-cidr=198.51.100.0/24 --full-conditions"],
+        &[
+            &format!("{leader} leads"),
+            "from its Lease: --deny-cidr=198.51.100.0/24 --full-conditions",
+        ],
     );
     let report = explain(&site, "db", &[]);
     assert_eq!(
-        (&report["skipped"][0]["reason"], text(&report["controllers"][0]["leader"])),
+        (
+            &report["skipped"][0]["reason"],
+            text(&report["controllers"][0]["leader"])
+        ),
         (&json!("Policy"), &*leader)
     );
     assert_eq!(found(&site.check(&[])), ["db warning AddressNotAllowed"]);
 
     let options = |flags: &[&str]| explain(&site, "db", flags)["controllers"][0]["options"].take();
-    assert_eq!(options(&["--full-conditions=false"]), json!({"deny-cidr": ["198.51.100.0/24"]}));
+    assert_eq!(
+        options(&["--full-conditions=false"]),
+        json!({"deny-cidr": ["198.51.100.0/24"]})
+    );
     assert_eq!(
         options(&["--config", &scratch.write("config.yaml", "proxy-labels: true")]),
         json!({"proxy-labels": true})
     );
     let preview = site.command(&["diff", "--deny-cidr=192.0.2.0/24"]);
-    assert_has(&preview.stdout, &["- 192.0.2.1 ", "(refused by the address policy)", "+ 198.51.100.1 "]);
+    assert_has(
+        &preview.stdout,
+        &["- 192.0.2.1 ", "(refused by the address policy)", "+ 198.51.100.1 "],
+    );
 
     // It keeps to its namespace, and so do its options.
     let neighbour = site.neighbour();
@@ -50,9 +62,16 @@ fn the_leaders_options_count_unless_others_are_given() {
     assert_eq!(explain(&neighbour, "db", &[])["skipped"], json!([]));
 
     controller.process.kill();
-    site.patch("leases", "endpointslice-mirror", json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}));
+    site.patch(
+        "leases",
+        "endpointslice-mirror",
+        json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}),
+    );
     let check = site.check(&[]);
-    assert_eq!(found(&check), ["db warning AddressNotAllowed", "db warning ControllerNotRunning"]);
+    assert_eq!(
+        found(&check),
+        ["db warning AddressNotAllowed", "db warning ControllerNotRunning"]
+    );
     assert_has(&check.stderr, &["Nobody leads", "2020-01-01T00:00:00Z"]);
 }
 
@@ -70,7 +89,10 @@ fn options_of_other_releases_are_tolerated() {
     };
     let namespace = &site.namespace;
     let later = described(json!({"namespace": namespace, "proxy-labels": true, "from-the-future": [1]}));
-    assert_has(&later, &["--proxy-labels=true", "does not know its options from-the-future"]);
+    assert_has(
+        &later,
+        &["--proxy-labels=true", "does not know its options from-the-future"],
+    );
     for bad in [json!(0), json!("many")] {
         let broken = described(json!({"namespace": namespace, "mirroring-max-endpoints-per-subset": bad}));
         assert_has(&broken, &["its options cannot be read", "from the defaults"]);
@@ -95,7 +117,10 @@ fn each_service_is_judged_by_the_controller_that_claims_it() {
     let everywhere = |arguments: &[&str]| run(&[arguments, &["-A", "--kubeconfig", &kubeconfig]].concat());
     let check = everywhere(&["check", "-o", "json"]);
     assert_eq!(found(&check), ["claimed warning AddressNotAllowed"]);
-    assert_has(&check.stderr, &[&holder(&home, "endpointslice-mirror-east"), "is the built-in"]);
+    assert_has(
+        &check.stderr,
+        &[&holder(&home, "endpointslice-mirror-east"), "is the built-in"],
+    );
     assert_eq!(everywhere(&["diff"]).stdout, "Nothing to write. 2 Services mirrored.\n");
     assert_eq!(explain(&site, "claimed", &[])["mirrored"], true);
 
@@ -104,14 +129,26 @@ fn each_service_is_judged_by_the_controller_that_claims_it() {
     other.service("real", json!({"selector": {"app": "real"}, "ports": port}));
     home.service("local", json!({"internalTrafficPolicy": "Local", "ports": port}));
     home.plant("local-1", json!({SERVICE_NAME: "local"}), "192.0.2.1");
-    site.plane.api.call("POST", "/api/v1/nodes", &json!({"metadata": {"name": "here"}}));
+    site.plane
+        .api
+        .call("POST", "/api/v1/nodes", &json!({"metadata": {"name": "here"}}));
     let judged = |ip: &Value, node: &str| {
-        home.patch("endpointslices", "local-1", json!({"endpoints": [{"addresses": [ip], "nodeName": node}]}));
+        home.patch(
+            "endpointslices",
+            "local-1",
+            json!({"endpoints": [{"addresses": [ip], "nodeName": node}]}),
+        );
         found(&home.check(&[]))
     };
     assert_eq!(judged(&json!("192.0.2.1"), "here"), NONE);
-    assert_eq!(judged(&json!("192.0.2.1"), "gone"), ["local error LocalPolicyWithoutNode"]);
-    assert_eq!(judged(&other.get("services", "real")["spec"]["clusterIP"], "here"), ["local error ClusterIPBackend"]);
+    assert_eq!(
+        judged(&json!("192.0.2.1"), "gone"),
+        ["local error LocalPolicyWithoutNode"]
+    );
+    assert_eq!(
+        judged(&other.get("services", "real")["spec"]["clusterIP"], "here"),
+        ["local error ClusterIPBackend"]
+    );
 
     // The first release published nothing.
     other.create("leases", json!({"metadata": {"name": "endpointslice-mirror"}}));
@@ -129,13 +166,26 @@ fn with_few_rights_they_say_what_they_could_not_read() {
     eventually_eq(|| limited("check").code, 0);
     assert_has(
         &limited("check").stderr,
-        &["whether the namespace", "list the Leases", "the Services of all namespaces"],
+        &[
+            "whether the namespace",
+            "list the Leases",
+            "the Services of all namespaces",
+        ],
     );
     let explained = limited("explain");
-    assert_has(&explained.stdout, &["is mirrored.", "No Lease was found", "from the defaults"]);
-    assert_eq!((explained.code, limited("diff").code, limited("inventory").code), (0, 1, 0));
+    assert_has(
+        &explained.stdout,
+        &["is mirrored.", "No Lease was found", "from the defaults"],
+    );
+    assert_eq!(
+        (explained.code, limited("diff").code, limited("inventory").code),
+        (0, 1, 0)
+    );
 
     site.grant(&["services", "endpoints", "endpointslices", "leases"]);
     eventually_eq(|| limited("diff").code, 0);
-    assert_has(&limited("diff").stderr, &["--topology=true", "No permission to list Nodes"]);
+    assert_has(
+        &limited("diff").stderr,
+        &["--topology=true", "No permission to list Nodes"],
+    );
 }

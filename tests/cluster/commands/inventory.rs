@@ -44,6 +44,14 @@ fn inventory_says_who_writes_each_object_and_what_to_do() {
     assert_eq!(Vec::from_iter(rows.iter().map(line)), expected);
     assert_eq!(rows[2]["lastChanged"], "2999-01-02T03:04:05Z");
     let table = site.command(&["inventory"]);
-    assert_has(&table.stdout, &["LAST CHANGED", "leave it to Patroni", "no Service has its name", "2 to convert"]);
+    assert_has(
+        &table.stdout,
+        &[
+            "LAST CHANGED",
+            "leave it to Patroni",
+            "no Service has its name",
+            "2 to convert",
+        ],
+    );
     assert_eq!(table.code, 0);
 }

@@ -10,13 +10,18 @@ mod inventory;
 use crate::rig::*;
 
 fn explain(site: &Site, service: &str, flags: &[&str]) -> Value {
-    site.command(&[&["explain", service, "-o", "json"], flags].concat()).json()
+    site.command(&[&["explain", service, "-o", "json"], flags].concat())
+        .json()
 }
 
 /// Each finding of `check -o json` as `name severity reason`.
 #[track_caller]
 fn found(run: &Run) -> Vec<String> {
-    let line = |finding: &Value| ["name", "severity", "reason"].map(|field| text(&finding[field])).join(" ");
+    let line = |finding: &Value| {
+        ["name", "severity", "reason"]
+            .map(|field| text(&finding[field]))
+            .join(" ")
+    };
     let lines = Vec::from_iter(items(&run.json()["findings"]).iter().map(line));
     assert_eq!(run.code, i32::from(!lines.is_empty()), "{}", run.stderr);
     lines
@@ -59,13 +64,19 @@ fn explain_names_each_cause_and_its_remedy() {
         ("empty", "NoAddresses"),
     ] {
         let report = explain(&site, service, &[]);
-        assert_eq!((&report["mirrored"], text(&report["cause"]["reason"])), (&json!(false), reason));
+        assert_eq!(
+            (&report["mirrored"], text(&report["cause"]["reason"])),
+            (&json!(false), reason)
+        );
         if let Some((_, command)) = text(&report["cause"]["remedy"]).split_once("kubectl ") {
             site.kubectl(&Vec::from_iter(command.split(' ')));
             assert_eq!(explain(&site, service, &[])["mirrored"], true, "{command}");
         }
     }
-    assert_eq!(explain(&site, &format!("{}/east", site.namespace), &["--instance=east"])["mirrored"], true);
+    assert_eq!(
+        explain(&site, &format!("{}/east", site.namespace), &["--instance=east"])["mirrored"],
+        true
+    );
     assert_eq!(site.command(&["explain", "other/db"]).code, 2);
     assert_eq!(site.command(&["explain", "a,b=c"]).code, 2);
 }
@@ -78,7 +89,11 @@ fn explain_shows_slices_skipped_addresses_and_traps() {
         "endpoints",
         json!({"metadata": {"name": "db"}, "subsets": [subset("10.0.0.1 !10.0.0.2 10.9.0.1 fd00::1", "http:80")]}),
     );
-    site.plant("db-left", json!({SERVICE_NAME: "db", MANAGED_BY: "endpointslice-controller.k8s.io"}), "10.5.5.5");
+    site.plant(
+        "db-left",
+        json!({SERVICE_NAME: "db", MANAGED_BY: "endpointslice-controller.k8s.io"}),
+        "10.5.5.5",
+    );
     let report = explain(&site, "db", &["--deny-cidr=10.9.0.0/16"]);
     assert_eq!(
         Vec::from_iter(items(&report["traps"]).iter().map(|trap| text(&trap["reason"]))),
@@ -89,11 +104,19 @@ fn explain_shows_slices_skipped_addresses_and_traps() {
         (&report["groups"][0]["ready"], &report["groups"][0]["notReady"]),
         (&json!(["10.0.0.1"]), &json!(["10.0.0.2"]))
     );
-    assert_eq!((items(&report["pendingWrites"]).len(), site.writes_by("ours").len()), (2, 0));
+    assert_eq!(
+        (items(&report["pendingWrites"]).len(), site.writes_by("ours").len()),
+        (2, 0)
+    );
 
     site.settle(&site.start(&[]));
     let page = site.command(&["explain", "db"]).stdout;
-    for expected in ["db is mirrored.", "Should have", "not ready: 10.0.0.2", "delete endpointslice db-left"] {
+    for expected in [
+        "db is mirrored.",
+        "Should have",
+        "not ready: 10.0.0.2",
+        "delete endpointslice db-left",
+    ] {
         assert!(page.contains(expected), "{page}");
     }
     assert!(!page.contains("Differences") && !page.contains('\x1b'), "{page}");
@@ -110,7 +133,10 @@ fn diff_shows_what_the_built_in_lost() {
     let whole_cluster =
         |flags: &[&str]| run(&[&["diff", "--kubeconfig", &site.plane.kubeconfig("ours")], flags].concat());
     let healthy = whole_cluster(&[]);
-    assert_eq!((healthy.code, healthy.stdout.as_str()), (0, "Nothing to write. 1 Service mirrored.\n"));
+    assert_eq!(
+        (healthy.code, healthy.stdout.as_str()),
+        (0, "Nothing to write. 1 Service mirrored.\n")
+    );
 
     site.add("truncated", &[subset(&ips(1..=1200), "http:80")]);
     eventually_eq(|| site.slices("truncated").len(), 1);
@@ -118,7 +144,10 @@ fn diff_shows_what_the_built_in_lost() {
     if !site.built_in_merges_subsets() {
         built_in.kill();
     }
-    site.set("frozen", &[subset("10.0.0.2", "http:80"), subset("10.0.0.2", "http:81")]);
+    site.set(
+        "frozen",
+        &[subset("10.0.0.2", "http:80"), subset("10.0.0.2", "http:81")],
+    );
     let broken = whole_cluster(&[]);
     assert!(
         broken.code == 1 && broken.stdout.contains("- 10.0.0.1 ") && broken.stdout.contains("+ 10.0.0.2 "),
@@ -126,8 +155,18 @@ fn diff_shows_what_the_built_in_lost() {
         broken.stdout
     );
     let summary = whole_cluster(&["-o", "json"]).json()["summary"].take();
-    assert_eq!([&summary["differingServices"], &summary["addressesAdded"], &summary["addressesRemoved"]], [2, 202, 1]);
-    assert_has(&site.check(&["truncated"]).stdout, &["StaleSlices", "mirrors only 1000 addresses"]);
+    assert_eq!(
+        [
+            &summary["differingServices"],
+            &summary["addressesAdded"],
+            &summary["addressesRemoved"]
+        ],
+        [2, 202, 1]
+    );
+    assert_has(
+        &site.check(&["truncated"]).stdout,
+        &["StaleSlices", "mirrors only 1000 addresses"],
+    );
     assert_eq!(site.writes_by("ours"), NONE);
 }
 
@@ -138,7 +177,11 @@ fn diff_needs_only_read_rights_and_is_quiet_on_a_closed_pipe() {
     let kubeconfig = site.plane.kubeconfig("limited");
     let arguments = ["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig];
     let forbidden = run(&arguments);
-    assert!(forbidden.code == 2 && forbidden.stderr.contains("no permission to list services"), "{}", forbidden.stderr);
+    assert!(
+        forbidden.code == 2 && forbidden.stderr.contains("no permission to list services"),
+        "{}",
+        forbidden.stderr
+    );
     site.grant(&["*"]);
     site.patch(
         "roles",
@@ -155,7 +198,11 @@ fn diff_needs_only_read_rights_and_is_quiet_on_a_closed_pipe() {
 fn render_gives_what_the_controller_writes() {
     let (site, scratch, rng) = (Site::shared(), Scratch::new(), &mut fastrand::Rng::with_seed(4));
     (0..40).for_each(|index| _ = site.pair(random_endpoints(rng, &format!("random-{index}"), false)));
-    let flags = ["--full-conditions", "--proxy-labels", "--mirroring-max-endpoints-per-subset=3"];
+    let flags = [
+        "--full-conditions",
+        "--proxy-labels",
+        "--mirroring-max-endpoints-per-subset=3",
+    ];
     site.settle(&site.start(&flags));
     let manifests = scratch.write("all.yaml", site.kubectl(&["get", "services,endpoints", "-o", "yaml"]));
     let rendered = run(&[&["render", "-f", &manifests, "-o", "json"], &flags[..]].concat()).json();
@@ -173,11 +220,17 @@ fn a_service_leaves_endpoints_behind_without_a_gap() {
     let expect_slices = |count: usize| {
         site.settle(&controller);
         let slices = site.select(&format!("{SERVICE_NAME}=db"));
-        assert_eq!(Vec::from_iter(slices.iter().map(summary)), vec!["10.0.0.1 !10.0.0.2 @ http:80"; count]);
+        assert_eq!(
+            Vec::from_iter(slices.iter().map(summary)),
+            vec!["10.0.0.1 !10.0.0.2 @ http:80"; count]
+        );
         slices
     };
     expect_slices(1);
-    let endpoints = scratch.write("endpoints.yaml", site.kubectl(&["get", "endpoints", "db", "-o", "yaml"]));
+    let endpoints = scratch.write(
+        "endpoints.yaml",
+        site.kubectl(&["get", "endpoints", "db", "-o", "yaml"]),
+    );
     let slices = scratch.write("slices.yaml", run(&["render", "--standalone", "-f", &endpoints]).stdout);
     site.kubectl(&["apply", "-f", &slices]);
     expect_slices(2);

@@ -6,7 +6,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 /// Unlike the plane's own, it trusts only what `cluster` says.
 fn kubeconfig(site: &Site, mut cluster: Value, user: Value) -> String {
-    cluster.as_object_mut().unwrap().entry("server").or_insert(site.plane.api.url.clone().into());
+    cluster
+        .as_object_mut()
+        .unwrap()
+        .entry("server")
+        .or_insert(site.plane.api.url.clone().into());
     let path = site.plane.kubeconfig_for(json!({}), user);
     let mut config: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
     config["clusters"][0]["cluster"] = cluster;
@@ -17,8 +21,17 @@ fn kubeconfig(site: &Site, mut cluster: Value, user: Value) -> String {
 #[track_caller]
 fn connects(site: &Site, kubeconfig: &str, expected: Result<(), &str>) {
     let run = run(&["diff", "-n", &site.namespace, "--kubeconfig", kubeconfig]);
-    assert_eq!(run.code, if expected.is_ok() { 0 } else { 2 }, "{expected:?}: {}", run.stderr);
-    assert!(run.stderr.contains(expected.err().unwrap_or_default()), "{expected:?}: {}", run.stderr);
+    assert_eq!(
+        run.code,
+        if expected.is_ok() { 0 } else { 2 },
+        "{expected:?}: {}",
+        run.stderr
+    );
+    assert!(
+        run.stderr.contains(expected.err().unwrap_or_default()),
+        "{expected:?}: {}",
+        run.stderr
+    );
 }
 
 #[test]
@@ -33,15 +46,27 @@ fn a_client_certificate_of_version_1_works_and_an_unusable_one_is_explained() {
     let old = PKI.clients.issue_version_1(subject("admin", "system:masters"));
     site.settle(&site.start(&["-n", &site.namespace, "--kubeconfig", &with_files(&old, &old)]));
     let data = BASE64_STANDARD.encode(&old);
-    connects(&site, &as_user(json!({"client-certificate-data": data, "client-key-data": data})), Ok(()));
+    connects(
+        &site,
+        &as_user(json!({"client-certificate-data": data, "client-key-data": data})),
+        Ok(()),
+    );
     let status = json!({"status": {"clientCertificateData": old, "clientKeyData": old}});
     let plugin = json!({"command": "/bin/cat", "args": [scratch.write("credential", status.to_string())]});
     connects(&site, &as_user(json!({"exec": plugin})), Ok(()));
 
     let other = PKI.clients.issue(subject("admin", "system:masters"));
-    connects(&site, &with_files(&old, &other), Err("the key does not belong to the certificate"));
+    connects(
+        &site,
+        &with_files(&old, &other),
+        Err("the key does not belong to the certificate"),
+    );
     let p521 = openssl("admin", "P-521", &[]);
-    connects(&site, &with_files(&p521, &p521), Err("cannot use P-521 keys; issue the certificate with a P-256"));
+    connects(
+        &site,
+        &with_files(&p521, &p521),
+        Err("cannot use P-521 keys; issue the certificate with a P-256"),
+    );
 }
 
 #[test]
@@ -63,8 +88,14 @@ fn a_server_certificate_that_is_given_as_the_ca_is_trusted_and_still_checked() {
     }
     let lookalike = PKI.files.write("lookalike", openssl("self-signed.test", "P-256", &[]));
     check("self-signed.test", &lookalike, Err("is not one of the trusted ones"));
-    check("under-p521.test", &PKI.files.path("p521.test"), Err("cannot check a signature by a P-521 key; issue"));
-    let mixed = PKI.files.write("mixed", openssl("other", "P-521", &[]) + &PKI.servers.pem());
+    check(
+        "under-p521.test",
+        &PKI.files.path("p521.test"),
+        Err("cannot check a signature by a P-521 key; issue"),
+    );
+    let mixed = PKI
+        .files
+        .write("mixed", openssl("other", "P-521", &[]) + &PKI.servers.pem());
     check("issued.test", &mixed, Ok(()));
     check("expired.test", &mixed, Err("it has expired"));
 
@@ -75,11 +106,19 @@ fn a_server_certificate_that_is_given_as_the_ca_is_trusted_and_still_checked() {
 #[test]
 fn without_a_ca_the_systems_authorities_are_used() {
     let (site, scratch) = (PKI.site(), Scratch::new());
-    let kubeconfig = kubeconfig(&site, json!({"tls-server-name": "issued.test"}), json!({"token": "ours"}));
+    let kubeconfig = kubeconfig(
+        &site,
+        json!({"tls-server-name": "issued.test"}),
+        json!({"token": "ours"}),
+    );
     for (authority, code) in [(&PKI.servers, 0), (&PKI.clients, 2)] {
         let mut diff = std::process::Command::new(BINARY);
-        diff.env_clear().env("SSL_CERT_FILE", scratch.write("bundle", authority.pem()));
-        assert_eq!(Run::of(diff.args(["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig])).code, code);
+        diff.env_clear()
+            .env("SSL_CERT_FILE", scratch.write("bundle", authority.pem()));
+        assert_eq!(
+            Run::of(diff.args(["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig])).code,
+            code
+        );
     }
 }
 

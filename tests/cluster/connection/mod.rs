@@ -18,10 +18,16 @@ fn through_a_proxy_and_under_another_server_name() {
     let site = Site::shared();
     let proxy = TcpRelay::start(site.plane.port, true);
     // Nothing listens on that port, and the certificate does not have that address.
-    let (server, proxy) =
-        (format!("https://127.0.0.2:{}", free_port()), format!("http://user:secret@127.0.0.1:{}", proxy.port));
+    let (server, proxy) = (
+        format!("https://127.0.0.2:{}", free_port()),
+        format!("http://user:secret@127.0.0.1:{}", proxy.port),
+    );
     let cluster = json!({"server": server, "proxy-url": proxy, "tls-server-name": "kubernetes.default"});
-    assert!(!mirrors_with(&site, cluster, json!({"token": "ours"}), &[]).log().contains("secret"));
+    assert!(
+        !mirrors_with(&site, cluster, json!({"token": "ours"}), &[])
+            .log()
+            .contains("secret")
+    );
 }
 
 #[test]
@@ -34,12 +40,19 @@ fn with_a_credential_plugin_whose_output_is_never_logged() {
     };
     let credential =
         json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "ours"}});
-    mirrors_with(&site, json!({"server": site.plane.api.url}), plugin(&format!("echo '{credential}'")), &[]);
+    mirrors_with(
+        &site,
+        json!({"server": site.plane.api.url}),
+        plugin(&format!("echo '{credential}'")),
+        &[],
+    );
     for broken in ["echo s3cret; exit 1", "echo '{\"status\": [s3cret'"] {
         let run = run(&[
             "diff",
             "--kubeconfig",
-            &site.plane.kubeconfig_for(json!({"server": site.plane.api.url}), plugin(broken)),
+            &site
+                .plane
+                .kubeconfig_for(json!({"server": site.plane.api.url}), plugin(broken)),
         ]);
         assert!(
             run.code == 2 && run.stderr.contains("credential plugin") && !run.stderr.contains("s3cret"),
@@ -53,19 +66,30 @@ fn with_a_credential_plugin_whose_output_is_never_logged() {
 fn under_a_rate_limit() {
     let site = Site::shared();
     let flags = ["--kube-api-qps", "10", "--kube-api-burst=1"];
-    let controller = mirrors_with(&site, json!({"server": site.plane.api.url}), json!({"token": "ours"}), &flags);
-    assert!(controller.metrics().sum("rest_client_rate_limiter_duration_seconds_sum") > 0.0);
+    let controller = mirrors_with(
+        &site,
+        json!({"server": site.plane.api.url}),
+        json!({"token": "ours"}),
+        &flags,
+    );
+    assert!(
+        controller
+            .metrics()
+            .sum("rest_client_rate_limiter_duration_seconds_sum")
+            > 0.0
+    );
 }
 
 #[test]
 fn by_the_environment_or_the_home_file() {
     let (site, home) = (Site::shared(), Scratch::new());
     let diff = |variable: &str, value: &str| {
-        Run::of(std::process::Command::new(BINARY).env_clear().env(variable, value).args([
-            "diff",
-            "-n",
-            &site.namespace,
-        ]))
+        Run::of(
+            std::process::Command::new(BINARY)
+                .env_clear()
+                .env(variable, value)
+                .args(["diff", "-n", &site.namespace]),
+        )
         .code
     };
     let kubeconfig = site.plane.kubeconfig("ours");
@@ -80,24 +104,50 @@ fn by_the_environment_or_the_home_file() {
 fn an_unreachable_server_is_named_and_retried() {
     let (site, server) = (Site::shared(), format!("127.0.0.1:{}", free_port()));
     let mut controller = site.launch(&["--master", &server, "--logging-format=json"]);
-    eventually("retries", || controller.metrics().sum_so_far("endpointslice_mirror_watch_restarts_total") >= Some(3.0));
+    eventually("retries", || {
+        controller
+            .metrics()
+            .sum_so_far("endpointslice_mirror_watch_restarts_total")
+            >= Some(3.0)
+    });
     assert!(controller.process.terminate().success());
-    let lines = Vec::from_iter(controller.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
-    let warnings = Vec::from_iter(lines.iter().filter(|line| line["level"] == "WARN").map(|line| text(&line["cause"])));
-    assert_eq!(warnings.len(), 1);
-    assert!(
-        warnings[0]
-            .starts_with(&format!("cannot reach the API server at {server} to list services: Connection refused"))
+    let lines = Vec::from_iter(
+        controller
+            .log()
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()),
     );
+    let warnings = Vec::from_iter(
+        lines
+            .iter()
+            .filter(|line| line["level"] == "WARN")
+            .map(|line| text(&line["cause"])),
+    );
+    assert_eq!(warnings.len(), 1);
+    assert!(warnings[0].starts_with(&format!(
+        "cannot reach the API server at {server} to list services: Connection refused"
+    )));
 }
 
 #[test]
 fn as_another_user_or_group() {
     let site = Site::shared();
     let run = site.command(&["diff", "--as", "nobody"]);
-    assert!(run.code == 2 && run.stderr.contains("User \"nobody\" cannot"), "{}", run.stderr);
-    assert_eq!(site.command(&["diff", "--as=nobody", "--as-group=a,b", "--as-group=system:masters"]).code, 0);
-    assert!(site.command(&["diff", "--as-group=system:masters"]).stderr.contains("--as-group needs --as"));
+    assert!(
+        run.code == 2 && run.stderr.contains("User \"nobody\" cannot"),
+        "{}",
+        run.stderr
+    );
+    assert_eq!(
+        site.command(&["diff", "--as=nobody", "--as-group=a,b", "--as-group=system:masters"])
+            .code,
+        0
+    );
+    assert!(
+        site.command(&["diff", "--as-group=system:masters"])
+            .stderr
+            .contains("--as-group needs --as")
+    );
 }
 
 #[test]
@@ -120,9 +170,14 @@ fn by_the_proxy_variables() {
             json!({"server": format!("https://{server}"), "proxy-url": proxy_url, "tls-server-name": "kubernetes"});
         let kubeconfig = site.plane.kubeconfig_for(cluster, json!({"token": "ours"}));
         let mut diff = std::process::Command::new(BINARY);
-        diff.env_clear().envs([("HTTPS_PROXY", https_proxy.as_str()), ("NO_PROXY", no_proxy)]);
+        diff.env_clear()
+            .envs([("HTTPS_PROXY", https_proxy.as_str()), ("NO_PROXY", no_proxy)]);
         let run = Run::of(diff.args(["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig]));
-        assert_eq!(run.code, code, "{server} with {proxy_url:?}, {https_proxy} and {no_proxy:?}: {}", run.stderr);
+        assert_eq!(
+            run.code, code,
+            "{server} with {proxy_url:?}, {https_proxy} and {no_proxy:?}: {}",
+            run.stderr
+        );
     }
 }
 
@@ -130,10 +185,16 @@ fn by_the_proxy_variables() {
 fn with_a_token_that_ends_in_a_line_break() {
     let site = Site::shared();
     let diff = |token: &str| {
-        let kubeconfig = site.plane.kubeconfig_for(json!({"server": site.plane.api.url}), json!({"token": token}));
+        let kubeconfig = site
+            .plane
+            .kubeconfig_for(json!({"server": site.plane.api.url}), json!({"token": token}));
         run(&["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig])
     };
     assert_eq!(diff("ours\n").code, 0);
     let run = diff("s3cret\nmore");
-    assert!(run.code == 2 && run.stderr.contains("line break") && !run.stderr.contains("s3cret"), "{}", run.stderr);
+    assert!(
+        run.code == 2 && run.stderr.contains("line break") && !run.stderr.contains("s3cret"),
+        "{}",
+        run.stderr
+    );
 }

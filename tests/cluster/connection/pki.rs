@@ -54,7 +54,10 @@ impl Authority {
         let signature = yasna::construct_der(|writer| writer.write_bitvec_bytes(&signature, signature.len() * 8));
         let encoded = BASE64_STANDARD.encode(join(&[fields, parts[1].clone(), signature]));
         let lines = Vec::from_iter(encoded.as_bytes().chunks(64).map(String::from_utf8_lossy)).join("\n");
-        format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n{}", key.serialize_pem())
+        format!(
+            "-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n{}",
+            key.serialize_pem()
+        )
     }
 }
 
@@ -99,13 +102,22 @@ pub static PKI: LazyLock<PkiPlane> = LazyLock::new(|| {
         Vec::from_iter(served.map(|(name, pem)| format!("--tls-sni-cert-key={0},{0}:{name}", files.write(name, pem))));
     flags.extend([
         format!("--client-ca-file={}", files.write("clients", clients.pem())),
-        format!("--requestheader-client-ca-file={}", files.write("front-proxies", front_proxies.pem())),
+        format!(
+            "--requestheader-client-ca-file={}",
+            files.write("front-proxies", front_proxies.pem())
+        ),
         "--requestheader-allowed-names=front-proxy".into(),
         "--requestheader-username-headers=X-Who".into(),
         "--requestheader-group-headers=X-Teams".into(),
     ]);
     let site = Site::alone_with(&Vec::from_iter(flags.iter().map(String::as_str)));
-    PkiPlane { site, clients, front_proxies, servers, files }
+    PkiPlane {
+        site,
+        clients,
+        front_proxies,
+        servers,
+        files,
+    }
 });
 
 impl PkiPlane {

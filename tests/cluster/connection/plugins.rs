@@ -21,7 +21,8 @@ impl Plugin {
             "args": ["-c", "cd \"$FOLDER\"; echo \"$KUBERNETES_EXEC_INFO\" >> runs; cat next; cp lasting next"],
             "env": [{"name": "FOLDER", "value": self.0.path("")}],
         });
-        site.plane.kubeconfig_for(json!({"server": site.plane.api.url}), json!({"exec": exec}))
+        site.plane
+            .kubeconfig_for(json!({"server": site.plane.api.url}), json!({"exec": exec}))
     }
 
     fn runs(&self) -> Vec<Value> {
@@ -34,8 +35,12 @@ impl Plugin {
 fn once_for_all_clients() {
     let (site, plugin) = (Site::shared(), Plugin::new(json!({"token": "ours"})));
     let (kubeconfig, port) = (plugin.kubeconfig(&site), free_port().to_string());
-    let files =
-        ["--kubeconfig", "--authentication-kubeconfig", "--authorization-kubeconfig"].map(|flag| [flag, &kubeconfig]);
+    let files = [
+        "--kubeconfig",
+        "--authentication-kubeconfig",
+        "--authorization-kubeconfig",
+    ]
+    .map(|flag| [flag, &kubeconfig]);
     site.settle(&site.start(&[files.as_flattened(), &["--leader-elect", "--secure-port", &port]].concat()));
     let [request] = plugin.runs().try_into().unwrap();
     assert_eq!(request["spec"]["cluster"]["server"], site.plane.api.url);
@@ -46,12 +51,30 @@ fn once_for_all_clients() {
 fn not_again_after_a_timeout() {
     let (site, plugin) = (Site::shared(), Plugin::new(json!({"token": "ours"})));
     let relay = HttpRelay::start(&site.plane);
-    relay.rule(|request| if request.contains("/leases") { Treatment::Hold } else { Treatment::Pass });
-    let timing = ["--leader-elect", "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=200ms"];
-    let controller =
-        site.launch(&[&["--kubeconfig", &plugin.kubeconfig(&site), "--master", &relay.url], &timing[..]].concat());
+    relay.rule(|request| {
+        if request.contains("/leases") {
+            Treatment::Hold
+        } else {
+            Treatment::Pass
+        }
+    });
+    let timing = [
+        "--leader-elect",
+        "--leader-elect-renew-deadline=2s",
+        "--leader-elect-retry-period=200ms",
+    ];
+    let controller = site.launch(
+        &[
+            &["--kubeconfig", &plugin.kubeconfig(&site), "--master", &relay.url],
+            &timing[..],
+        ]
+        .concat(),
+    );
     eventually("timeouts", || {
-        controller.metrics().sum_so_far("rest_client_requests_total{code=\"<error>\"") >= Some(2.0)
+        controller
+            .metrics()
+            .sum_so_far("rest_client_requests_total{code=\"<error>\"")
+            >= Some(2.0)
     });
     assert_eq!(plugin.runs().len(), 1);
 }
@@ -66,8 +89,10 @@ fn once_more_after_a_401() {
 #[test]
 fn once_more_after_expiry() {
     let expiry = Timestamp::now() + SignedDuration::from_secs(2);
-    let (site, plugin) =
-        (Site::shared(), Plugin::new(json!({"token": "ours", "expirationTimestamp": expiry.to_string()})));
+    let (site, plugin) = (
+        Site::shared(),
+        Plugin::new(json!({"token": "ours", "expirationTimestamp": expiry.to_string()})),
+    );
     let controller = site.start(&["--kubeconfig", &plugin.kubeconfig(&site), "--leader-elect"]);
     eventually("a second run", || plugin.runs().len() > 1);
     assert!(Timestamp::now() >= expiry);

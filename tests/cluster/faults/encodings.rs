@@ -32,7 +32,11 @@ fn what_is_written_in_one_encoding_needs_no_change_in_the_other() {
             slice["endpoints"][0]["targetRef"],
             site.get("endpoints", service)["subsets"][0]["addresses"][0]["targetRef"]
         );
-        written.push(json!([slice["endpoints"], slice["ports"], slice["metadata"]["annotations"]]));
+        written.push(json!([
+            slice["endpoints"],
+            slice["ports"],
+            slice["metadata"]["annotations"]
+        ]));
     }
     assert_eq!(written[0], written[1]);
     assert_eq!(site.writes_by("ours"), ["create", "create"]);
@@ -40,7 +44,10 @@ fn what_is_written_in_one_encoding_needs_no_change_in_the_other() {
 
 #[test]
 fn the_flag_decides_what_is_asked_for() {
-    for (flags, expected) in [(&[][..], "application/vnd.kubernetes.protobuf"), (&[JSON], "application/json")] {
+    for (flags, expected) in [
+        (&[][..], "application/vnd.kubernetes.protobuf"),
+        (&[JSON], "application/json"),
+    ] {
         let site = Site::shared();
         let relay = HttpRelay::start(&site.plane);
         site.settle(&site.start(&[flags, &["--master", &relay.url]].concat()));
@@ -54,12 +61,18 @@ fn a_large_object_arrives_whole() {
     for encoding in [JSON, PROTOBUF] {
         let site = Site::shared();
         site.add("db", &[subset(&ips(1..=900), "http:80")]);
-        site.patch_metadata("endpoints", "db", json!({"annotations": {"note": "],\n}".repeat(50_000)}}));
+        site.patch_metadata(
+            "endpoints",
+            "db",
+            json!({"annotations": {"note": "],\n}".repeat(50_000)}}),
+        );
         let _controller = site.start(&[encoding]);
         for note in ["],\n}".repeat(50_000), "{\"é".repeat(50_000)] {
             site.patch_metadata("endpoints", "db", json!({"annotations": {"note": note}}));
             eventually("the note", || {
-                site.slices("db").iter().any(|slice| slice["metadata"]["annotations"]["note"] == note)
+                site.slices("db")
+                    .iter()
+                    .any(|slice| slice["metadata"]["annotations"]["note"] == note)
             });
         }
     }

@@ -12,7 +12,11 @@ fn empty_list(version: &str) -> Treatment {
 
 /// Makes the server's cache seem to lag, and the pages hold two objects each.
 fn in_small_pages(request: &str) -> Treatment {
-    if asks_the_cache_for_its_version(request) { empty_list("1") } else { Treatment::Rewrite("limit=2000", "limit=2") }
+    if asks_the_cache_for_its_version(request) {
+        empty_list("1")
+    } else {
+        Treatment::Rewrite("limit=2000", "limit=2")
+    }
 }
 
 /// The Service that matters comes last, and has its slice already.
@@ -29,8 +33,13 @@ fn nothing_is_written_until_a_list_is_whole(flags: &[&str], fault: fn(&str) -> T
     let (churn, relay) = (Churn::start(&site), HttpRelay::start(&site.plane));
     relay.rule(fault);
     let controller = site.launch(&[flags, &["--master", &relay.url]].concat());
-    eventually("three attempts", || controller.metrics().sum_so_far(RESTARTS) >= Some(3.0));
-    assert_eq!((controller.http.text("/readyz").0, site.writes_by("ours")), (500, vec!["create".into()]));
+    eventually("three attempts", || {
+        controller.metrics().sum_so_far(RESTARTS) >= Some(3.0)
+    });
+    assert_eq!(
+        (controller.http.text("/readyz").0, site.writes_by("ours")),
+        (500, vec!["create".into()])
+    );
     relay.rule(|_| Treatment::Pass);
     churn.converge_without_deletes();
     site.expect("zebra", ["10.0.0.1 @ http:80"]);
@@ -39,7 +48,11 @@ fn nothing_is_written_until_a_list_is_whole(flags: &[&str], fault: fn(&str) -> T
 #[test]
 fn a_paged_list_fails_halfway() {
     nothing_is_written_until_a_list_is_whole(&[], |request| {
-        if request.contains("continue=") { Treatment::status(500, "InternalError") } else { in_small_pages(request) }
+        if request.contains("continue=") {
+            Treatment::status(500, "InternalError")
+        } else {
+            in_small_pages(request)
+        }
     });
 }
 
@@ -47,7 +60,11 @@ fn a_paged_list_fails_halfway() {
 fn a_list_ends_halfway_as_if_it_were_whole() {
     for flags in [&[][..], &["--kube-api-content-type=application/json"]] {
         nothing_is_written_until_a_list_is_whole(flags, |request| {
-            if is_list(request) && request.contains("/endpoints?") { Treatment::Truncate } else { Treatment::Pass }
+            if is_list(request) && request.contains("/endpoints?") {
+                Treatment::Truncate
+            } else {
+                Treatment::Pass
+            }
         });
     }
 }
@@ -60,12 +77,20 @@ fn a_refused_page_is_asked_for_again_and_the_pages_before_it_are_kept() {
     let mut refuse = false;
     relay.rule(move |request| {
         refuse ^= is_page(request);
-        if is_page(request) && refuse { Treatment::Later(429, 1) } else { in_small_pages(request) }
+        if is_page(request) && refuse {
+            Treatment::Later(429, 1)
+        } else {
+            in_small_pages(request)
+        }
     });
     let controller = site.start(&["--master", &relay.url]);
     let pages = relay.times_of(is_page);
     assert_eq!(pages.len(), 2 * 5);
-    assert!(pages.chunks(2).all(|attempts| attempts[1] - attempts[0] >= Duration::from_secs(1)));
+    assert!(
+        pages
+            .chunks(2)
+            .all(|attempts| attempts[1] - attempts[0] >= Duration::from_secs(1))
+    );
     assert_eq!(controller.metrics().sum(RESTARTS), 0.0);
 }
 
@@ -78,10 +103,24 @@ fn a_cache_that_has_caught_up_serves_the_list_in_one_reply() {
     let demand = format!("resourceVersion={version}&resourceVersionMatch=NotOlderThan");
     let is_endpoints = |request: &str| request.contains("/endpoints?");
     relay.rule(move |request| {
-        if is_endpoints(request) && request.ends_with("limit=1") { empty_list(&version) } else { Treatment::Pass }
+        if is_endpoints(request) && request.ends_with("limit=1") {
+            empty_list(&version)
+        } else {
+            Treatment::Pass
+        }
     });
     let controller = site.start(&["--master", &relay.url]);
-    assert_eq!(relay.times_of(|request| is_endpoints(request) && is_list(request)).len(), 1);
-    assert_eq!(relay.times_of(|request| request.ends_with(&format!("/endpoints?&{demand}"))).len(), 1);
+    assert_eq!(
+        relay
+            .times_of(|request| is_endpoints(request) && is_list(request))
+            .len(),
+        1
+    );
+    assert_eq!(
+        relay
+            .times_of(|request| request.ends_with(&format!("/endpoints?&{demand}")))
+            .len(),
+        1
+    );
     controller.await_metric("endpoint_slice_mirroring_controller_num_endpoint_slices", 1.0);
 }

@@ -74,7 +74,11 @@ fn the_api_server_and_etcd_restart_and_etcd_is_restored() {
     site.expect("db", ["10.0.0.2 @ http:80"]);
     churn.converge_without_deletes();
     assert_eq!(controller.process.status(), None);
-    assert!(controller.log().lines().count() < 80, "an outage floods the log:\n{}", controller.log());
+    assert!(
+        controller.log().lines().count() < 80,
+        "an outage floods the log:\n{}",
+        controller.log()
+    );
     assert!(controller.log().matches("deprecated").count() <= 1);
 }
 
@@ -83,8 +87,16 @@ fn a_watch_expires_while_objects_are_deleted_and_recreated() {
     let site = Site::shared();
     let (relay, churn) = (HttpRelay::start(&site.plane), Churn::start(&site));
     let services = ["gone", "reborn", "robbed"];
-    services.iter().for_each(|service| _ = site.add(service, &[subset("10.0.0.1", "http:80")]));
-    relay.rule(|request| if request.contains("watch=true") { Treatment::Hold } else { Treatment::Pass });
+    services
+        .iter()
+        .for_each(|service| _ = site.add(service, &[subset("10.0.0.1", "http:80")]));
+    relay.rule(|request| {
+        if request.contains("watch=true") {
+            Treatment::Hold
+        } else {
+            Treatment::Pass
+        }
+    });
     let controller = site.start(&["--master", &relay.url]);
     let [_, _, lost] = services.map(|service| site.expect(service, ["10.0.0.1 @ http:80"]));
     site.delete("services", "gone");
@@ -94,7 +106,11 @@ fn a_watch_expires_while_objects_are_deleted_and_recreated() {
     churn.await_changes(3);
     let mut unexpired = vec!["/services?", "/endpoints?", "/endpointslices?"];
     relay.rule(move |request| {
-        match unexpired.extract_if(.., |resource| request.contains(*resource) && request.contains("watch=true")).next()
+        match unexpired
+            .extract_if(.., |resource| {
+                request.contains(*resource) && request.contains("watch=true")
+            })
+            .next()
         {
             Some(_) => Treatment::Answer(
                 200,
@@ -106,9 +122,16 @@ fn a_watch_expires_while_objects_are_deleted_and_recreated() {
     site.expect("gone", []);
     site.expect("robbed", ["10.0.0.1 @ http:80"]);
     site.expect("reborn", ["10.0.0.2 @ http:80"]);
-    site.expect_field("reborn", "/metadata/ownerReferences/0/uid", reborn["metadata"]["uid"].clone());
+    site.expect_field(
+        "reborn",
+        "/metadata/ownerReferences/0/uid",
+        reborn["metadata"]["uid"].clone(),
+    );
     churn.converge();
-    assert_eq!(site.writes_by("ours").iter().filter(|verb| *verb == "delete").count(), 1);
+    assert_eq!(
+        site.writes_by("ours").iter().filter(|verb| *verb == "delete").count(),
+        1
+    );
     assert_eq!(controller.metrics().sum(RESTARTS), 3.0);
 }
 
@@ -129,10 +152,19 @@ fn replies_are_lost_and_writes_fail_while_the_slice_watch_is_stuck() {
     let churn = Churn::start(&site);
     for code in ["<error>", "5", "409"] {
         eventually(code, || {
-            controller.metrics().sum_so_far(&format!("rest_client_requests_total{{code=\"{code}")) >= Some(4.0)
+            controller
+                .metrics()
+                .sum_so_far(&format!("rest_client_requests_total{{code=\"{code}"))
+                >= Some(4.0)
         });
     }
-    relay.rule(|request| if request.contains("endpointslices?&watch") { Treatment::Hold } else { Treatment::Pass });
+    relay.rule(|request| {
+        if request.contains("endpointslices?&watch") {
+            Treatment::Hold
+        } else {
+            Treatment::Pass
+        }
+    });
     churn.converge_without_deletes();
 }
 
@@ -159,7 +191,10 @@ fn retry_after_is_honoured_even_through_changes() {
     site.expect("db", ["10.0.0.2 @ http:80"]);
     let attempts = attempts.lock().unwrap();
     assert!(attempts[1] - attempts[0] >= HttpRelay::RETRY_AFTER);
-    assert_eq!(relay.user_agent(), concat!("endpointslice-mirror/", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        relay.user_agent(),
+        concat!("endpointslice-mirror/", env!("CARGO_PKG_VERSION"))
+    );
 }
 
 #[test]
@@ -173,7 +208,9 @@ fn the_connections_are_cut_and_then_go_silent() {
     relay.afflict(Fate::Silent);
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     // Well below the watch's own timeout, which would also mend it.
-    within(Duration::from_secs(45), "mirroring to resume", || site.slices("db").pop().ok_or("no slice"));
+    within(Duration::from_secs(45), "mirroring to resume", || {
+        site.slices("db").pop().ok_or("no slice")
+    });
     churn.converge_without_deletes();
     assert!(controller.leads());
 }
@@ -185,15 +222,20 @@ fn permissions_are_taken_away_and_given_back() {
     for resource in ["services", "endpoints", "endpointslices"] {
         controller.await_log(&format!("no permission to list {resource}:"));
     }
-    assert_eq!((controller.http.text("/readyz").0, controller.http.text("/healthz").0), (500, 200));
+    assert_eq!(
+        (controller.http.text("/readyz").0, controller.http.text("/healthz").0),
+        (500, 200)
+    );
     site.grant(&["services", "endpoints", "endpointslices"]);
     let churn = Churn::start(&site);
     eventually("a write", || controller.log().contains("wrote a slice"));
     site.grant(&["events"]);
     eventually("a refusal", || {
-        ["create", "update"]
-            .iter()
-            .any(|verb| controller.log().contains(&format!("no permission to {verb} endpointslices")))
+        ["create", "update"].iter().any(|verb| {
+            controller
+                .log()
+                .contains(&format!("no permission to {verb} endpointslices"))
+        })
     });
     site.grant(&["services", "endpoints", "endpointslices"]);
     churn.converge_without_deletes();
@@ -205,11 +247,16 @@ fn a_token_file_is_rotated() {
     let site = Site::shared();
     site.grant(&["*"]);
     site.create("serviceaccounts", json!({"metadata": {"name": "old"}}));
-    site.patch("rolebindings", "limited", json!({"subjects": [{"kind": "ServiceAccount", "name": "old"}]}));
+    site.patch(
+        "rolebindings",
+        "limited",
+        json!({"subjects": [{"kind": "ServiceAccount", "name": "old"}]}),
+    );
     let (old, scratch) = (site.kubectl(&["create", "token", "old"]), Scratch::new());
-    let kubeconfig = site
-        .plane
-        .kubeconfig_for(json!({"server": site.plane.api.url}), json!({"tokenFile": scratch.write("token", &old)}));
+    let kubeconfig = site.plane.kubeconfig_for(
+        json!({"server": site.plane.api.url}),
+        json!({"tokenFile": scratch.write("token", &old)}),
+    );
     let controller = site.start(&["--kubeconfig", &kubeconfig, "-v=9"]);
     let churn = Churn::start(&site);
     site.delete("serviceaccounts", "old");
@@ -225,10 +272,17 @@ fn a_create_in_a_terminating_namespace_is_dropped() {
     let controller = site.start(&[]);
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     site.expect("db", ["10.0.0.1 @ http:80"]);
-    site.plane.api.call("DELETE", &format!("/api/v1/namespaces/{}", site.namespace), &Value::Null);
+    site.plane.api.call(
+        "DELETE",
+        &format!("/api/v1/namespaces/{}", site.namespace),
+        &Value::Null,
+    );
     let path = collection("endpoints", &site.namespace) + "?dryRun=All";
     eventually("admission to know", || {
-        site.plane.api.attempt("POST", &path, &json!({"metadata": {"name": "x"}})).is_err()
+        site.plane
+            .api
+            .attempt("POST", &path, &json!({"metadata": {"name": "x"}}))
+            .is_err()
     });
     site.set("db", &[subset("10.0.0.2 fd00::1", "http:80")]);
     site.expect("db", ["10.0.0.2 @ http:80"]);
@@ -244,8 +298,13 @@ fn an_undecodable_object_is_reported_and_left_alone() {
     site.settle(&site.start(&[]));
     let relay = HttpRelay::start(&site.plane);
     let is_list = |request: &str| request.contains("/endpoints?") && is_list(request);
-    relay
-        .rule(move |request| if is_list(request) { Treatment::Garble("\"10.0.0.66\"", "66") } else { Treatment::Pass });
+    relay.rule(move |request| {
+        if is_list(request) {
+            Treatment::Garble("\"10.0.0.66\"", "66")
+        } else {
+            Treatment::Pass
+        }
+    });
     let controller = site.start(&["--master", &relay.url]);
     assert!(site.warning("bad", "UndecodableObject").contains("invalid type"));
     controller.await_failing("undecodable", 1.0);
@@ -261,11 +320,13 @@ fn what_is_no_ip_is_skipped_counted_and_reported() {
     let site = Site::shared();
     site.add("db", &[subset("10.0.0.1 10.0.0.66", "http:80")]);
     let relay = HttpRelay::start(&site.plane);
-    relay.rule(
-        |request| {
-            if request.contains("watch") { Treatment::Pass } else { Treatment::Garble("10.0.0.66", "db\\nforged") }
-        },
-    );
+    relay.rule(|request| {
+        if request.contains("watch") {
+            Treatment::Pass
+        } else {
+            Treatment::Garble("10.0.0.66", "db\\nforged")
+        }
+    });
     let controller = site.start(&["--master", &relay.url]);
     site.expect("db", ["10.0.0.1 @ http:80"]);
     assert!(site.warning("db", "InvalidIPAddress").contains("forged"));

@@ -16,7 +16,10 @@ fn a_watch_that_runs_its_time_is_resumed() {
     let controller = site.start(&["--master", &relay.url]);
     eventually("a third round of watches", || relay.times_of(is_watch).len() >= 9);
     site.settle(&controller);
-    assert_eq!((relay.times_of(is_list).len(), controller.metrics().sum(RESTARTS)), (3, 0.0));
+    assert_eq!(
+        (relay.times_of(is_list).len(), controller.metrics().sum(RESTARTS)),
+        (3, 0.0)
+    );
 }
 
 #[test]
@@ -54,7 +57,11 @@ fn nothing_is_listed_again_after_the_connection_is_cut() {
         relay.afflict(Fate::Cut);
         site.settle(&controller);
     }
-    assert!(before > BALLAST && relay.received() - before < BALLAST, "{before} then {}", relay.received());
+    assert!(
+        before > BALLAST && relay.received() - before < BALLAST,
+        "{before} then {}",
+        relay.received()
+    );
 }
 
 /// The slice watch has seen nothing, so only the reply to our own write shows how far etcd had come.
@@ -63,7 +70,13 @@ fn a_server_that_is_behind_our_own_write_is_listed_again() {
     let site = Site::shared();
     let relay = HttpRelay::start(&site.plane);
     let is_slices = |request: &str| request.contains("/endpointslices?");
-    relay.rule(move |request| if is_slices(request) && is_watch(request) { Treatment::Hold } else { Treatment::Pass });
+    relay.rule(move |request| {
+        if is_slices(request) && is_watch(request) {
+            Treatment::Hold
+        } else {
+            Treatment::Pass
+        }
+    });
     let controller = site.start(&["--master", &relay.url]);
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     let [slice] = site.expect("db", ["10.0.0.1 @ http:80"]);
@@ -82,19 +95,28 @@ fn lists_that_succeed_do_not_hide_watches_that_fail() {
     let site = Site::shared();
     let relay = HttpRelay::start(&site.plane);
     let error = json!({"type": "ERROR", "object": {"code": 500, "message": "injected"}});
-    relay.rule(
-        move |request| if is_service_watch(request) { Treatment::Answer(200, error.clone()) } else { Treatment::Pass },
-    );
+    relay.rule(move |request| {
+        if is_service_watch(request) {
+            Treatment::Answer(200, error.clone())
+        } else {
+            Treatment::Pass
+        }
+    });
     let controller = site.start(&["--master", &relay.url]);
     let first_contact = controller.metrics().sum(CONTACT);
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     site.expect("db", ["10.0.0.1 @ http:80"]);
-    eventually("readiness to fail", || controller.http.text("/readyz").1.contains("[-]watch-services failed"));
+    eventually("readiness to fail", || {
+        controller.http.text("/readyz").1.contains("[-]watch-services failed")
+    });
     // The alert fires when this is old.
     assert_eq!(controller.metrics().sum(CONTACT), first_contact);
     let attempts = relay.times_of(is_service_watch);
     for (earlier_failures, pair) in attempts.windows(2).enumerate() {
-        assert!(pair[1] - pair[0] >= Duration::from_millis(200 << earlier_failures), "{attempts:?}");
+        assert!(
+            pair[1] - pair[0] >= Duration::from_millis(200 << earlier_failures),
+            "{attempts:?}"
+        );
     }
     assert!(attempts.len() >= 4);
 }

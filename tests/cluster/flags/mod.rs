@@ -15,7 +15,11 @@ fn refused(arguments: &[&str], expected: &[&str]) -> String {
         run.stderr
     );
     for expected in expected {
-        assert!(run.stderr.contains(expected), "{arguments:?} should say {expected:?}: {}", run.stderr);
+        assert!(
+            run.stderr.contains(expected),
+            "{arguments:?} should say {expected:?}: {}",
+            run.stderr
+        );
     }
     run.stderr
 }
@@ -50,7 +54,10 @@ fn a_bad_flag_is_named() {
 
 #[test]
 fn all_bad_additional_metadata_is_shown_at_once() {
-    let labels = format!("--additional-labels=ok=1,bad key=1,long={},{MANAGED_BY}=me,novalue", "x".repeat(64));
+    let labels = format!(
+        "--additional-labels=ok=1,bad key=1,long={},{MANAGED_BY}=me,novalue",
+        "x".repeat(64)
+    );
     let message = refused(
         &[&labels, "--additional-annotations=a/b/c=1"],
         &["\"bad key\"", "\"long\"", "reserved", "\"novalue\"", "\"a/b/c\""],
@@ -64,8 +71,14 @@ fn a_bad_kubeconfig_is_named_and_not_quoted() {
     refused(&[], &["--kubeconfig"]);
     refused(&["--kubeconfig=/nonexistent"], &["/nonexistent", "No such file"]);
     refused(&["--kubeconfig", &scratch.write("empty", "")], &["current-context"]);
-    refused(&["--kubeconfig", &scratch.write("empty", ""), "--context=other"], &["\"other\""]);
-    let broken = scratch.write("broken", "users:\n- name: a\n  user: {token: s3cret\nclusters: s3cret\n");
+    refused(
+        &["--kubeconfig", &scratch.write("empty", ""), "--context=other"],
+        &["\"other\""],
+    );
+    let broken = scratch.write(
+        "broken",
+        "users:\n- name: a\n  user: {token: s3cret\nclusters: s3cret\n",
+    );
     assert!(!refused(&["--kubeconfig", &broken], &["broken", "line"]).contains("s3cret"));
 }
 
@@ -75,12 +88,24 @@ fn a_bad_config_file_is_refused_with_its_line() {
     let check = |yaml: &str, expected: &[&str]| refused(&["--config", &scratch.write("config.yaml", yaml)], expected);
     check(
         "# comment\ntopology: true\ntopolgy: true\nv: many\n",
-        &["config.yaml, line 3: unknown key \"topolgy\"", "line 4: v: invalid value"],
+        &[
+            "config.yaml, line 3: unknown key \"topolgy\"",
+            "line 4: v: invalid value",
+        ],
     );
     check("allow-cidr:\n- 10.0.0.0/8\n- ten\n", &["line 3", "\"ten\""]);
-    check("additional-labels:\n  ok: x\n  bad key: x\n", &["line 3", "\"bad key\""]);
-    check("namespace-policies:\n  shop:\n    deny-cidr: [ten]\n", &["line 3", "\"ten\""]);
-    check("namespace-policies:\n  shop:\n    deny: [10.0.0.0/8]\n", &["line 3", "deny"]);
+    check(
+        "additional-labels:\n  ok: x\n  bad key: x\n",
+        &["line 3", "\"bad key\""],
+    );
+    check(
+        "namespace-policies:\n  shop:\n    deny-cidr: [ten]\n",
+        &["line 3", "\"ten\""],
+    );
+    check(
+        "namespace-policies:\n  shop:\n    deny: [10.0.0.0/8]\n",
+        &["line 3", "deny"],
+    );
     check("secure-port: [1, 2]\n", &["line 1", "one value"]);
     check("logging-format: xml\n", &["line 1", "text or json"]);
     check("v: 1\nv: 2\n", &["line 2", "duplicate"]);
@@ -98,25 +123,45 @@ fn a_config_files_limits_are_put_in_words() {
     let check = |yaml: &str, expected: &str| refused(&["--config", &scratch.write("config.yaml", yaml)], &[expected]);
     let list = |item: &str, length: usize| format!("[{}]", vec![item; length].join(","));
     check(&"#".repeat(5 << 20), "larger than 4 MiB");
-    check(&format!("exclude-labels: {}", list("a", 250_000)), "more than 250000 keys and values");
-    check(&format!("v: &a 1\nexclude-labels: {}", list("*a", 50_001)), "more than 50000 anchors, aliases");
+    check(
+        &format!("exclude-labels: {}", list("a", 250_000)),
+        "more than 250000 keys and values",
+    );
+    check(
+        &format!("v: &a 1\nexclude-labels: {}", list("*a", 50_001)),
+        "more than 50000 anchors, aliases",
+    );
     let shared_by_many = |ranges: usize| {
         let aliases = String::from_iter((0..500).map(|index| format!("  team-{index}: *policy\n")));
-        format!("namespace-policies:\n  first: &policy {{deny-cidr: {}}}\n{aliases}", list("10.0.0.0/8", ranges))
+        format!(
+            "namespace-policies:\n  first: &policy {{deny-cidr: {}}}\n{aliases}",
+            list("10.0.0.0/8", ranges)
+        )
     };
-    check(&shared_by_many(1000), "more than 250000 keys and values, with its aliases expanded");
-    assert_eq!(run(&["version", "--config", &scratch.write("config.yaml", shared_by_many(2))]).stderr, "");
+    check(
+        &shared_by_many(1000),
+        "more than 250000 keys and values, with its aliases expanded",
+    );
+    assert_eq!(
+        run(&["version", "--config", &scratch.write("config.yaml", shared_by_many(2))]).stderr,
+        ""
+    );
 }
 
 #[test]
 fn help_version_and_completions() {
     let help = run(&["--help"]).stdout;
     assert!(
-        ["Cluster:", "Mirroring:", "Leader election:", "Serving:", "Logging:"].iter().all(|group| help.contains(group)),
+        ["Cluster:", "Mirroring:", "Leader election:", "Serving:", "Logging:"]
+            .iter()
+            .all(|group| help.contains(group)),
         "{help}"
     );
     assert!(!run(&["diff", "--help"]).stdout.contains("--leader-elect"));
-    assert_eq!(run(&["--version"]).stdout, concat!("endpointslice-mirror ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert_eq!(
+        run(&["--version"]).stdout,
+        concat!("endpointslice-mirror ", env!("CARGO_PKG_VERSION"), "\n")
+    );
     assert_eq!(run(&["version"]).stdout, run(&["--version"]).stdout);
     for shell in ["bash", "zsh", "fish"] {
         assert!(run(&["completions", shell]).stdout.contains("zone-cidr"), "{shell}");

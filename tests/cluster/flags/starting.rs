@@ -6,7 +6,11 @@ use std::{os::unix::process::CommandExt, process::Command};
 const NOTICE: &str = "No subcommand was given";
 
 fn flags(site: &Site) -> String {
-    format!("--kubeconfig={} -n={} --secure-port=0", site.plane.kubeconfig("ours"), site.namespace)
+    format!(
+        "--kubeconfig={} -n={} --secure-port=0",
+        site.plane.kubeconfig("ours"),
+        site.namespace
+    )
 }
 
 #[test]
@@ -20,7 +24,11 @@ fn under_the_plugins_name_only_run_does() {
         Process::of(&mut command)
     };
     let mut bare = plugin("");
-    assert!(bare.wait().success() && bare.log().contains("Usage: kubectl endpointslice-mirror"), "{}", bare.log());
+    assert!(
+        bare.wait().success() && bare.log().contains("Usage: kubectl endpointslice-mirror"),
+        "{}",
+        bare.log()
+    );
     site.add("db", &[subset("10.0.0.1", "http:80")]);
     let _running = plugin("run");
     site.expect("db", ["10.0.0.1 @ http:80"]);
@@ -33,13 +41,20 @@ fn the_bare_form_names_the_cluster_on_a_terminal_only() {
         // The controller outlives a hang-up, so the shell ends it when the terminal goes.
         let line = format!("'{BINARY}' {subcommand} {} & trap 'kill $!' HUP; wait", flags(&site));
         let script =
-            Process::of(Command::new(program("script")).env("SHELL", "/bin/sh").args(["-qfc", &line, "/dev/null"]));
+            Process::of(
+                Command::new(program("script"))
+                    .env("SHELL", "/bin/sh")
+                    .args(["-qfc", &line, "/dev/null"]),
+            );
         script.await_log("caches are synced");
         script.log()
     };
     let shown = on_terminal("--leader-elect=false");
     let first = shown.lines().next().unwrap();
-    assert!(first.contains(NOTICE) && first.contains(&format!("127.0.0.1:{}", site.plane.port)), "{shown}");
+    assert!(
+        first.contains(NOTICE) && first.contains(&format!("127.0.0.1:{}", site.plane.port)),
+        "{shown}"
+    );
     assert!(!on_terminal("run --leader-elect=false").contains(NOTICE));
     assert!(!site.start(&[]).log().contains(NOTICE));
 }
@@ -60,7 +75,8 @@ fn a_config_file_that_sets_nothing_gives_a_warning() {
     let (site, scratch) = (Site::shared(), Scratch::new());
     let log = site.start(&["--config", &scratch.write("config.yaml", "")]).log();
     assert!(
-        log.lines().any(|line| line.contains("WARN") && line.contains(WARNING) && line.contains("config.yaml")),
+        log.lines()
+            .any(|line| line.contains("WARN") && line.contains(WARNING) && line.contains("config.yaml")),
         "{log}"
     );
     assert_eq!(log.matches(WARNING).count(), 1);
@@ -72,6 +88,11 @@ fn a_config_file_that_sets_nothing_gives_a_warning() {
         ("v: 1", false),
     ] {
         let run = run(&["version", "--config", &scratch.write("config.yaml", yaml)]);
-        assert_eq!((run.code, run.stderr.contains(WARNING)), (0, warns), "{yaml:?}: {}", run.stderr);
+        assert_eq!(
+            (run.code, run.stderr.contains(WARNING)),
+            (0, warns),
+            "{yaml:?}: {}",
+            run.stderr
+        );
     }
 }

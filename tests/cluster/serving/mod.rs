@@ -42,11 +42,17 @@ fn allow_metrics(site: &Site, subject: Value) {
 fn metrics_are_guarded_and_health_is_open() {
     let site = Site::shared();
     let (controller, url) = secured(&site, &["-v=9"]);
-    for (token, code, reason) in [("", 403, "Forbidden"), ("f0rged", 401, "Unauthorized"), ("nobody", 403, "Forbidden")]
-    {
+    for (token, code, reason) in [
+        ("", 403, "Forbidden"),
+        ("f0rged", 401, "Unauthorized"),
+        ("nobody", 403, "Forbidden"),
+    ] {
         let (seen, body) = Api::new(&url, token).text("/metrics");
         let status: Value = serde_json::from_str(&body).unwrap();
-        assert_eq!((seen, text(&status["kind"]), text(&status["reason"])), (code, "Status", reason));
+        assert_eq!(
+            (seen, text(&status["kind"]), text(&status["reason"])),
+            (code, "Status", reason)
+        );
     }
     let admin = Api::new(&url, "admin");
     let reviews = || Metrics::scrape(&admin).sum("rest_client_requests_total{code=\"201\"");
@@ -80,21 +86,39 @@ fn certificates_are_reloaded_and_name_clients() {
     let issue = |group: &str| scratch.write(group, authority.issue(subject("scraper", group)));
     let renew = || {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-        (scratch.write("tls.crt", identity.cert.pem()), scratch.write("tls.key", identity.signing_key.serialize_pem()))
+        (
+            scratch.write("tls.crt", identity.cert.pem()),
+            scratch.write("tls.key", identity.signing_key.serialize_pem()),
+        )
     };
     let ((cert, key), client_ca) = (renew(), scratch.write("ca.crt", authority.pem()));
-    let (_controller, url) =
-        secured(&site, &["--tls-cert-file", &cert, "--tls-private-key-file", &key, "--client-ca-file", &client_ca]);
+    let (_controller, url) = secured(
+        &site,
+        &[
+            "--tls-cert-file",
+            &cert,
+            "--tls-private-key-file",
+            &key,
+            "--client-ca-file",
+            &client_ca,
+        ],
+    );
     allow_metrics(&site, json!({"kind": "Group", "name": "monitors"}));
     let (metrics, health) = (format!("{url}/metrics"), format!("{url}/healthz"));
-    eventually_eq(|| curl(&metrics, &["--cacert", &cert, "--cert", &issue("monitors")]), "200");
+    eventually_eq(
+        || curl(&metrics, &["--cacert", &cert, "--cert", &issue("monitors")]),
+        "200",
+    );
     assert_eq!(curl(&metrics, &["--cacert", &cert, "--cert", &issue("others")]), "403");
 
     let old = scratch.write("old.crt", std::fs::read(&cert).unwrap());
     scratch.write("tls.crt", "half written");
     assert_eq!(curl(&health, &["--cacert", &old]), "200");
     renew();
-    assert_eq!([curl(&health, &["--cacert", &cert]), curl(&health, &["--cacert", &old])], ["200", "000"]);
+    assert_eq!(
+        [curl(&health, &["--cacert", &cert]), curl(&health, &["--cacert", &old])],
+        ["200", "000"]
+    );
 }
 
 #[test]
@@ -102,7 +126,11 @@ fn a_port_in_use_is_a_clear_error() {
     let (site, taken) = (Site::shared(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let mut controller = site.launch(&["--secure-port", &taken.local_addr().unwrap().port().to_string()]);
     assert_eq!(controller.process.wait().code(), Some(1));
-    assert!(controller.log().contains("(--secure-port): Address already in use"), "{}", controller.log());
+    assert!(
+        controller.log().contains("(--secure-port): Address already in use"),
+        "{}",
+        controller.log()
+    );
 }
 
 #[test]
@@ -116,7 +144,9 @@ fn slow_surplus_and_oversized_connections_are_cut_off() {
     for mut connection in idle {
         connection.set_read_timeout(Some(PATIENCE)).unwrap();
         assert!(
-            !connection.read_to_end(&mut Vec::new()).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+            !connection
+                .read_to_end(&mut Vec::new())
+                .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
         );
     }
     let (mut oversized, mut reply) = (connect(&controller.http.url), String::new());
@@ -131,10 +161,16 @@ fn a_long_failing_watch_costs_readiness_only() {
     let relay = HttpRelay::start(&site.plane);
     let controller = site.start(&["--master", &relay.url]);
     relay.rule(|request| {
-        if request.contains("/services") { Treatment::status(503, "ServiceUnavailable") } else { Treatment::Pass }
+        if request.contains("/services") {
+            Treatment::status(503, "ServiceUnavailable")
+        } else {
+            Treatment::Pass
+        }
     });
     relay.end_watches();
-    eventually("readiness to fail", || controller.http.text("/readyz").1.contains("[-]watch-services failed"));
+    eventually("readiness to fail", || {
+        controller.http.text("/readyz").1.contains("[-]watch-services failed")
+    });
     assert_eq!(controller.http.text("/livez").0, 200);
     relay.rule(|_| Treatment::Pass);
     eventually_eq(|| controller.http.text("/readyz").0, 200);
@@ -151,7 +187,10 @@ fn prometheus_scrapes_over_tls_with_a_service_account() {
     assert_eq!(certificate(), first);
 
     site.create("serviceaccounts", json!({"metadata": {"name": "prometheus"}}));
-    allow_metrics(&site, json!({"kind": "ServiceAccount", "name": "prometheus", "namespace": site.namespace}));
+    allow_metrics(
+        &site,
+        json!({"kind": "ServiceAccount", "name": "prometheus", "namespace": site.namespace}),
+    );
     let job = json!({
         "job_name": "mirror", "scheme": "https", "scrape_interval": "1s",
         "bearer_token_file": scratch.write("token", site.kubectl(&["create", "token", "prometheus"])),
@@ -162,8 +201,14 @@ fn prometheus_scrapes_over_tls_with_a_service_account() {
         scratch.write("prometheus.yml", json!({"scrape_configs": [job]}).to_string()),
         format!("127.0.0.1:{}", free_port()),
     );
-    let flags =
-        ["--config.file", &config, "--storage.tsdb.path", &scratch.path("data"), "--web.listen-address", &address];
+    let flags = [
+        "--config.file",
+        &config,
+        "--storage.tsdb.path",
+        &scratch.path("data"),
+        "--web.listen-address",
+        &address,
+    ];
     let _prometheus = Process::spawn(&program("prometheus"), flags);
     let (prometheus, query) = (
         Api::new(&format!("http://{address}"), ""),
@@ -182,7 +227,11 @@ fn the_tls_version_and_cipher_suites_can_be_limited() {
         let (_controller, url) = secured(&site, &[flag]);
         let get = |flags: &[&str]| curl(&format!("{url}/healthz"), &[&["--insecure"], flags].concat()) == "200";
         let tls12 = |suite: &str| get(&["--tls-max", "1.2", "--ciphers", suite]);
-        [tls12("ECDHE-ECDSA-AES128-GCM-SHA256"), tls12("ECDHE-ECDSA-CHACHA20-POLY1305"), get(&["--tlsv1.3"])]
+        [
+            tls12("ECDHE-ECDSA-AES128-GCM-SHA256"),
+            tls12("ECDHE-ECDSA-CHACHA20-POLY1305"),
+            get(&["--tlsv1.3"]),
+        ]
     };
     assert_eq!(offers("--tls-min-version=VersionTLS10"), [true, true, true]);
     assert_eq!(offers("--tls-min-version=VersionTLS13"), [false, false, true]);
@@ -190,5 +239,8 @@ fn the_tls_version_and_cipher_suites_can_be_limited() {
         offers("--tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_RSA_WITH_AES_128_GCM_SHA256"),
         [false, true, true]
     );
-    assert_eq!(offers("--tls-cipher-suites=TLS_AES_128_GCM_SHA256"), [false, false, true]);
+    assert_eq!(
+        offers("--tls-cipher-suites=TLS_AES_128_GCM_SHA256"),
+        [false, false, true]
+    );
 }

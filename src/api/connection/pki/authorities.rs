@@ -20,13 +20,17 @@ impl Authorities {
 
     pub fn of_the_system() -> Result<Self> {
         let found = rustls_native_certs::load_native_certs().certs;
-        ensure!(!found.is_empty(), "no certificate-authority is given, and the system has none");
+        ensure!(
+            !found.is_empty(),
+            "no certificate-authority is given, and the system has none"
+        );
         Ok(Self(found))
     }
 
     fn read(path: &Path) -> Result<Self> {
         let pem = std::fs::read(path).map_err(anyhow::Error::from);
-        pem.and_then(|pem| Self::from_pem(&pem)).with_context(|| format!("CA file {}", path.display()))
+        pem.and_then(|pem| Self::from_pem(&pem))
+            .with_context(|| format!("CA file {}", path.display()))
     }
 
     /// As in Go, a certificate that is itself in the bundle needs no issuer.
@@ -67,7 +71,9 @@ impl Authorities {
     }
 
     fn anchors(&self) -> impl Iterator<Item = TrustAnchor<'_>> {
-        self.0.iter().filter_map(|certificate| webpki::anchor_from_trusted_cert(certificate).ok())
+        self.0
+            .iter()
+            .filter_map(|certificate| webpki::anchor_from_trusted_cert(certificate).ok())
     }
 
     fn verify_chain(
@@ -79,9 +85,12 @@ impl Authorities {
     ) -> Result<()> {
         let anchors: Vec<TrustAnchor<'_>> = self.anchors().collect();
         let verify = |leaf: EndEntityCert<'_>| {
-            leaf.verify_for_usage(algorithms().all, &anchors, intermediates, now, usage, None, None).map(drop)
+            leaf.verify_for_usage(algorithms().all, &anchors, intermediates, now, usage, None, None)
+                .map(drop)
         };
-        EndEntityCert::try_from(leaf).and_then(verify).map_err(|error| self.explain(error, intermediates))
+        EndEntityCert::try_from(leaf)
+            .and_then(verify)
+            .map_err(|error| self.explain(error, intermediates))
     }
 
     fn explain(&self, error: Error, intermediates: &[CertificateDer<'_>]) -> anyhow::Error {
@@ -92,7 +101,11 @@ impl Authorities {
             Error::CertExpired { .. } => anyhow!("it has expired"),
             Error::CertNotValidYet { .. } => anyhow!("it is not valid yet"),
             Error::CertNotValidForName(names) => {
-                anyhow!("it is not for {}, but for {}", names.expected.to_str(), names.presented.join(", "))
+                anyhow!(
+                    "it is not for {}, but for {}",
+                    names.expected.to_str(),
+                    names.presented.join(", ")
+                )
             }
             Error::UnsupportedSignatureAlgorithmContext(_)
             | Error::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => {
@@ -118,17 +131,25 @@ pub struct AuthoritySource {
 
 impl AuthoritySource {
     pub fn fixed(authorities: Authorities) -> Self {
-        Self { file: None, state: Mutex::new((Arc::new(authorities), false)) }
+        Self {
+            file: None,
+            state: Mutex::new((Arc::new(authorities), false)),
+        }
     }
 
     pub fn file(path: &Path) -> Result<Self> {
-        Ok(Self { file: Some(path.into()), ..Self::fixed(Authorities::read(path)?) })
+        Ok(Self {
+            file: Some(path.into()),
+            ..Self::fixed(Authorities::read(path)?)
+        })
     }
 
     /// Reads the file each time, as handshakes are rare. While it is broken, the last good content holds.
     pub fn current(&self) -> Arc<Authorities> {
         let (authorities, broken) = &mut *lock(&self.state);
-        let Some(path) = &self.file else { return authorities.clone() };
+        let Some(path) = &self.file else {
+            return authorities.clone();
+        };
         let read = Authorities::read(path);
         let was_broken = std::mem::replace(broken, read.is_err());
         match read {

@@ -19,7 +19,9 @@ pub struct Certificate(x509_cert::Certificate);
 
 impl Certificate {
     pub fn parse(der: &[u8]) -> Result<Self> {
-        x509_cert::Certificate::from_der(der).map(Self).map_err(|error| anyhow!("bad certificate: {error}"))
+        x509_cert::Certificate::from_der(der)
+            .map(Self)
+            .map_err(|error| anyhow!("bad certificate: {error}"))
     }
 
     pub fn common_name(&self) -> Option<&str> {
@@ -31,7 +33,12 @@ impl Certificate {
     }
 
     fn subject_values(&self, id: ObjectIdentifier) -> impl Iterator<Item = &str> {
-        let attributes = self.0.tbs_certificate().subject().iter().filter(move |attribute| attribute.oid == id);
+        let attributes = self
+            .0
+            .tbs_certificate()
+            .subject()
+            .iter()
+            .filter(move |attribute| attribute.oid == id);
         attributes.filter_map(|attribute| str::from_utf8(attribute.value.value()).ok())
     }
 
@@ -49,27 +56,39 @@ impl Certificate {
         let validity = self.0.tbs_certificate().validity();
         let (from, until) = (validity.not_before, validity.not_after);
         let period = from.to_unix_duration().as_secs()..=until.to_unix_duration().as_secs();
-        ensure!(period.contains(&now.as_secs()), "it is only valid from {from} until {until}");
+        ensure!(
+            period.contains(&now.as_secs()),
+            "it is only valid from {from} until {until}"
+        );
         Ok(())
     }
 
     pub(super) fn may_serve(&self) -> bool {
         let allows = |usages: ExtendedKeyUsage| usages.0.iter().any(|usage| [SERVER_AUTH, ANY_USAGE].contains(usage));
-        self.0.tbs_certificate().get_extension().is_ok_and(|found| found.is_none_or(|(_, usages)| allows(usages)))
+        self.0
+            .tbs_certificate()
+            .get_extension()
+            .is_ok_and(|found| found.is_none_or(|(_, usages)| allows(usages)))
     }
 
     pub(super) fn is_signed_by(&self, authority: &TrustAnchor<'_>) -> bool {
         let fields = self.0.tbs_certificate();
-        let (Ok(issuer), Ok(algorithm), Ok(signed)) =
-            (Any::encode_from(fields.issuer()), Any::encode_from(fields.signature()), fields.to_der())
-        else {
+        let (Ok(issuer), Ok(algorithm), Ok(signed)) = (
+            Any::encode_from(fields.issuer()),
+            Any::encode_from(fields.signature()),
+            fields.to_der(),
+        ) else {
             return false;
         };
         let key = webpki::spki_for_anchor(authority);
-        let Ok(key) = webpki::RawPublicKeyEntity::try_from(&key) else { return false };
+        let Ok(key) = webpki::RawPublicKeyEntity::try_from(&key) else {
+            return false;
+        };
         let verifies = |candidate: &&dyn SignatureVerificationAlgorithm| {
             *candidate.signature_alg_id() == *algorithm.value()
-                && key.verify_signature(*candidate, &signed, self.0.signature().raw_bytes()).is_ok()
+                && key
+                    .verify_signature(*candidate, &signed, self.0.signature().raw_bytes())
+                    .is_ok()
         };
         issuer.value() == &*authority.subject && algorithms().all.iter().any(verifies)
     }

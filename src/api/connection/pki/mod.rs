@@ -20,7 +20,10 @@ use std::sync::{Arc, LazyLock};
 /// What ring can do. The remedy in every message about an unsupported key.
 pub const SUPPORTED_KEYS: &str = "a P-256, P-384 or Ed25519 key, or an RSA key of 2048 to 4096 bits";
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it links into a static binary without cmake")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but it links into a static binary without cmake"
+)]
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 
@@ -30,7 +33,9 @@ pub fn algorithms() -> &'static WebPkiSupportedAlgorithms {
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     let all: Result<Vec<CertificateDer<'static>>, _> = CertificateDer::pem_slice_iter(pem).collect();
-    all.ok().filter(|all| !all.is_empty()).context("no PEM certificate was found")
+    all.ok()
+        .filter(|all| !all.is_empty())
+        .context("no PEM certificate was found")
 }
 
 /// rustls's own constructor refuses X.509 version 1, although only the peer has to judge the certificate.
@@ -44,7 +49,9 @@ pub fn certified_key(chain_pem: &[u8], key_pem: &[u8]) -> Result<Arc<CertifiedKe
         let kind = if is_p521 { "P-521 keys" } else { "this key" };
         anyhow!("the TLS library cannot use {kind}; issue the certificate with {SUPPORTED_KEYS}")
     })?;
-    let matches = key.public_key().is_none_or(|public| public == webpki::spki_for_anchor(&leaf));
+    let matches = key
+        .public_key()
+        .is_none_or(|public| public == webpki::spki_for_anchor(&leaf));
     ensure!(matches, "the key does not belong to the certificate");
     Ok(Arc::new(CertifiedKey::new(chain, key)))
 }

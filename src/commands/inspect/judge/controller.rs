@@ -32,22 +32,45 @@ impl Controller {
     pub fn mirroring<'a>(&'a self, objects: &'a Objects, lookups: &'a dyn Lookups) -> Mirroring<'a> {
         let slices = objects.slices_of(&self.rules.manager());
         let (service, endpoints) = (objects.service.as_ref(), objects.endpoints.as_ref());
-        let facts = Facts { key: &objects.key, service, endpoints, slices, lookups };
-        let presumed = self.presumed_rules.as_ref().filter(|_| slices.iter().any(|slice| shows_backends(slice)));
+        let facts = Facts {
+            key: &objects.key,
+            service,
+            endpoints,
+            slices,
+            lookups,
+        };
+        let presumed = self
+            .presumed_rules
+            .as_ref()
+            .filter(|_| slices.iter().any(|slice| shows_backends(slice)));
         let rules = presumed.unwrap_or(&self.rules);
         let verdict = facts.verdict(rules);
-        Mirroring { controller: self, rules, slices, writes: facts.plan(&verdict, &[], rules), verdict }
+        Mirroring {
+            controller: self,
+            rules,
+            slices,
+            writes: facts.plan(&verdict, &[], rules),
+            verdict,
+        }
     }
 
     pub fn title(&self) -> String {
-        self.rules.instance.as_ref().map_or("the default controller".into(), |name| format!("the instance {name}"))
+        self.rules
+            .instance
+            .as_ref()
+            .map_or("the default controller".into(), |name| format!("the instance {name}"))
     }
 }
 
 /// Only declared addresses have the Service own a mirrored slice.
 fn shows_backends(slice: &Slice) -> bool {
     slice.content.annotations.get(BACKEND_RECORD).is_some()
-        || slice.content.owner.references("").iter().any(|owner| owner.kind == "Service")
+        || slice
+            .content
+            .owner
+            .references("")
+            .iter()
+            .any(|owner| owner.kind == "Service")
 }
 
 impl Mirroring<'_> {

@@ -21,7 +21,12 @@ pub struct Finding {
 
 impl Severity {
     pub fn finding(self, reason: impl Into<String>, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
-        Finding { severity: self, reason: reason.into(), message: message.into(), remedy: remedy.into() }
+        Finding {
+            severity: self,
+            reason: reason.into(),
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
     pub fn as_str(self) -> &'static str {

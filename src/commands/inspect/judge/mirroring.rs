@@ -11,7 +11,13 @@ use std::{collections::HashSet, net::IpAddr};
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     for mirroring in case.mirrorings {
-        findings.extend(mirroring.verdict.warnings().iter().filter_map(|warning| repeat(case, mirroring, warning)));
+        findings.extend(
+            mirroring
+                .verdict
+                .warnings()
+                .iter()
+                .filter_map(|warning| repeat(case, mirroring, warning)),
+        );
         if case.snapshot.is_live {
             findings.extend(stale_slices(case, mirroring));
             findings.extend(not_running(case, mirroring));
@@ -29,7 +35,10 @@ fn repeat(case: &Case<'_>, mirroring: &Mirroring<'_>, warning: &Warning) -> Opti
             // Labelling by hand has the built-in stand back at once, whether or not our slices are there.
             let instance = mirroring.controller.rules.instance.as_deref().unwrap_or_default();
             let command = format!("endpointslice-mirror adopt --instance={instance} {}", case.key);
-            (Severity::Warning, format!("This sets the label once the instance's slices are in place: {command}"))
+            (
+                Severity::Warning,
+                format!("This sets the label once the instance's slices are in place: {command}"),
+            )
         }
         Reason::AllProbesFailed => (Severity::Error, warning_remedy(warning.reason).into()),
         Reason::InvalidIpAddress | Reason::AddressNotAllowed | Reason::IpFamilyMismatch => {
@@ -47,10 +56,18 @@ fn repeat(case: &Case<'_>, mirroring: &Mirroring<'_>, warning: &Warning) -> Opti
 fn headless_ports(case: &Case<'_>) -> Option<Finding> {
     let offered = || case.sources.iter().flat_map(|source| &source.content.ports);
     let ports = listing(
-        case.spec.ports.iter().filter(|port| offered().all(|other| *other.name != port.name)).map(ToString::to_string),
+        case.spec
+            .ports
+            .iter()
+            .filter(|port| offered().all(|other| *other.name != port.name))
+            .map(ToString::to_string),
     )?;
     let message = format!("No backend has a port named as {ports}, so SRV lookups and gateways find none for it");
-    Some(Severity::Warning.finding("PortNameMismatch", message, "Add ports with these names to the Endpoints."))
+    Some(Severity::Warning.finding(
+        "PortNameMismatch",
+        message,
+        "Add ports with these names to the Endpoints.",
+    ))
 }
 
 pub fn warning_remedy(reason: Reason) -> &'static str {
@@ -80,12 +97,18 @@ fn stale_slices(case: &Case<'_>, mirroring: &Mirroring<'_>) -> Option<Finding> {
         return None;
     }
     let present: Routes<'_> = usable_routes(mirroring.slices.iter().map(|slice| Source::of(slice)), case.spec);
-    let intended = mirroring.intended().map(|content| Source { origin: Origin::Endpoints, content });
+    let intended = mirroring.intended().map(|content| Source {
+        origin: Origin::Endpoints,
+        content,
+    });
     let intended: Routes<'_> = usable_routes(intended, case.spec);
     let manager = mirroring.controller.rules.manager();
     let others = case.objects.slices.iter().filter(|slice| *slice.manager != *manager);
     let elsewhere: Routes<'_> = usable_routes(others.map(|slice| Source::of(slice)), case.spec);
-    let (lacking, surplus) = (listing(intended.difference(&present)), listing(present.difference(&intended)));
+    let (lacking, surplus) = (
+        listing(intended.difference(&present)),
+        listing(present.difference(&intended)),
+    );
     let title = mirroring.controller.title();
     let message = match (mirroring.exclusion(), &lacking, &surplus) {
         (_, None, None) => return None,
@@ -98,7 +121,9 @@ fn stale_slices(case: &Case<'_>, mirroring: &Mirroring<'_>) -> Option<Finding> {
         (_, Some(lacking), Some(surplus)) => format!("The slices of {title} lack {lacking}, and still have {surplus}"),
     };
 
-    let is_served = intended.iter().all(|route| present.contains(route) || elsewhere.contains(route));
+    let is_served = intended
+        .iter()
+        .all(|route| present.contains(route) || elsewhere.contains(route));
     let severity = if is_served { Severity::Warning } else { Severity::Error };
     let mut remedy =
         limit_of_built_in(case, mirroring.controller, &intended).unwrap_or_else(|| revival(mirroring.controller));
@@ -128,14 +153,23 @@ fn limit_of_built_in(case: &Case<'_>, controller: &Controller, intended: &Routes
     let may_be_built_in = controller.lease.is_none() && controller.rules.instance.is_none();
     let endpoints = case.objects.endpoints.as_ref().filter(|_| may_be_built_in)?;
     let mut seen: HashSet<(IpAddr, &str)> = HashSet::new();
-    let limit = if intended.iter().any(|route| route.port.is_some_and(|(name, _)| !seen.insert((route.ip, name)))) {
+    let limit = if intended
+        .iter()
+        .any(|route| route.port.is_some_and(|(name, _)| !seen.insert((route.ip, name))))
+    {
         "stops following Endpoints in which an address has two ports of one name".into()
-    } else if endpoints.subsets.iter().any(|subset| subset.addresses().count() > MOST_ADDRESSES) {
+    } else if endpoints
+        .subsets
+        .iter()
+        .any(|subset| subset.addresses().count() > MOST_ADDRESSES)
+    {
         format!("mirrors only {MOST_ADDRESSES} addresses of a subset")
     } else {
         return None;
     };
-    Some(format!("The built-in {limit}. Have this controller mirror them, or convert them with `render --standalone`."))
+    Some(format!(
+        "The built-in {limit}. Have this controller mirror them, or convert them with `render --standalone`."
+    ))
 }
 
 fn revival(controller: &Controller) -> String {
@@ -156,7 +190,10 @@ fn revival(controller: &Controller) -> String {
 /// No Lease proves nothing, as the built-in and a lone replica have none.
 fn not_running(case: &Case<'_>, mirroring: &Mirroring<'_>) -> Option<Finding> {
     let controller = mirroring.controller;
-    let lease = controller.lease.as_ref().filter(|_| controller.leader.is_none() && mirroring.exclusion().is_none())?;
+    let lease = controller
+        .lease
+        .as_ref()
+        .filter(|_| controller.leader.is_none() && mirroring.exclusion().is_none())?;
     if !controller.has_known_scope && !["kube-system", case.key.namespace()].contains(&lease.namespace()) {
         return None;
     }

@@ -18,7 +18,10 @@ use crate::core::{
 const MAX_STRAYS_TRIED: usize = 100;
 
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = strays(case).into_iter().map(|slice| stray_finding(case, slice)).collect();
+    let mut findings: Vec<Finding> = strays(case)
+        .into_iter()
+        .map(|slice| stray_finding(case, slice))
+        .collect();
     if findings.is_empty() && case.sources.is_empty() && !holds_only_annotations(case) {
         findings.extend(cause(case));
     }
@@ -34,28 +37,43 @@ fn holds_only_annotations(case: &Case<'_>) -> bool {
 
 fn strays<'a>(case: &Case<'a>) -> Vec<&'a Slice> {
     let filed_under = |name: &str| case.snapshot.strays.get(&case.key.sibling(name)).into_iter().flatten();
-    let meant = filed_under(case.key.name()).map(|slice| &**slice).take(MAX_STRAYS_TRIED);
+    let meant = filed_under(case.key.name())
+        .map(|slice| &**slice)
+        .take(MAX_STRAYS_TRIED);
     let routes = |slice: &'a Slice| usable_routes([Source::of(slice)], case.spec);
     if !case.sources.is_empty() {
         // Beside slices that work, a likeness of names is too little to doubt a label that is there.
         let served = usable_routes(case.sources.iter().copied(), case.spec);
-        return meant.filter(|slice| slice.service.name().is_empty() && !routes(slice).is_subset(&served)).collect();
+        return meant
+            .filter(|slice| slice.service.name().is_empty() && !routes(slice).is_subset(&served))
+            .collect();
     }
     let meant: Vec<&Slice> = meant.collect();
     if !meant.is_empty() || case.objects.endpoints.is_some() || case.objects.declares_addresses() {
         return meant;
     }
-    let fitting = filed_under("").take(MAX_STRAYS_TRIED).find(|slice| !routes(slice).is_empty());
-    fitting.or(case.snapshot.stray_by_label.get(case.key.name())).map(|slice| &**slice).into_iter().collect()
+    let fitting = filed_under("")
+        .take(MAX_STRAYS_TRIED)
+        .find(|slice| !routes(slice).is_empty());
+    fitting
+        .or(case.snapshot.stray_by_label.get(case.key.name()))
+        .map(|slice| &**slice)
+        .into_iter()
+        .collect()
 }
 
 fn stray_finding(case: &Case<'_>, slice: &Slice) -> Finding {
     let (service, name, labelled) = (case.key.name(), slice.key.name(), slice.service.name());
     let severity = case.severity_of_loss();
     if slice.key.namespace() != case.key.namespace() {
-        let message =
-            format!("The slice {} names this Service, but a slice counts only in its own namespace", slice.key);
-        let remedy = format!("If it is meant for this Service, create it in {}.", case.key.namespace());
+        let message = format!(
+            "The slice {} names this Service, but a slice counts only in its own namespace",
+            slice.key
+        );
+        let remedy = format!(
+            "If it is meant for this Service, create it in {}.",
+            case.key.namespace()
+        );
         return severity.finding("SliceInOtherNamespace", message, remedy);
     }
     let remedy = case.with_kubectl(
@@ -93,7 +111,11 @@ fn cause(case: &Case<'_>) -> Option<Finding> {
         Exclusion::OtherInstance => format!("Set the label {INSTANCE} to the name of an instance that runs."),
         _ => "Give the Service a slice of its own.".into(),
     };
-    Some(Error.finding(format!("{exclusion:?}"), format!("It has no addresses, because {exclusion}"), remedy))
+    Some(Error.finding(
+        format!("{exclusion:?}"),
+        format!("It has no addresses, because {exclusion}"),
+        remedy,
+    ))
 }
 
 fn no_addresses(case: &Case<'_>) -> Option<Finding> {
@@ -104,7 +126,9 @@ fn no_addresses(case: &Case<'_>) -> Option<Finding> {
     // In manifests, declared names have not been looked up yet.
     let remedy =
         format!("Make sure that the names in {ADDRESSES} resolve to allowed addresses. `explain` shows why not.");
-    case.snapshot.is_live.then(|| Error.finding("NoAddresses", "No declared address has been published", remedy))
+    case.snapshot
+        .is_live
+        .then(|| Error.finding("NoAddresses", "No declared address has been published", remedy))
 }
 
 fn no_endpoints(case: &Case<'_>) -> Option<Finding> {
@@ -121,8 +145,14 @@ fn no_endpoints(case: &Case<'_>) -> Option<Finding> {
         ));
     }
     let mut unpaired = case.snapshot.unpaired.range(case.key..);
-    if let Some(alike) = unpaired.next().filter(|other| other.as_str().starts_with(case.key.as_str())) {
-        let message = format!("It has no Endpoints and no slice. The Endpoints {} have another name", alike.name());
+    if let Some(alike) = unpaired
+        .next()
+        .filter(|other| other.as_str().starts_with(case.key.as_str()))
+    {
+        let message = format!(
+            "It has no Endpoints and no slice. The Endpoints {} have another name",
+            alike.name()
+        );
         return Some(Error.finding(
             "NoEndpoints",
             message,

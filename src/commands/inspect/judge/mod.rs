@@ -42,12 +42,22 @@ pub fn findings(objects: &Objects, controllers: &[&Controller], snapshot: &Snaps
     if !objects.is_judged() {
         return Vec::new();
     }
-    let mirrorings: Vec<Mirroring<'_>> =
-        controllers.iter().map(|controller| controller.mirroring(objects, &snapshot.nodes)).collect();
+    let mirrorings: Vec<Mirroring<'_>> = controllers
+        .iter()
+        .map(|controller| controller.mirroring(objects, &snapshot.nodes))
+        .collect();
     let sources: Vec<Source<'_>> = routes::intended_sources(objects, &mirrorings);
     let (key, spec) = (&objects.key, &objects.spec);
     let backends: Vec<Backend<'_>> = sources.iter().flat_map(|source| source.backends(spec)).collect();
-    let case = Case { key, spec, objects, snapshot, mirrorings: &mirrorings, sources: &sources, backends };
+    let case = Case {
+        key,
+        spec,
+        objects,
+        snapshot,
+        mirrorings: &mirrorings,
+        sources: &sources,
+        backends,
+    };
 
     let mut findings: Vec<Finding> = Vec::new();
     for judge in [
@@ -73,7 +83,11 @@ pub fn findings(objects: &Objects, controllers: &[&Controller], snapshot: &Snaps
 impl Case<'_> {
     /// For something that is passed over: an error if that leaves the Service with nothing.
     fn severity_of_loss(&self) -> Severity {
-        if self.backends.iter().any(Backend::is_usable) { Severity::Warning } else { Severity::Error }
+        if self.backends.iter().any(Backend::is_usable) {
+            Severity::Warning
+        } else {
+            Severity::Error
+        }
     }
 
     /// Advice that ends in a command. Manifests are changed in their files, so they get none.

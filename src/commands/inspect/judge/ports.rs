@@ -28,7 +28,12 @@ pub fn judge(case: &Case<'_>) -> Vec<Finding> {
 fn unnamed(case: &Case<'_>, read: &[&Source<'_>]) -> Option<Finding> {
     let offered = || read.iter().flat_map(|source| &source.content.ports);
     let names: HashSet<&str> = offered().map(|port| &*port.name).collect();
-    let unserved = || case.spec.ports.iter().filter(|port| !names.contains(port.name.as_str()));
+    let unserved = || {
+        case.spec
+            .ports
+            .iter()
+            .filter(|port| !names.contains(port.name.as_str()))
+    };
     let ports = listing(unserved().map(ServicePort::to_string))?;
     let origins = listing(read.iter().map(|source| source.origin.to_string()))?;
     let message = format!(
@@ -39,13 +44,21 @@ fn unnamed(case: &Case<'_>, read: &[&Source<'_>]) -> Option<Finding> {
     // Only a port that carries nothing may be renamed.
     let spare = || offered().filter(|other| case.spec.ports.iter().all(|own| own.name != *other.name));
     let steps = unserved().map(|port| {
-        let naming = if port.name.is_empty() { "no name".into() } else { format!("the name {:?}", port.name) };
+        let naming = if port.name.is_empty() {
+            "no name".into()
+        } else {
+            format!("the name {:?}", port.name)
+        };
         match spare().find(|other| is_only_port || port.seems_to_mean(other)) {
             Some(other) => format!("give the port {other} {naming}"),
             None => format!("add a port with {naming}"),
         }
     });
-    Some(Severity::Error.finding("PortNameMismatch", message, format!("In {origins}, {}.", listing(steps)?)))
+    Some(Severity::Error.finding(
+        "PortNameMismatch",
+        message,
+        format!("In {origins}, {}.", listing(steps)?),
+    ))
 }
 
 fn passed_over(case: &Case<'_>, source: &Source<'_>, port: &ServicePort) -> Option<Finding> {
@@ -55,7 +68,11 @@ fn passed_over(case: &Case<'_>, source: &Source<'_>, port: &ServicePort) -> Opti
         let remedy = format!("Set that port's protocol to {} in {origin}.", port.protocol());
         ("PortProtocolMismatch", "has another protocol", remedy)
     } else if namesake.port.unwrap_or(0) == 0 {
-        ("PortWithoutNumber", "has no number", format!("Give that port the backends' number in {origin}."))
+        (
+            "PortWithoutNumber",
+            "has no number",
+            format!("Give that port the backends' number in {origin}."),
+        )
     } else {
         return None;
     };
@@ -71,7 +88,14 @@ fn passed_over(case: &Case<'_>, source: &Source<'_>, port: &ServicePort) -> Opti
 /// A port that the Service does not offer is harmless, unless an address has no other.
 fn unreached(case: &Case<'_>, source: &Source<'_>, served: &HashSet<IpAddr>) -> Option<Finding> {
     source.matching_ports(case.spec).next().is_none().then_some(())?;
-    let ips = listing(source.content.endpoints.iter().filter_map(first_ip).filter(|ip| !served.contains(ip)))?;
+    let ips = listing(
+        source
+            .content
+            .endpoints
+            .iter()
+            .filter_map(first_ip)
+            .filter(|ip| !served.contains(ip)),
+    )?;
     let (origin, ports) = (source.origin, listing(&source.content.ports).unwrap_or("none".into()));
     let message = format!("No traffic goes to {ips}, as the Service has none of the ports given in {origin}: {ports}");
     let remedy = format!("To use them, list them in {origin} with a port named as one of the Service's.");
@@ -85,7 +109,10 @@ fn ignored_target(case: &Case<'_>, port: &ServicePort) -> Option<Finding> {
     if numbers().any(|number| number == target) {
         return None;
     }
-    let (used, origins) = (listing(numbers())?, listing(backends().map(|backend| backend.origin.to_string()))?);
+    let (used, origins) = (
+        listing(numbers())?,
+        listing(backends().map(|backend| backend.origin.to_string()))?,
+    );
     let message = format!(
         "The targetPort {target} of {port} has no effect without a selector. Traffic goes to port {used}, as in {origins}"
     );

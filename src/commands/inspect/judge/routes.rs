@@ -56,14 +56,24 @@ pub type Routes<'a> = BTreeSet<Route<'a>>;
 
 /// The slices that a Service has after the writes of those that mirror it.
 pub fn intended_sources<'a>(objects: &'a Objects, mirrorings: &'a [Mirroring<'a>]) -> Vec<Source<'a>> {
-    let origin = if objects.endpoints.is_some() { Origin::Endpoints } else { Origin::Annotation };
+    let origin = if objects.endpoints.is_some() {
+        Origin::Endpoints
+    } else {
+        Origin::Annotation
+    };
     let mut sources: Vec<Source<'a>> = Vec::new();
     let mut replaced: HashSet<&str> = HashSet::new();
-    for mirroring in mirrorings.iter().filter(|mirroring| matches!(mirroring.verdict, Verdict::Mirrored(_))) {
+    for mirroring in mirrorings
+        .iter()
+        .filter(|mirroring| matches!(mirroring.verdict, Verdict::Mirrored(_)))
+    {
         sources.extend(mirroring.intended().map(|content| Source { origin, content }));
         replaced.extend(mirroring.slices.iter().map(|slice| slice.key.name()));
     }
-    let others = objects.slices.iter().filter(|slice| !replaced.contains(slice.key.name()));
+    let others = objects
+        .slices
+        .iter()
+        .filter(|slice| !replaced.contains(slice.key.name()));
     sources.extend(others.map(|slice| Source::of(slice)));
     sources.retain(|source| !source.content.endpoints.is_empty());
     sources
@@ -72,15 +82,23 @@ pub fn intended_sources<'a>(objects: &'a Objects, mirrorings: &'a [Mirroring<'a>
 impl Mirroring<'_> {
     pub(super) fn intended(&self) -> impl Iterator<Item = &Content> {
         let written: HashSet<&str> = self.writes.iter().map(Write::slice_name).collect();
-        let untouched = self.slices.iter().filter(move |slice| !written.contains(slice.key.name()));
-        untouched.map(|slice| &slice.content).chain(self.writes.iter().filter_map(Write::after))
+        let untouched = self
+            .slices
+            .iter()
+            .filter(move |slice| !written.contains(slice.key.name()));
+        untouched
+            .map(|slice| &slice.content)
+            .chain(self.writes.iter().filter_map(Write::after))
     }
 }
 
 /// The routes that carry traffic, or would if there were no ready address.
 pub fn usable_routes<'a>(sources: impl IntoIterator<Item = Source<'a>>, spec: &'a Spec) -> Routes<'a> {
     let backends = sources.into_iter().flat_map(|source| source.backends(spec));
-    backends.filter(Backend::is_usable).map(|backend| backend.route).collect()
+    backends
+        .filter(Backend::is_usable)
+        .map(|backend| backend.route)
+        .collect()
 }
 
 /// An endpoint's record holds all its addresses, joined by commas.
@@ -90,14 +108,22 @@ pub fn addresses(endpoint: &Endpoint) -> impl Iterator<Item = &str> {
 
 /// Only an endpoint's first address counts.
 pub fn first_ip(endpoint: &Endpoint) -> Option<IpAddr> {
-    let first =
-        || Address::verbatim(AddressFields { ip: addresses(endpoint).next()?.into(), ..Default::default() }).ip();
+    let first = || {
+        Address::verbatim(AddressFields {
+            ip: addresses(endpoint).next()?.into(),
+            ..Default::default()
+        })
+        .ip()
+    };
     endpoint.address.ip().or_else(first)
 }
 
 impl<'a> Source<'a> {
     pub fn of(slice: &'a Slice) -> Self {
-        Self { origin: Origin::Slice(slice), content: &slice.content }
+        Self {
+            origin: Origin::Slice(slice),
+            content: &slice.content,
+        }
     }
 
     pub fn hiding_label(&self, spec: &Spec) -> Option<&'static str> {
@@ -121,19 +147,28 @@ impl<'a> Source<'a> {
         if !self.is_read(spec) {
             return Vec::new();
         }
-        let ports: Vec<Option<(&str, u16)>> =
-            if spec.is_headless() { vec![None] } else { self.matching_ports(spec).map(Some).collect() };
+        let ports: Vec<Option<(&str, u16)>> = if spec.is_headless() {
+            vec![None]
+        } else {
+            self.matching_ports(spec).map(Some).collect()
+        };
         let is_local = spec.local_policies().next().is_some();
         let mut backends: Vec<Backend<'a>> = Vec::new();
         for endpoint in &self.content.endpoints {
-            let Some(ip) = first_ip(endpoint).filter(|ip| Family::of(*ip) == self.content.family) else { continue };
+            let Some(ip) = first_ip(endpoint).filter(|ip| Family::of(*ip) == self.content.family) else {
+                continue;
+            };
             let place = match (spec.is_headless(), is_local) {
                 (true, _) => endpoint.address.hostname(),
                 (false, true) => endpoint.address.node_name(),
                 (false, false) => "",
             };
             let routes = ports.iter().map(|&port| Route { ip, port, place });
-            backends.extend(routes.map(|route| Backend { route, endpoint, origin: self.origin }));
+            backends.extend(routes.map(|route| Backend {
+                route,
+                endpoint,
+                origin: self.origin,
+            }));
         }
         backends
     }
@@ -143,7 +178,8 @@ impl<'a> Source<'a> {
         self.content.ports.iter().filter_map(|port| {
             let number = u16::try_from(port.port?).ok().filter(|number| *number != 0)?;
             let mut own = spec.ports.iter();
-            own.any(|own| own.name == *port.name && own.protocol() == &*port.protocol).then_some((&*port.name, number))
+            own.any(|own| own.name == *port.name && own.protocol() == &*port.protocol)
+                .then_some((&*port.name, number))
         })
     }
 }
@@ -187,6 +223,10 @@ impl fmt::Display for Route<'_> {
             Some((_, number)) => write!(formatter, "{}", SocketAddr::new(self.ip, number))?,
             None => write!(formatter, "{}", self.ip)?,
         }
-        if self.place.is_empty() { Ok(()) } else { write!(formatter, " ({})", self.place) }
+        if self.place.is_empty() {
+            Ok(())
+        } else {
+            write!(formatter, " ({})", self.place)
+        }
     }
 }

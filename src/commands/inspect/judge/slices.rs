@@ -23,15 +23,25 @@ fn hidden_service(case: &Case<'_>) -> Option<Finding> {
     let label = HIDING_LABELS.into_iter().find(has)?;
     let message = format!("kube-proxy passes over the Service, because of its label {label}");
     let (severity, remedy) = match label {
-        PROXY_NAME => (Severity::Warning, "Only if no other proxy serves it, remove the label.".into()),
-        _ => (Severity::Error, case.with_kubectl("Remove it", &format!("label service {} {label}-", case.key.name()))),
+        PROXY_NAME => (
+            Severity::Warning,
+            "Only if no other proxy serves it, remove the label.".into(),
+        ),
+        _ => (
+            Severity::Error,
+            case.with_kubectl("Remove it", &format!("label service {} {label}-", case.key.name())),
+        ),
     };
     Some(severity.finding("ServiceNotProxied", message, remedy))
 }
 
 fn hidden(case: &Case<'_>, source: &Source<'_>) -> Option<Finding> {
     let (label, origin) = (source.hiding_label(case.spec)?, source.origin);
-    let on_endpoints = case.objects.endpoints.as_ref().is_some_and(|endpoints| endpoints.labels.get(label).is_some());
+    let on_endpoints = case
+        .objects
+        .endpoints
+        .as_ref()
+        .is_some_and(|endpoints| endpoints.labels.get(label).is_some());
     let remove = |kind: &str, name: &str| case.with_kubectl("Remove it", &format!("label {kind} {name} {label}-"));
     let remedy = match origin {
         Origin::Slice(slice) => remove("endpointslice", slice.key.name()),
@@ -51,7 +61,10 @@ fn wrong_family(case: &Case<'_>, source: &Source<'_>) -> Option<Finding> {
                       Then delete this one, unless a gateway reads it.";
         return Some(severity.finding("FQDNSlice", message, remedy));
     }
-    let (family, served) = (family.as_str(), listing(case.spec.families().into_iter().map(Family::as_str))?);
+    let (family, served) = (
+        family.as_str(),
+        listing(case.spec.families().into_iter().map(Family::as_str))?,
+    );
     let message = format!("The Service is {served}, so the {family} addresses in {origin} are passed over");
     let remedy =
         format!("List those backends by their {served} addresses, or give the Service {family} as a second family.");
@@ -61,15 +74,27 @@ fn wrong_family(case: &Case<'_>, source: &Source<'_>) -> Option<Finding> {
 fn terminating(source: &Source<'_>) -> Option<Finding> {
     let slice = source.origin.own_slice().filter(|slice| slice.terminating)?;
     let finalizers = listing(&slice.finalizers)?;
-    let message = format!("The slice {} is deleted, but still used while {finalizers} holds it", slice.key.name());
+    let message = format!(
+        "The slice {} is deleted, but still used while {finalizers} holds it",
+        slice.key.name()
+    );
     let remedy = "First copy the addresses that should stay into a new slice. Then see to what set the finalizer.";
     Some(Severity::Warning.finding("SliceTerminating", message, remedy))
 }
 
 /// Each family has a cluster IP of its own, which leads only to backends of that family.
 fn unserved_family(case: &Case<'_>) -> Option<Finding> {
-    let is_served = |family: &Family| case.backends.iter().any(|backend| Family::of(backend.route.ip) == *family);
-    let family = case.spec.families().into_iter().find(|family| !is_served(family))?.as_str();
+    let is_served = |family: &Family| {
+        case.backends
+            .iter()
+            .any(|backend| Family::of(backend.route.ip) == *family)
+    };
+    let family = case
+        .spec
+        .families()
+        .into_iter()
+        .find(|family| !is_served(family))?
+        .as_str();
     let message = format!("It has no {family} backend, so traffic to its {family} cluster IP is rejected");
     let remedy = format!("Add the backends' {family} addresses.");
     // In manifests, declared names have not been looked up yet.

@@ -62,21 +62,36 @@ pub fn is_mirrored(slice: &Slice) -> bool {
 
 impl Objects {
     pub fn new(key: Key) -> Self {
-        Self { key, service: None, spec: Spec::default(), endpoints: None, slices: Vec::new() }
+        Self {
+            key,
+            service: None,
+            spec: Spec::default(),
+            endpoints: None,
+            slices: Vec::new(),
+        }
     }
 
     /// `None` for JSON that names no object.
     pub fn of_service(json: &str) -> Option<Self> {
-        let Object { key, body: mut service, .. } = Object::<Service>::decode(json).ok()?;
+        let Object {
+            key, body: mut service, ..
+        } = Object::<Service>::decode(json).ok()?;
         let spec = Spec::decode(json).unwrap_or_else(|error| {
             service.defect = Some(error.to_string().into());
             Spec::default()
         });
-        Some(Self { service: Some(service), spec, ..Self::new(key) })
+        Some(Self {
+            service: Some(service),
+            spec,
+            ..Self::new(key)
+        })
     }
 
     pub fn add_slice(&mut self, slice: Arc<Slice>) {
-        self.slices.insert(self.slices.partition_point(|other| other.manager <= slice.manager), slice);
+        self.slices.insert(
+            self.slices.partition_point(|other| other.manager <= slice.manager),
+            slice,
+        );
     }
 
     pub fn slices_of(&self, manager: &str) -> &[Arc<Slice>] {
@@ -98,7 +113,8 @@ impl Objects {
     }
 
     pub fn declares_addresses(&self) -> bool {
-        self.annotations().is_some_and(|annotations| annotations.addresses.is_some())
+        self.annotations()
+            .is_some_and(|annotations| annotations.addresses.is_some())
     }
 
     pub fn annotations(&self) -> Option<&BackendAnnotations> {
@@ -107,15 +123,27 @@ impl Objects {
 
     /// The instances that its labels name, or that have slices for it.
     pub fn instances(&self) -> impl Iterator<Item = &str> {
-        let on_endpoints = self.endpoints.as_ref().and_then(|endpoints| endpoints.labels.get(INSTANCE));
-        let managers = self.slices.iter().filter_map(|slice| slice.manager.strip_suffix(INSTANCE_MANAGER_SUFFIX));
-        on_endpoints.into_iter().chain(self.spec.labels.get(INSTANCE)).chain(managers)
+        let on_endpoints = self
+            .endpoints
+            .as_ref()
+            .and_then(|endpoints| endpoints.labels.get(INSTANCE));
+        let managers = self
+            .slices
+            .iter()
+            .filter_map(|slice| slice.manager.strip_suffix(INSTANCE_MANAGER_SUFFIX));
+        on_endpoints
+            .into_iter()
+            .chain(self.spec.labels.get(INSTANCE))
+            .chain(managers)
     }
 }
 
 impl Snapshot {
     pub fn of_cluster() -> Self {
-        Self { is_live: true, ..Self::default() }
+        Self {
+            is_live: true,
+            ..Self::default()
+        }
     }
 
     pub fn add_service(&mut self, objects: Objects) {
@@ -125,7 +153,8 @@ impl Snapshot {
 
     /// For a Service that is not judged itself, but that others may point at.
     pub fn add_cluster_ips(&mut self, objects: &Objects) {
-        self.cluster_ips.extend(objects.spec.cluster_ips().map(|ip| (ip, objects.key.clone())));
+        self.cluster_ips
+            .extend(objects.spec.cluster_ips().map(|ip| (ip, objects.key.clone())));
     }
 
     /// Most Endpoints belong to Services with a selector, and are never decoded.
@@ -140,14 +169,20 @@ impl Snapshot {
     /// The slices that a selector makes are most of a cluster's, and are kept only if `wanted`.
     pub fn add_slice(&mut self, slice: Slice, wanted: bool) {
         let slice = Arc::new(slice);
-        let owner = self.services.get(&slice.service).filter(|objects| objects.service.is_some());
+        let owner = self
+            .services
+            .get(&slice.service)
+            .filter(|objects| objects.service.is_some());
         let (has_service, is_selectorless) = (owner.is_some(), owner.is_some_and(Objects::is_selectorless));
         if !has_service {
             self.add_stray(&slice);
         }
         if wanted || is_selectorless || is_mirrored(&slice) {
             let key = &slice.service;
-            self.services.entry(key.clone()).or_insert_with(|| Objects::new(key.clone())).add_slice(slice);
+            self.services
+                .entry(key.clone())
+                .or_insert_with(|| Objects::new(key.clone()))
+                .add_slice(slice);
         }
     }
 
@@ -166,11 +201,20 @@ impl Snapshot {
     fn meant_for(&self, slice: &Slice) -> Option<Key> {
         let (content, name) = (&slice.content, slice.key.name());
         let pairs = content.labels.iter().chain(content.annotations.iter());
-        let labelled = pairs.filter(|(key, _)| key.to_ascii_lowercase().contains("service")).map(|(_, value)| value);
+        let labelled = pairs
+            .filter(|(key, _)| key.to_ascii_lowercase().contains("service"))
+            .map(|(_, value)| value);
         let owners = content.owner.references("");
-        let owners = owners.iter().filter(|owner| owner.kind == "Service").map(|owner| owner.name.as_str());
+        let owners = owners
+            .iter()
+            .filter(|owner| owner.kind == "Service")
+            .map(|owner| owner.name.as_str());
         let starts = name.rmatch_indices(['-', '.']).map(|(end, _)| &name[..end]);
-        let mut keys = labelled.chain(owners).chain([name]).chain(starts).map(|name| slice.key.sibling(name));
+        let mut keys = labelled
+            .chain(owners)
+            .chain([name])
+            .chain(starts)
+            .map(|name| slice.key.sibling(name));
         keys.find(|key| self.services.get(key).is_some_and(|objects| objects.service.is_some()))
     }
 }

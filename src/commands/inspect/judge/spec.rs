@@ -47,7 +47,10 @@ impl Spec {
             spec: Spec,
         }
         let Service { metadata, spec } = serde_json::from_str(service)?;
-        Ok(Self { labels: metadata.labels, ..spec })
+        Ok(Self {
+            labels: metadata.labels,
+            ..spec
+        })
     }
 
     pub fn is_external_name(&self) -> bool {
@@ -60,7 +63,10 @@ impl Spec {
     }
 
     pub fn cluster_ips(&self) -> impl Iterator<Item = IpAddr> {
-        self.cluster_ips.iter().chain([&self.cluster_ip]).filter_map(|text| text.parse().ok())
+        self.cluster_ips
+            .iter()
+            .chain([&self.cluster_ip])
+            .filter_map(|text| text.parse().ok())
     }
 
     /// Empty for a manifest that leaves the choice to the cluster.
@@ -77,13 +83,20 @@ impl Spec {
             ("internalTrafficPolicy", &self.internal_traffic_policy),
             ("externalTrafficPolicy", &self.external_traffic_policy),
         ];
-        policies.into_iter().filter(|(_, value)| *value == "Local").map(|(name, _)| name)
+        policies
+            .into_iter()
+            .filter(|(_, value)| *value == "Local")
+            .map(|(name, _)| name)
     }
 }
 
 impl ServicePort {
     pub fn protocol(&self) -> &str {
-        if self.protocol.is_empty() { "TCP" } else { &self.protocol }
+        if self.protocol.is_empty() {
+            "TCP"
+        } else {
+            &self.protocol
+        }
     }
 
     pub fn seems_to_mean(&self, other: &Port) -> bool {

@@ -34,25 +34,45 @@ pub fn declare<'a>(
     check_service(&service.value, &plain, &endpoints, &before.groups)?;
 
     let mut seen: BTreeSet<IpAddr> = BTreeSet::new();
-    let ips = endpoints.addresses().filter_map(|address| address.ip()).filter(|ip| seen.insert(*ip));
+    let ips = endpoints
+        .addresses()
+        .filter_map(|address| address.ip())
+        .filter(|ip| seen.insert(*ip));
     let text: String = Vec::from_iter(ips.map(|ip| ip.to_string())).join(", ");
     let mut annotated: Value = service.value.clone();
     if !declares_addresses(service) {
         annotated["metadata"]["annotations"][ADDRESSES] = text.as_str().into();
-        edits.push(Edit { object: service, change: Change::Annotate(text) });
+        edits.push(Edit {
+            object: service,
+            change: Change::Annotate(text),
+        });
     }
     let annotated: Service = decode(&annotated)?;
     let after = desired(key, &annotated, None, &rules).context("the annotation cannot stand for them")?;
     check_routes(&before, &after)?;
-    edits.push(Edit { object: source, change: Change::Remove });
+    edits.push(Edit {
+        object: source,
+        change: Change::Remove,
+    });
 
-    let keys: Vec<&str> = endpoints.labels.iter().chain(endpoints.annotations.iter()).map(|(key, _)| key).collect();
-    Ok(Vec::from_iter((!keys.is_empty()).then(|| format!("The slices will no longer carry {}", keys.join(", ")))))
+    let keys: Vec<&str> = endpoints
+        .labels
+        .iter()
+        .chain(endpoints.annotations.iter())
+        .map(|(key, _)| key)
+        .collect();
+    Ok(Vec::from_iter((!keys.is_empty()).then(|| {
+        format!("The slices will no longer carry {}", keys.join(", "))
+    })))
 }
 
 /// The options of the controller that the user will need. Any allow list that is given holds.
 fn declaring(rules: &Rules) -> Result<Rules> {
-    let mut rules = Rules { declared_addresses: true, probes: false, ..rules.clone() };
+    let mut rules = Rules {
+        declared_addresses: true,
+        probes: false,
+        ..rules.clone()
+    };
     let allow = &mut rules.address_policy.everywhere.allow;
     if allow.is_empty() {
         allow.extend(["0.0.0.0/0".parse::<ipnet::IpNet>()?, "::/0".parse()?]);
@@ -66,7 +86,15 @@ fn desired<'a>(
     endpoints: Option<&'a Endpoints>,
     rules: &'a Rules,
 ) -> Result<Desired<'a>> {
-    match (Facts { key, service: Some(service), endpoints, slices: &[], lookups: &() }).verdict(rules) {
+    match (Facts {
+        key,
+        service: Some(service),
+        endpoints,
+        slices: &[],
+        lookups: &(),
+    })
+    .verdict(rules)
+    {
         Verdict::Mirrored(desired) => Ok(desired),
         Verdict::Excluded(exclusion) => bail!("{exclusion}"),
         Verdict::Frozen(warning) => bail!("{}", warning.message),
@@ -79,9 +107,16 @@ fn check_addresses(endpoints: &Endpoints) -> Result<()> {
     }
     for address in endpoints.addresses() {
         let (hostname, node_name) = (!address.hostname().is_empty(), !address.node_name().is_empty());
-        let fields = [("hostname", hostname), ("nodeName", node_name), ("targetRef", address.target_ref().is_some())];
+        let fields = [
+            ("hostname", hostname),
+            ("nodeName", node_name),
+            ("targetRef", address.target_ref().is_some()),
+        ];
         if let Some((field, _)) = fields.iter().find(|(_, is_set)| *is_set) {
-            bail!("{} has a {field}, and the annotation cannot give one", address.ip_text());
+            bail!(
+                "{} has a {field}, and the annotation cannot give one",
+                address.ip_text()
+            );
         }
     }
     Ok(())
@@ -89,7 +124,10 @@ fn check_addresses(endpoints: &Endpoints) -> Result<()> {
 
 fn check_service(manifest: &Value, service: &Service, endpoints: &Endpoints, groups: &[Group]) -> Result<()> {
     let spec: &Value = &manifest["spec"];
-    ensure!(spec["type"] != "ExternalName", "the Service is of type ExternalName, and so uses no addresses");
+    ensure!(
+        spec["type"] != "ExternalName",
+        "the Service is of type ExternalName, and so uses no addresses"
+    );
     ensure!(!groups.is_empty(), "they have no address to declare");
     let instance = endpoints.labels.get(INSTANCE);
     ensure!(
@@ -98,7 +136,10 @@ fn check_service(manifest: &Value, service: &Service, endpoints: &Endpoints, gro
     );
     // kube-proxy passes over slices with these labels.
     for (label, has_no_effect) in [(HEADLESS, service.headless), (PROXY_NAME, service.proxy_name.is_some())] {
-        ensure!(has_no_effect || endpoints.labels.get(label).is_none(), "the slices would lose the label {label}");
+        ensure!(
+            has_no_effect || endpoints.labels.get(label).is_none(),
+            "the slices would lose the label {label}"
+        );
     }
     // The API server gives any other Service the cluster's first family, which is taken to be IPv4.
     let is_single_stack = spec["ipFamilyPolicy"] == "SingleStack";
@@ -111,9 +152,17 @@ fn check_service(manifest: &Value, service: &Service, endpoints: &Endpoints, gro
 }
 
 fn check_routes(before: &Desired<'_>, after: &Desired<'_>) -> Result<()> {
-    ensure!(after.checks.queries.is_empty(), "the Service already declares names, which migrate does not look up");
+    ensure!(
+        after.checks.queries.is_empty(),
+        "the Service already declares names, which migrate does not look up"
+    );
     let ips = |desired: &Desired<'_>| -> BTreeSet<IpAddr> {
-        desired.groups.iter().flat_map(|group| &group.endpoints).filter_map(|endpoint| endpoint.address.ip()).collect()
+        desired
+            .groups
+            .iter()
+            .flat_map(|group| &group.endpoints)
+            .filter_map(|endpoint| endpoint.address.ip())
+            .collect()
     };
     let (old, new) = (ips(before), ips(after));
     if let Some(ip) = old.difference(&new).next() {
@@ -123,11 +172,21 @@ fn check_routes(before: &Desired<'_>, after: &Desired<'_>) -> Result<()> {
         bail!("the Service already declares {ip}, which the Endpoints lack");
     }
     let ports: BTreeSet<&[Port]> = before.groups.iter().map(|group| &*group.ports).collect();
-    ensure!(ports.len() == 1, "their addresses differ in ports, and declared addresses all have the Service's");
+    ensure!(
+        ports.len() == 1,
+        "their addresses differ in ports, and declared addresses all have the Service's"
+    );
     let (old, new) = (&before.groups[0].ports, &after.groups[0].ports);
     // An appProtocol that only the Service has is already in force.
-    let is_kept =
-        |port: &Port| new.iter().any(|new| new == port || Port { app_protocol: None, ..new.clone() } == *port);
+    let is_kept = |port: &Port| {
+        new.iter().any(|new| {
+            new == port
+                || Port {
+                    app_protocol: None,
+                    ..new.clone()
+                } == *port
+        })
+    };
     let list = |ports: &[Port]| Vec::from_iter(ports.iter().map(Port::to_string)).join(", ");
     ensure!(
         old.len() == new.len() && old.iter().all(is_kept),

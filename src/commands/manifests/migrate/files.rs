@@ -37,7 +37,12 @@ pub fn write(rewrites: &[Rewrite<'_>]) -> Result<()> {
             rewrite.write_draft(&mut drafts).with_context(failed)?;
         }
         for (rewrite, draft) in rewrites.iter().zip(&drafts) {
-            let failed = || format!("cannot replace {}, though the files before it are changed", rewrite.source.name);
+            let failed = || {
+                format!(
+                    "cannot replace {}, though the files before it are changed",
+                    rewrite.source.name
+                )
+            };
             fs::rename(draft, rewrite.real_path).with_context(failed)?;
         }
         Ok(())
@@ -47,20 +52,28 @@ pub fn write(rewrites: &[Rewrite<'_>]) -> Result<()> {
 
 impl Rewrite<'_> {
     pub fn is_empty(&self) -> bool {
-        lines(&self.text).map(str::trim).all(|line| line.is_empty() || line == "---" || line.starts_with('#'))
+        lines(&self.text)
+            .map(str::trim)
+            .all(|line| line.is_empty() || line == "---" || line.starts_with('#'))
     }
 
     pub fn diff(&self) -> String {
         // After that time, the diff is still right but not the shortest.
-        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&self.source.text, &self.text);
-        diff.unified_diff().header(&self.source.name, &self.source.name).to_string()
+        let diff = TextDiff::configure()
+            .timeout(Duration::from_secs(1))
+            .diff_lines(&self.source.text, &self.text);
+        diff.unified_diff()
+            .header(&self.source.name, &self.source.name)
+            .to_string()
     }
 
     fn write_draft(&self, drafts: &mut Vec<PathBuf>) -> Result<()> {
         let original = fs::metadata(self.real_path)?;
         ensure!(original.is_file(), "it is no regular file");
         ensure!(!original.permissions().readonly(), "it is read-only");
-        let path = self.real_path.with_added_extension(format!("migrate-{}", std::process::id()));
+        let path = self
+            .real_path
+            .with_added_extension(format!("migrate-{}", std::process::id()));
         let mut draft = File::create_new(&path)?;
         drafts.push(path);
         draft.set_permissions(original.permissions())?;
@@ -75,7 +88,9 @@ impl Rewrite<'_> {
     }
 
     fn bytes(&self) -> Vec<u8> {
-        let Some(encoding) = self.source.marked_as else { return self.text.clone().into() };
+        let Some(encoding) = self.source.marked_as else {
+            return self.text.clone().into();
+        };
         let marked = format!("\u{feff}{}", self.text);
         match encoding {
             _ if encoding == UTF_16LE => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),

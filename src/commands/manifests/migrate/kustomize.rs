@@ -33,22 +33,42 @@ impl Kustomizations {
             for mut document in
                 documents.filter(|document| has_the_name || document.text.contains("kind: Kustomization"))
             {
-                let Ok(Ok(json)) = document.parse(&mut Budget::default()) else { continue };
+                let Ok(Ok(json)) = document.parse(&mut Budget::default()) else {
+                    continue;
+                };
                 let paths = |fields: &[&str]| -> Vec<PathBuf> {
                     let entries = fields.iter().filter_map(|field| json.value[field].as_array()).flatten();
                     let names = entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str()));
-                    names.filter_map(|name| directory.join(name).canonicalize().ok()).collect()
+                    names
+                        .filter_map(|name| directory.join(name).canonicalize().ok())
+                        .collect()
                 };
-                resources.entry(directory).or_default().extend(paths(&["resources", "bases", "components"]));
-                patches.extend(paths(&["patches", "patchesStrategicMerge"]).into_iter().map(|patch| (patch, file)));
-                if ["namePrefix", "nameSuffix"].iter().any(|field| json.value[field].as_str() > Some("")) {
+                resources
+                    .entry(directory)
+                    .or_default()
+                    .extend(paths(&["resources", "bases", "components"]));
+                patches.extend(
+                    paths(&["patches", "patchesStrategicMerge"])
+                        .into_iter()
+                        .map(|patch| (patch, file)),
+                );
+                if ["namePrefix", "nameSuffix"]
+                    .iter()
+                    .any(|field| json.value[field].as_str() > Some(""))
+                {
                     renamed.push((directory.into(), file));
                 }
                 all.find_references(&json.value, false, file);
             }
         }
         while let Some((path, file)) = renamed.pop() {
-            renamed.extend(resources.remove(path.as_path()).into_iter().flatten().map(|resource| (resource, file)));
+            renamed.extend(
+                resources
+                    .remove(path.as_path())
+                    .into_iter()
+                    .flatten()
+                    .map(|resource| (resource, file)),
+            );
             all.renamed.insert(path, file.into());
         }
         for object in &input.objects {
@@ -60,7 +80,10 @@ impl Kustomizations {
     }
 
     pub fn check_references(&self, kind: Kind, name: &str) -> Result<()> {
-        match [Some(name.into()), None].into_iter().find_map(|name| self.references.get(&(kind, name))) {
+        match [Some(name.into()), None]
+            .into_iter()
+            .find_map(|name| self.references.get(&(kind, name)))
+        {
             Some(file) => bail!("{file} patches or refers to the {}: convert both by hand", kind.name()),
             None => Ok(()),
         }

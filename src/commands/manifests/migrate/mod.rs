@@ -52,7 +52,11 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
         arguments.paths.iter().all(|path| path != STDIN),
         "migrate changes files: for stdin, use render --standalone"
     );
-    let mut input = Input::read(&arguments.paths, true, options.cluster.namespace.as_deref().unwrap_or_default())?;
+    let mut input = Input::read(
+        &arguments.paths,
+        true,
+        options.cluster.namespace.as_deref().unwrap_or_default(),
+    )?;
     let real_paths = files::resolve_links(&mut input);
     check_namespaces(&mut input.objects, None);
     let mut plan = Plan::new(&input, &real_paths, arguments.to, options.rules()?);
@@ -62,7 +66,11 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
         let mut failures: BTreeMap<Key, String> = BTreeMap::new();
         let rewrites = plan.edits_by_source().into_iter().map(|(index, edits)| {
             let source = &input.sources[index];
-            Rewrite { source, real_path: &real_paths[index], text: edit::apply(source, &edits, &mut failures) }
+            Rewrite {
+                source,
+                real_path: &real_paths[index],
+                text: edit::apply(source, &edits, &mut failures),
+            }
         });
         let rewrites = rewrites.collect();
         if failures.is_empty() {
@@ -76,21 +84,38 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
         files::write(&rewrites)?;
     }
     report(arguments, &input, &plan, &rewrites);
-    Ok(ExitCode::from(u8::from(!plan.left.is_empty() || !input.faults.is_empty())))
+    Ok(ExitCode::from(u8::from(
+        !plan.left.is_empty() || !input.faults.is_empty(),
+    )))
 }
 
 fn report(arguments: &Arguments, input: &Input, plan: &Plan<'_>, rewrites: &[Rewrite<'_>]) {
     let emptied = rewrites.iter().filter(|rewrite| rewrite.is_empty());
-    let emptied = emptied
-        .map(|rewrite| format!("{} holds no object any more: remove it and any reference to it", rewrite.source.name));
+    let emptied = emptied.map(|rewrite| {
+        format!(
+            "{} holds no object any more: remove it and any reference to it",
+            rewrite.source.name
+        )
+    });
     let renaming = (arguments.to == Target::Slices && !rewrites.is_empty()).then(|| NAME_PREFIX.into());
-    let notes = input.notes.iter().chain(plan.conversions.values().flat_map(|conversion| &conversion.notes));
+    let notes = input
+        .notes
+        .iter()
+        .chain(plan.conversions.values().flat_map(|conversion| &conversion.notes));
     for note in notes.cloned().chain(emptied).chain(renaming) {
         output::note(&format!("note: {note}"));
     }
-    input.faults.iter().chain(&plan.left).for_each(|cause| output::note(&format!("warning: {cause}")));
+    input
+        .faults
+        .iter()
+        .chain(&plan.left)
+        .for_each(|cause| output::note(&format!("warning: {cause}")));
 
-    let converted: usize = plan.conversions.values().map(|conversion| conversion.endpoints.len()).sum();
+    let converted: usize = plan
+        .conversions
+        .values()
+        .map(|conversion| conversion.endpoints.len())
+        .sum();
     let (objects, files) = (count(converted, "Endpoints object"), count(rewrites.len(), "file"));
     let left = plan.left.len();
     output::note(&match (converted, arguments.write) {
@@ -102,14 +127,25 @@ fn report(arguments: &Arguments, input: &Input, plan: &Plan<'_>, rewrites: &[Rew
         output::note("Some documents were not understood, and may hold more Endpoints");
     }
     if converted > 0 {
-        output::note(&format!("{}:", if arguments.to == Target::Slices { SLICES_NEED } else { ANNOTATIONS_NEED }));
-        deletions(plan).iter().for_each(|command| output::note(&format!("  {command}")));
+        output::note(&format!(
+            "{}:",
+            if arguments.to == Target::Slices {
+                SLICES_NEED
+            } else {
+                ANNOTATIONS_NEED
+            }
+        ));
+        deletions(plan)
+            .iter()
+            .for_each(|command| output::note(&format!("  {command}")));
     }
 }
 
 fn deletions(plan: &Plan<'_>) -> Vec<String> {
     let mut names: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    plan.conversions.keys().for_each(|key| names.entry(key.namespace()).or_default().push(key.name()));
+    plan.conversions
+        .keys()
+        .for_each(|key| names.entry(key.namespace()).or_default().push(key.name()));
     let command = |(namespace, names): (&str, Vec<&str>)| {
         let namespace = if namespace.is_empty() { "NAMESPACE" } else { namespace };
         format!("kubectl delete endpoints -n {namespace} {}", names.join(" "))

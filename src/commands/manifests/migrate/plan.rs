@@ -46,18 +46,41 @@ impl<'a> Plan<'a> {
         for object in &input.objects {
             by_key.entry((object.kind, &object.key)).or_default().push(object);
             if !object.faults.is_empty() && (object.key.namespace().is_empty() || object.value.is_null()) {
-                unplaced.entry((object.kind, object.key.name())).or_default().push(object);
+                unplaced
+                    .entry((object.kind, object.key.name()))
+                    .or_default()
+                    .push(object);
             }
             if object.kind == Kind::Endpoints {
-                plan.conversions.entry(object.key.clone()).or_default().endpoints.push(object);
+                plan.conversions
+                    .entry(object.key.clone())
+                    .or_default()
+                    .endpoints
+                    .push(object);
             }
         }
-        let (kustomizations, renderer) = (Kustomizations::of(input, real_paths), Renderer::new(rules.clone(), true));
-        let planner = Planner { by_key, unplaced, real_paths, kustomizations, renderer, rules, target };
+        let (kustomizations, renderer) = (
+            Kustomizations::of(input, real_paths),
+            Renderer::new(rules.clone(), true),
+        );
+        let planner = Planner {
+            by_key,
+            unplaced,
+            real_paths,
+            kustomizations,
+            renderer,
+            rules,
+            target,
+        };
         let failures = plan.conversions.iter_mut().filter_map(|(key, conversion)| {
-            planner.convert(key, conversion).err().map(|cause| (key.clone(), format!("{cause:#}")))
+            planner
+                .convert(key, conversion)
+                .err()
+                .map(|cause| (key.clone(), format!("{cause:#}")))
         });
-        Vec::from_iter(failures).iter().for_each(|(key, cause)| plan.leave(key, cause));
+        Vec::from_iter(failures)
+            .iter()
+            .for_each(|(key, cause)| plan.leave(key, cause));
         plan
     }
 
@@ -89,11 +112,20 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn convert(&self, key: &Key, conversion: &mut Conversion<'a>) -> Result<()> {
-        let Conversion { endpoints: copies, notes, edits } = conversion;
+        let Conversion {
+            endpoints: copies,
+            notes,
+            edits,
+        } = conversion;
         let services: Vec<&'a Object> = self.objects(Kind::Service, key);
         self.kustomizations.check_references(Kind::Endpoints, key.name())?;
         let unplaced = self.unplaced.get(&(Kind::Service, key.name())).into_iter().flatten();
-        if let Some(faulty) = copies.iter().chain(&services).chain(unplaced).find(|object| !object.faults.is_empty()) {
+        if let Some(faulty) = copies
+            .iter()
+            .chain(&services)
+            .chain(unplaced)
+            .find(|object| !object.faults.is_empty())
+        {
             bail!("{}", faulty.faults.join("\n  "));
         }
         for &copy in copies.iter() {
@@ -124,7 +156,9 @@ impl<'a> Planner<'a> {
         let path = |object: &Object| &self.real_paths[object.site.source];
         let own = path(endpoints);
         let distance = |service: &Object| (path(service) != own, path(service).parent() != own.parent());
-        let Some(&nearest) = services.iter().min_by_key(|service| distance(service)) else { return Ok(None) };
+        let Some(&nearest) = services.iter().min_by_key(|service| distance(service)) else {
+            return Ok(None);
+        };
         let is_rival = |other: &&&Object| distance(other) == distance(nearest) && other.value != nearest.value;
         match services.iter().find(is_rival) {
             Some(other) => bail!("their Service may be that at {} or at {}", nearest.origin, other.origin),
@@ -149,7 +183,10 @@ impl<'a> Planner<'a> {
             }
             metadata.retain(|field, _| field != "namespace" || copy.has_own_namespace);
         }
-        edits.push(Edit { object: copy, change: Change::Replace(slices) });
+        edits.push(Edit {
+            object: copy,
+            change: Change::Replace(slices),
+        });
         Ok(rendered.notes)
     }
 
@@ -158,7 +195,9 @@ impl<'a> Planner<'a> {
         let holds = match self.target {
             Target::Slices => {
                 let names = |edit: &Edit<'_>| -> Vec<Value> {
-                    let Change::Replace(slices) = &edit.change else { return Vec::new() };
+                    let Change::Replace(slices) = &edit.change else {
+                        return Vec::new();
+                    };
                     slices.iter().map(|slice| slice["metadata"]["name"].clone()).collect()
                 };
                 edits.windows(2).all(|pair| names(&pair[0]) == names(&pair[1]))
@@ -169,7 +208,10 @@ impl<'a> Planner<'a> {
                 taken.len() == copies.len() && taken.len() == services.len()
             }
         };
-        ensure!(holds, "the copies of this name do not correspond: if they are applied apart, migrate them apart");
+        ensure!(
+            holds,
+            "the copies of this name do not correspond: if they are applied apart, migrate them apart"
+        );
         Ok(())
     }
 }

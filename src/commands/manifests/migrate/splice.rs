@@ -36,21 +36,36 @@ pub struct Splicer<'a> {
 
 impl<'a> Splicer<'a> {
     pub fn new(text: &'a str, document: &'a Document<'a>, line_end: &'a str) -> Self {
-        let blanked = text.match_indices('#').map(|(at, _)| at).filter(|at| document.text.as_bytes()[*at] != b'#');
+        let blanked = text
+            .match_indices('#')
+            .map(|(at, _)| at)
+            .filter(|at| document.text.as_bytes()[*at] != b'#');
         let mut comments: Vec<usize> = places::comments(&document.text).chain(blanked).collect();
         comments.sort_unstable();
-        Self { text, document, line_end, comments }
+        Self {
+            text,
+            document,
+            line_end,
+            comments,
+        }
     }
 
     pub fn splices(&self, edits: &[&Edit<'_>]) -> Result<Vec<Splice>> {
         let removals = edits.iter().filter(|edit| matches!(edit.change, Change::Remove));
         let removed: HashSet<&[String]> = removals.map(|edit| &*edit.object.site.path).collect();
         let empties_list = |path: &[String]| {
-            let Some((_, list)) = path.split_last().filter(|(index, _)| *index == "0") else { return false };
+            let Some((_, list)) = path.split_last().filter(|(index, _)| *index == "0") else {
+                return false;
+            };
             let items = (0_usize..).map(|index| [list, &[index.to_string()]].concat());
-            items.take_while(|item| self.document.place(item).is_some()).all(|item| removed.contains(&*item))
+            items
+                .take_while(|item| self.document.place(item).is_some())
+                .all(|item| removed.contains(&*item))
         };
-        edits.iter().map(|edit| self.splice(edit, empties_list(&edit.object.site.path))).collect()
+        edits
+            .iter()
+            .map(|edit| self.splice(edit, empties_list(&edit.object.site.path)))
+            .collect()
     }
 
     fn splice(&self, edit: &Edit<'_>, empties_list: bool) -> Result<Splice> {
@@ -61,9 +76,15 @@ impl<'a> Splicer<'a> {
             Change::Remove => &[],
         };
         if let [list @ .., items, _] = path {
-            let kind = self.document.spelling(&[list, &["kind".into()]].concat()).filter(|_| items == "items");
+            let kind = self
+                .document
+                .spelling(&[list, &["kind".into()]].concat())
+                .filter(|_| items == "items");
             let is_typed = !slices.is_empty() && kind.is_some_and(|kind| kind.contains("Endpoints"));
-            ensure!(!is_typed, "an EndpointsList cannot hold slices: make it a List, whose items each have a kind");
+            ensure!(
+                !is_typed,
+                "an EndpointsList cannot hold slices: make it a List, whose items each have a kind"
+            );
         }
         let bytes = self.bytes(self.place(path)?);
         // The list that holds the object, or else the object itself.
@@ -81,7 +102,11 @@ impl<'a> Splicer<'a> {
 
     fn in_block(&self, mut bytes: Range<usize>, slices: &[Value], is_root: bool, empties_list: bool) -> Result<Splice> {
         if !is_root {
-            bytes.start = self.text[..bytes.start].trim_end().strip_suffix('-').context(NOT_FOUND)?.len();
+            bytes.start = self.text[..bytes.start]
+                .trim_end()
+                .strip_suffix('-')
+                .context(NOT_FOUND)?
+                .len();
         }
         bytes.end = self.end_of_line(bytes.end);
         let indent: String = self.indent_at(bytes.start);
@@ -90,7 +115,11 @@ impl<'a> Splicer<'a> {
             lines.extend((is_root && index > 0).then(|| "---".into()));
             let (first, others) = if is_root { ("", "") } else { ("- ", "  ") };
             let margins = std::iter::once(first).chain(std::iter::repeat(others));
-            lines.extend(margins.zip(yaml(slice)?.lines()).map(|(margin, line)| format!("{margin}{line}")));
+            lines.extend(
+                margins
+                    .zip(yaml(slice)?.lines())
+                    .map(|(margin, line)| format!("{margin}{line}")),
+            );
         }
         // kubectl refuses a List whose items are null.
         lines.extend(empties_list.then(|| "  []".into()));
@@ -99,7 +128,9 @@ impl<'a> Splicer<'a> {
             bytes.start = self.text[..bytes.start].trim_end_matches(' ').len();
             bytes.end += if rest.starts_with("\r\n") { 2 } else { rest.len().min(1) };
         }
-        let text = lines.join(&format!("\n{indent}")).replace(&format!("\n{indent}---"), "\n---");
+        let text = lines
+            .join(&format!("\n{indent}"))
+            .replace(&format!("\n{indent}---"), "\n---");
         Ok(self.replace(bytes, &text))
     }
 
@@ -108,16 +139,30 @@ impl<'a> Splicer<'a> {
         let margin = |line: &'a str| &line[..line.len() - line.trim_start_matches([' ', '\t']).len()];
         let margins: Vec<&str> = self.text[bytes.clone()].lines().skip(1).map(margin).collect();
         let indent: &str = margins.last().unwrap_or(&"");
-        let step =
-            margins.first().map(|first| first.strip_prefix(indent).filter(|step| !step.is_empty()).unwrap_or("  "));
-        let printed: Vec<String> = values.iter().map(|value| json_text(value, step)).collect::<Result<_>>()?;
-        let comments: String = self.comments_in(&bytes)?.iter().flat_map(|comment| [comment, "\n"]).collect();
+        let step = margins.first().map(|first| {
+            first
+                .strip_prefix(indent)
+                .filter(|step| !step.is_empty())
+                .unwrap_or("  ")
+        });
+        let printed: Vec<String> = values
+            .iter()
+            .map(|value| json_text(value, step))
+            .collect::<Result<_>>()?;
+        let comments: String = self
+            .comments_in(&bytes)?
+            .iter()
+            .flat_map(|comment| [comment, "\n"])
+            .collect();
         let text = comments + &printed.join(if step.is_some() { ",\n" } else { "," });
         Ok(self.replace(bytes, &text.replace('\n', &format!("\n{indent}"))))
     }
 
     fn remove_flow_item(&self, bytes: Range<usize>) -> Result<Splice> {
-        let next: Option<&str> = self.text[bytes.end..].trim_start().strip_prefix(',').map(str::trim_start);
+        let next: Option<&str> = self.text[bytes.end..]
+            .trim_start()
+            .strip_prefix(',')
+            .map(str::trim_start);
         let mut splice = self.in_flow(bytes, &[])?;
         match next {
             Some(next) => splice.bytes.end = self.text.len() - next.len(),
@@ -155,12 +200,22 @@ impl<'a> Splicer<'a> {
             _ => ",",
         };
         let text = format!("{gap}{}{comma}", &field[1..field.len() - 1]);
-        Ok(Splice { bytes: bytes.start + 1..bytes.start + 1, text, takes_comma: false })
+        Ok(Splice {
+            bytes: bytes.start + 1..bytes.start + 1,
+            text,
+            takes_comma: false,
+        })
     }
 
     fn insert_lines(&self, after: usize, indent: &str, entry: &Value) -> Result<Splice> {
         let at = self.end_of_line(after);
-        Ok(self.replace(at..at, &yaml(entry)?.lines().flat_map(|line| ["\n", indent, line]).collect::<String>()))
+        Ok(self.replace(
+            at..at,
+            &yaml(entry)?
+                .lines()
+                .flat_map(|line| ["\n", indent, line])
+                .collect::<String>(),
+        ))
     }
 
     /// The comments within an object outlive it, each with what stood before it on its line.
@@ -169,19 +224,41 @@ impl<'a> Splicer<'a> {
         let keep = |&offset: &usize| {
             let (before, comment) = self.text[..self.end_of_line(offset)].split_at(offset);
             let is_code = comment.starts_with("#@") || comment.contains("{{") || comment.contains("kpt-set:");
-            ensure!(!is_code, "the comment at {} is meant for a tool", self.document.origin_of_byte(offset));
-            let before: &str = before[bytes.start..].rsplit(LINE_ENDS).next().unwrap_or_default().trim();
-            Ok(if before.is_empty() { comment.into() } else { format!("# {before} {comment}") })
+            ensure!(
+                !is_code,
+                "the comment at {} is meant for a tool",
+                self.document.origin_of_byte(offset)
+            );
+            let before: &str = before[bytes.start..]
+                .rsplit(LINE_ENDS)
+                .next()
+                .unwrap_or_default()
+                .trim();
+            Ok(if before.is_empty() {
+                comment.into()
+            } else {
+                format!("# {before} {comment}")
+            })
         };
-        self.comments[index(bytes.start)..index(bytes.end)].iter().map(keep).collect()
+        self.comments[index(bytes.start)..index(bytes.end)]
+            .iter()
+            .map(keep)
+            .collect()
     }
 
     fn replace(&self, bytes: Range<usize>, text: &str) -> Splice {
-        Splice { bytes, text: text.replace('\n', self.line_end), takes_comma: false }
+        Splice {
+            bytes,
+            text: text.replace('\n', self.line_end),
+            takes_comma: false,
+        }
     }
 
     fn place(&self, path: &[String]) -> Result<&'a Place> {
-        self.document.place(path).filter(|place| self.text.get(place.bytes.clone()).is_some()).context(NOT_FOUND)
+        self.document
+            .place(path)
+            .filter(|place| self.text.get(place.bytes.clone()).is_some())
+            .context(NOT_FOUND)
     }
 
     /// A block scalar's place includes the line ends after it.
@@ -191,7 +268,9 @@ impl<'a> Splicer<'a> {
     }
 
     fn end_of_line(&self, offset: usize) -> usize {
-        self.text[offset..].find(LINE_ENDS).map_or(self.text.len(), |length| offset + length)
+        self.text[offset..]
+            .find(LINE_ENDS)
+            .map_or(self.text.len(), |length| offset + length)
     }
 
     fn indent_at(&self, offset: usize) -> String {
@@ -201,7 +280,9 @@ impl<'a> Splicer<'a> {
 }
 
 fn json_text(value: &Value, step: Option<&str>) -> Result<String> {
-    let Some(step) = step else { return Ok(serde_json::to_string(&Styled(value))?) };
+    let Some(step) = step else {
+        return Ok(serde_json::to_string(&Styled(value))?);
+    };
     let mut serializer = Serializer::with_formatter(Vec::new(), PrettyFormatter::with_indent(step.as_bytes()));
     Styled(value).serialize(&mut serializer)?;
     Ok(String::from_utf8(serializer.into_inner())?)

@@ -16,10 +16,15 @@ pub fn causes(document: &Document<'_>, is_parsed: bool) -> Vec<String> {
     let at = |pattern: &str| find(&document.text, pattern).map(|offset| document.origin_of_byte(offset));
     let spaces = FALSE_SPACES.iter().filter_map(|(space, name)| {
         let code = u32::from(*space);
-        Some(format!("{}: {name} (U+{code:04X}) is no space to YAML: replace each one", at(&space.to_string())?))
+        Some(format!(
+            "{}: {name} (U+{code:04X}) is no space to YAML: replace each one",
+            at(&space.to_string())?
+        ))
     });
     let mut causes: Vec<String> = spaces.collect();
-    let comment = at(" // ").or_else(|| at("\t// ")).filter(|_| document.text.trim_start().starts_with('{'));
+    let comment = at(" // ")
+        .or_else(|| at("\t// "))
+        .filter(|_| document.text.trim_start().starts_with('{'));
     causes.extend(comment.map(|origin| format!("{origin}: JSON has no // comments: remove this one")));
     if !is_parsed {
         causes.extend(at("```").map(|origin| format!("{origin}: a Markdown fence (```) is no YAML: remove the line")));
@@ -42,12 +47,19 @@ pub fn values_of<'a>(text: &'a str, field: &'a str) -> impl Iterator<Item = &'a 
     let is_word = |letter: char| letter.is_ascii_alphanumeric() || "-.".contains(letter);
     let is_padding = |letter: char| !letter.is_ascii() || " \t\"'".contains(letter);
     let lines = text.lines().filter_map(|line| line.split('#').next());
-    lines.flat_map(move |line| line.split(field).skip(1)).filter_map(move |rest| {
-        let value = rest.trim_start_matches(is_padding).strip_prefix(':')?.trim_start_matches(is_padding);
-        value.split(|letter: char| !is_word(letter)).next()
-    })
+    lines
+        .flat_map(move |line| line.split(field).skip(1))
+        .filter_map(move |rest| {
+            let value = rest
+                .trim_start_matches(is_padding)
+                .strip_prefix(':')?
+                .trim_start_matches(is_padding);
+            value.split(|letter: char| !is_word(letter)).next()
+        })
 }
 
 pub fn kind(text: &str) -> Option<Kind> {
-    Kind::ALL.into_iter().find(|kind| values_of(text, "kind").any(|word| word.trim_end_matches("List") == kind.name()))
+    Kind::ALL
+        .into_iter()
+        .find(|kind| values_of(text, "kind").any(|word| word.trim_end_matches("List") == kind.name()))
 }

@@ -30,7 +30,11 @@ impl Position {
         for line in lines(text) {
             let is_whole = line.ends_with(['\n', '\r']);
             self.line += usize::from(is_whole);
-            self.column = if is_whole { 0 } else { self.column + line.chars().count() };
+            self.column = if is_whole {
+                0
+            } else {
+                self.column + line.chars().count()
+            };
         }
         self
     }
@@ -49,26 +53,36 @@ pub struct Document<'a> {
 
 pub fn split<'a>(file: &'a str, text: &'a str) -> impl Iterator<Item = Document<'a>> {
     let (mut start, mut offset) = (Position::default(), 0);
-    between_separators(text).into_iter().flat_map(|part| json_values(text, part)).map(move |bytes| {
-        (start, offset) = (start.after(&text[offset..bytes.start]), bytes.start);
-        let text: &str = &text[bytes.clone()];
-        Document {
-            file,
-            start,
-            bytes,
-            text: text.into(),
-            has_leading_zero: text.contains(" 0"),
-            places: OnceCell::new(),
-        }
-    })
+    between_separators(text)
+        .into_iter()
+        .flat_map(|part| json_values(text, part))
+        .map(move |bytes| {
+            (start, offset) = (start.after(&text[offset..bytes.start]), bytes.start);
+            let text: &str = &text[bytes.clone()];
+            Document {
+                file,
+                start,
+                bytes,
+                text: text.into(),
+                has_leading_zero: text.contains(" 0"),
+                places: OnceCell::new(),
+            }
+        })
 }
 
 /// With their ends, which may be LF, CRLF or CR.
 pub fn lines(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let end = text.bytes().position(|byte| byte == b'\n' || byte == b'\r').unwrap_or(text.len().checked_sub(1)?);
+        let end = text
+            .bytes()
+            .position(|byte| byte == b'\n' || byte == b'\r')
+            .unwrap_or(text.len().checked_sub(1)?);
         let line: &str;
-        (line, text) = text.split_at(if text.as_bytes()[end..].starts_with(b"\r\n") { end + 2 } else { end + 1 });
+        (line, text) = text.split_at(if text.as_bytes()[end..].starts_with(b"\r\n") {
+            end + 2
+        } else {
+            end + 1
+        });
         Some(line)
     })
 }
@@ -78,7 +92,11 @@ fn between_separators(text: &str) -> Vec<Range<usize>> {
     let (mut start, mut offset, mut after_directive) = (0, 0, false);
     for line in lines(text) {
         // Files that are joined with `cat` bring their byte-order marks along.
-        match line.trim_start_matches('\u{feff}').strip_prefix("---").filter(|_| !after_directive) {
+        match line
+            .trim_start_matches('\u{feff}')
+            .strip_prefix("---")
+            .filter(|_| !after_directive)
+        {
             Some(rest) if rest.trim().is_empty() || rest.trim().starts_with('#') => {
                 parts.push(start..offset);
                 start = offset + line.len();
@@ -102,7 +120,11 @@ fn json_values(text: &str, mut rest: Range<usize>) -> impl Iterator<Item = Range
         let part = &text[rest.clone()];
         let mut stream = serde_json::Deserializer::from_str(part).into_iter::<IgnoredAny>();
         let is_json = part.trim_start().starts_with(['{', '[']) && stream.next()?.is_ok();
-        let value = rest.start..if is_json { rest.start + stream.byte_offset() } else { rest.end };
+        let value = rest.start..if is_json {
+            rest.start + stream.byte_offset()
+        } else {
+            rest.end
+        };
         rest.start = value.end;
         (!part.trim().is_empty()).then_some(value)
     })
@@ -141,7 +163,9 @@ impl Document<'_> {
     fn parse_yaml(&self, budget: &mut Budget) -> Result<Json, Error> {
         let report = Rc::new(Cell::new(None));
         let inbox = report.clone();
-        let mut options = budget.options(self.text.len()).with_budget_report(move |report| inbox.set(Some(report)));
+        let mut options = budget
+            .options(self.text.len())
+            .with_budget_report(move |report| inbox.set(Some(report)));
         options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
         options.merge_keys = MergeKeyPolicy::AsOrdinary;
         options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
@@ -162,7 +186,9 @@ impl Document<'_> {
             }
             _ => return false,
         };
-        self.text.to_mut().replace_range(offset..offset + length, &" ".repeat(length));
+        self.text
+            .to_mut()
+            .replace_range(offset..offset + length, &" ".repeat(length));
         true
     }
 
@@ -178,12 +204,16 @@ impl Document<'_> {
     /// `file:line:column` of a value, or of the nearest one around it that is found.
     pub fn origin_of(&self, path: &[String]) -> String {
         let nearest = || self.places().along(path).last().map(|place| place.start);
-        let start = (!path.is_empty()).then(nearest).flatten().or_else(|| places::start_of(&self.text));
+        let start = (!path.is_empty())
+            .then(nearest)
+            .flatten()
+            .or_else(|| places::start_of(&self.text));
         self.origin(start.unwrap_or(Marker::new(0, 1, 0)))
     }
 
     pub fn origin_of_key(&self, path: &[String]) -> String {
-        self.place(path).map_or_else(|| self.origin_of(path), |place| self.origin(place.key))
+        self.place(path)
+            .map_or_else(|| self.origin_of(path), |place| self.origin(place.key))
     }
 
     pub fn origin_of_byte(&self, offset: usize) -> String {
@@ -193,7 +223,12 @@ impl Document<'_> {
 
     fn origin(&self, marker: Marker) -> String {
         let indent = if marker.line() <= 1 { self.start.column } else { 0 };
-        format!("{}:{}:{}", self.file, self.start.line + marker.line(), indent + marker.col() + 1)
+        format!(
+            "{}:{}:{}",
+            self.file,
+            self.start.line + marker.line(),
+            indent + marker.col() + 1
+        )
     }
 
     fn places(&self) -> &Places {
@@ -205,7 +240,10 @@ fn describe(error: &Error) -> String {
     match error {
         Error::RecursiveReferencesRequireWeakTypes { .. } => "this alias stands inside its own anchor".into(),
         Error::MultipleDocuments { .. } => "kubectl ignores a document that follows ... without a ---".into(),
-        _ => format!("not valid YAML or JSON: {}", UserMessageFormatter.format_message(error).escape_debug())
-            .replace("\\'", "'"),
+        _ => format!(
+            "not valid YAML or JSON: {}",
+            UserMessageFormatter.format_message(error).escape_debug()
+        )
+        .replace("\\'", "'"),
     }
 }

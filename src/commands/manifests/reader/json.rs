@@ -17,11 +17,15 @@ pub struct Json {
 
 impl Json {
     fn of<E>(value: impl Into<Value>) -> Result<Self, E> {
-        Ok(Self { value: value.into(), remarks: Vec::new() })
+        Ok(Self {
+            value: value.into(),
+            remarks: Vec::new(),
+        })
     }
 
     fn remark(&mut self, key: &str, remark: String) {
-        self.remarks.extend((self.remarks.len() < MAX_REMARKS).then(|| (vec![key.into()], remark)));
+        self.remarks
+            .extend((self.remarks.len() < MAX_REMARKS).then(|| (vec![key.into()], remark)));
     }
 
     /// Takes over the remarks of a child, and returns its value.
@@ -66,7 +70,11 @@ impl<'de> Visitor<'de> for Json {
     /// Tools that keep all numbers as floats write 80.0 for a port. JSON has no infinity.
     fn visit_f64<E>(self, value: f64) -> Result<Self, E> {
         let whole = value as i32;
-        Self::of(Number::from_f64(value).filter(|_| f64::from(whole) != value).unwrap_or(whole.into()))
+        Self::of(
+            Number::from_f64(value)
+                .filter(|_| f64::from(whole) != value)
+                .unwrap_or(whole.into()),
+        )
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Self, E> {
@@ -78,7 +86,10 @@ impl<'de> Visitor<'de> for Json {
         while let Some(item) = access.next_element()? {
             items.push(self.adopt(items.len(), item));
         }
-        Ok(Self { value: items.into(), ..self })
+        Ok(Self {
+            value: items.into(),
+            ..self
+        })
     }
 
     /// The last value of a key counts, even if a `<<` sets it. In YAML proper, a merged value never wins.
@@ -89,7 +100,10 @@ impl<'de> Visitor<'de> for Json {
             let key: String = match key {
                 Value::String(key) => key,
                 Value::Bool(_) | Value::Number(_) => {
-                    self.remark(&key.to_string(), format!("kubectl reads a key without quotes here as \"{key}\""));
+                    self.remark(
+                        &key.to_string(),
+                        format!("kubectl reads a key without quotes here as \"{key}\""),
+                    );
                     key.to_string()
                 }
                 _ => return Err(A::Error::custom("a key must be text")),
@@ -98,7 +112,10 @@ impl<'de> Visitor<'de> for Json {
             if key == "<<" {
                 for (name, value) in merge(value).ok_or_else(|| A::Error::custom("<< needs mappings to merge"))? {
                     if fields.get(&name).is_some_and(|above| *above != value) {
-                        self.remark("<<", format!("kubectl lets this << replace {name:?} above it: put one << first"));
+                        self.remark(
+                            "<<",
+                            format!("kubectl lets this << replace {name:?} above it: put one << first"),
+                        );
                     }
                     fields.insert(name.clone(), value);
                     merged.insert(name);
@@ -106,18 +123,32 @@ impl<'de> Visitor<'de> for Json {
                 continue;
             }
             if !merged.remove(&key) && fields.get(&key).is_some_and(|first| *first != value) {
-                let hint = if ["kind", "metadata"].contains(&key.as_str()) { MISSING_SEPARATOR } else { "" };
-                self.remark(&key, format!("{key:?} is given twice, and kubectl takes the last{hint}"));
+                let hint = if ["kind", "metadata"].contains(&key.as_str()) {
+                    MISSING_SEPARATOR
+                } else {
+                    ""
+                };
+                self.remark(
+                    &key,
+                    format!("{key:?} is given twice, and kubectl takes the last{hint}"),
+                );
             }
             fields.insert(key, value);
         }
-        Ok(Self { value: fields.into(), ..self })
+        Ok(Self {
+            value: fields.into(),
+            ..self
+        })
     }
 }
 
 /// Of several mappings, the first wins.
 fn merge(value: Value) -> Option<Map<String, Value>> {
-    let mappings: Vec<Value> = if let Value::Array(items) = value { items } else { vec![value] };
+    let mappings: Vec<Value> = if let Value::Array(items) = value {
+        items
+    } else {
+        vec![value]
+    };
     let mut fields: Map<String, Value> = Map::new();
     for mapping in mappings.into_iter().rev() {
         let Value::Object(mapping) = mapping else { return None };

@@ -22,7 +22,11 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { nodes: MAX_NODES, aliased_bytes: MAX_ALIASED_MIB << 20, reparsed_bytes: 4 << 20 }
+        Self {
+            nodes: MAX_NODES,
+            aliased_bytes: MAX_ALIASED_MIB << 20,
+            reparsed_bytes: 4 << 20,
+        }
     }
 }
 
@@ -54,14 +58,21 @@ impl Budget {
 
 /// Counts keys and values by the punctuation between them. That is rough, but takes a fraction of the time of a parse.
 pub fn check_size<'a>(texts: impl Iterator<Item = &'a str>) -> Result<(), String> {
-    let entries = texts.flat_map(|text| text.as_bytes().split_inclusive(|byte| matches!(byte, b'\n' | b',' | b'[')));
+    let entries = texts.flat_map(|text| {
+        text.as_bytes()
+            .split_inclusive(|byte| matches!(byte, b'\n' | b',' | b'['))
+    });
     let nodes = entries.map(|entry| match entry.trim_ascii() {
         [] | [b'#', ..] | [b'}' | b']'] | [b'}' | b']', b','] => 0,
         entry @ [b'-', b' ', b'-', b' ', ..] => entry.chunks(2).take_while(|pair| pair == b"- ").count(),
         [b'-' | b'{', rest @ ..] if rest.contains(&b':') => 3,
         entry => 1 + usize::from(entry.contains(&b':')),
     });
-    if nodes.sum::<usize>() > MAX_NODES { Err(too_many_nodes()) } else { Ok(()) }
+    if nodes.sum::<usize>() > MAX_NODES {
+        Err(too_many_nodes())
+    } else {
+        Ok(())
+    }
 }
 
 fn too_many_nodes() -> String {
@@ -72,8 +83,14 @@ fn too_many_nodes() -> String {
 pub fn breached(error: &Error) -> Option<String> {
     let too_deep = || format!("nested more than {MAX_DEPTH} levels deep");
     match error {
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => Some(too_deep()),
-        Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => Some(too_many_nodes()),
+        Error::Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => Some(too_deep()),
+        Error::Budget {
+            breach: BudgetBreach::Nodes { .. },
+            ..
+        } => Some(too_many_nodes()),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             Some(format!("the aliases expand to more than {MAX_ALIASED_MIB} MiB"))
         }
@@ -83,6 +100,12 @@ pub fn breached(error: &Error) -> Option<String> {
 }
 
 pub fn syntax_error(error: &Error) -> Option<&ErrorKind> {
-    let Error::ExternalMessage { source, .. } = error else { return None };
-    if let ExternalMessageSource::Parser(error) = &**source { Some(error.kind()) } else { None }
+    let Error::ExternalMessage { source, .. } = error else {
+        return None;
+    };
+    if let ExternalMessageSource::Parser(error) = &**source {
+        Some(error.kind())
+    } else {
+        None
+    }
 }

@@ -109,24 +109,47 @@ impl Input {
         limits::check_size(sources.iter().map(|source| source.text.as_str())).map_err(|limit| anyhow!(limit))?;
         let (mut input, mut budget) = (Self::default(), Budget::default());
         for (source_index, source) in sources.iter().enumerate() {
-            let Source { name, text, malformed_line, .. } = source;
-            input.notes.extend(malformed_line.map(|line| format!("{name}:{line}: {}", sources::NOT_TEXT)));
+            let Source {
+                name,
+                text,
+                malformed_line,
+                ..
+            } = source;
+            input
+                .notes
+                .extend(malformed_line.map(|line| format!("{name}:{line}: {}", sources::NOT_TEXT)));
             for mut document in documents::split(name, text) {
                 let parsed = document.parse(&mut budget)?;
-                Finder { source, source_index, document: &document, default_namespace }.add(parsed, &mut input);
+                Finder {
+                    source,
+                    source_index,
+                    document: &document,
+                    default_namespace,
+                }
+                .add(parsed, &mut input);
             }
         }
         // No input at all usually means that the command before the pipe failed.
         if input.objects.is_empty() && input.other_kinds.is_empty() && !input.has_list && input.faults.is_empty() {
             let names: Vec<&str> = sources.iter().map(|source| source.name.as_str()).collect();
-            return Err(report(&[format!("there is no Kubernetes object in {}", some_of(&names))], &input.notes));
+            return Err(report(
+                &[format!("there is no Kubernetes object in {}", some_of(&names))],
+                &input.notes,
+            ));
         }
         Ok(Self { sources, ..input })
     }
 
     /// Fails with all faults of the objects that matter. Those of the others become notes.
     pub fn apply(self, matters: impl Fn(&Object) -> bool) -> Result<Manifests> {
-        let Self { objects, mut faults, mut notes, other_kinds, no_manifests, .. } = self;
+        let Self {
+            objects,
+            mut faults,
+            mut notes,
+            other_kinds,
+            no_manifests,
+            ..
+        } = self;
         let mut applied: BTreeMap<(Key, Kind), Object> = BTreeMap::new();
         for mut object in objects {
             notes.append(&mut object.remarks);
@@ -137,18 +160,27 @@ impl Input {
             let slot = (object.key.clone(), object.kind);
             if let Some(first) = applied.get(&slot).filter(|first| first.value != object.value) {
                 let (origin, kind, name) = (&object.origin, object.kind.name(), object.name());
-                notes.push(format!("{origin}: {kind} {name} replaces a different one at {}", first.origin));
+                notes.push(format!(
+                    "{origin}: {kind} {name} replaces a different one at {}",
+                    first.origin
+                ));
             }
             applied.insert(slot, object);
         }
         if !faults.is_empty() {
             bail!(report(&faults, &notes));
         }
-        let kinds: Vec<String> = other_kinds.iter().map(|(kind, count)| format!("{kind} ({count})")).collect();
+        let kinds: Vec<String> = other_kinds
+            .iter()
+            .map(|(kind, count)| format!("{kind} ({count})"))
+            .collect();
         notes.extend((!kinds.is_empty()).then(|| format!("Passed over other kinds: {}", kinds.join(", "))));
         let files: Vec<&str> = no_manifests.iter().map(String::as_str).collect();
         notes.extend((!files.is_empty()).then(|| format!("Passed over what is no manifest in {}", some_of(&files))));
-        Ok(Manifests { objects: applied.into_values().collect(), notes })
+        Ok(Manifests {
+            objects: applied.into_values().collect(),
+            notes,
+        })
     }
 }
 

@@ -16,16 +16,36 @@ pub type Item = (Vec<String>, Value);
 /// The items of a document, however deeply its Lists are nested.
 pub fn unpack(path: Vec<String>, mut value: Value, items: &mut Vec<Item>) {
     let mut within = |step: String, value: Value| unpack([&path[..], &[step]].concat(), value, items);
-    let listed_kind: Option<String> = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(Into::into);
-    match (value.get("items").is_some_and(|items| items.is_array() || items.is_null()), listed_kind, &mut value) {
+    let listed_kind: Option<String> = value["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(Into::into);
+    match (
+        value
+            .get("items")
+            .is_some_and(|items| items.is_array() || items.is_null()),
+        listed_kind,
+        &mut value,
+    ) {
         (_, _, Value::Null) => {}
-        (_, _, Value::Array(list)) => list.drain(..).enumerate().for_each(|(at, item)| within(at.to_string(), item)),
+        (_, _, Value::Array(list)) => list
+            .drain(..)
+            .enumerate()
+            .for_each(|(at, item)| within(at.to_string(), item)),
         (true, Some(kind), list) => {
             let (version, mut listed) = (list["apiVersion"].take(), list["items"].take());
             // The API server leaves the kind out of the items of an EndpointsList.
-            for item in listed.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            for item in listed
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_object_mut)
+            {
                 if !kind.is_empty() && !item.contains_key("kind") {
-                    item.extend([("kind".into(), kind.as_str().into()), ("apiVersion".into(), version.clone())]);
+                    item.extend([
+                        ("kind".into(), kind.as_str().into()),
+                        ("apiVersion".into(), version.clone()),
+                    ]);
                 }
             }
             within("items".into(), listed);
@@ -54,7 +74,12 @@ impl Finder<'_> {
         for (path, value) in items {
             match kind_of(&value) {
                 Ok(Some(kind)) => input.objects.push(self.object(kind, path, value)),
-                Ok(None) => *input.other_kinds.entry(value["kind"].as_str().unwrap_or("").into()).or_default() += 1,
+                Ok(None) => {
+                    *input
+                        .other_kinds
+                        .entry(value["kind"].as_str().unwrap_or("").into())
+                        .or_default() += 1
+                }
                 Err(_) if self.source.is_found && !resembles_ours(&value) => strays.push(String::new()),
                 Err(cause) => strays.push(format!("{}: {cause}", self.document.origin_of(&path))),
             }
@@ -90,11 +115,17 @@ impl Finder<'_> {
             key: Key::new(metadata("namespace"), metadata("name")),
             origin: self.document.origin_of(&path),
             has_own_namespace,
-            has_selector: value["spec"]["selector"].as_object().is_some_and(|selector| !selector.is_empty()),
+            has_selector: value["spec"]["selector"]
+                .as_object()
+                .is_some_and(|selector| !selector.is_empty()),
             value,
             faults: checker.faults,
             remarks: checker.remarks,
-            site: Site { source: self.source_index, document: self.document.bytes.clone(), path },
+            site: Site {
+                source: self.source_index,
+                document: self.document.bytes.clone(),
+                path,
+            },
         }
     }
 
@@ -116,14 +147,21 @@ impl Finder<'_> {
         match clues::kind(text) {
             Some(kind) => input.objects.push(Object {
                 kind,
-                key: Key::new(self.default_namespace, clues::values_of(text, "name").next().unwrap_or_default()),
+                key: Key::new(
+                    self.default_namespace,
+                    clues::values_of(text, "name").next().unwrap_or_default(),
+                ),
                 origin: self.document.origin_of_byte(0),
                 has_own_namespace: false,
                 has_selector: clues::values_of(text, "selector").next().is_some(),
                 value: Value::Null,
                 faults,
                 remarks: Vec::new(),
-                site: Site { source: self.source_index, document: self.document.bytes.clone(), path: Vec::new() },
+                site: Site {
+                    source: self.source_index,
+                    document: self.document.bytes.clone(),
+                    path: Vec::new(),
+                },
             }),
             None if text.contains("subsets") && text.contains("addresses") => input.faults.extend(faults),
             None if self.source.is_found => drop(input.no_manifests.insert(self.source.name.clone())),
@@ -136,9 +174,16 @@ impl Finder<'_> {
 /// `None` is any other kind.
 fn kind_of(value: &Value) -> Result<Option<Kind>, String> {
     if !value.is_object() {
-        return Err(format!("expected a Kubernetes object, found {}", shape::describe(value)));
+        return Err(format!(
+            "expected a Kubernetes object, found {}",
+            shape::describe(value)
+        ));
     }
-    let field = |name: &str| value[name].as_str().ok_or_else(|| format!("not a Kubernetes object: {name} is missing"));
+    let field = |name: &str| {
+        value[name]
+            .as_str()
+            .ok_or_else(|| format!("not a Kubernetes object: {name} is missing"))
+    };
     let kind = field("kind")?;
     if dns_label(&kind.to_ascii_lowercase(), 63).is_err() {
         return Err(format!("kind: {kind:?} must be ASCII letters and digits"));
@@ -153,7 +198,9 @@ fn kind_of(value: &Value) -> Result<Option<Kind>, String> {
     match meant.name() {
         name if name == kind && version.trim_start_matches('/') == wanted => Ok(Some(meant)),
         _ if is_custom || meant == Kind::EndpointSlice => Ok(None),
-        name => Err(format!("there is no kind {kind:?} in {version:?}: write apiVersion: {wanted} and kind: {name}")),
+        name => Err(format!(
+            "there is no kind {kind:?} in {version:?}: write apiVersion: {wanted} and kind: {name}"
+        )),
     }
 }
 

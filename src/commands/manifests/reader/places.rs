@@ -36,16 +36,38 @@ impl Places {
         let mut open: Vec<Open> = Vec::new();
         let mut anchors: HashMap<usize, Place> = HashMap::new();
         for (id, (event, span)) in events(text).enumerate() {
-            let here = Place { key: span.start, start: span.start, bytes: span.byte_range().unwrap_or_default(), id };
+            let here = Place {
+                key: span.start,
+                start: span.start,
+                bytes: span.byte_range().unwrap_or_default(),
+                id,
+            };
             let (mut place, anchor, word): (Place, usize, &str) = match &event {
                 Event::SequenceStart(style, anchor, _) | Event::MappingStart(style, anchor, _) => {
-                    let (is_list, is_flow) =
-                        (matches!(event, Event::SequenceStart(..)), *style == StructureStyle::Flow);
-                    open.push(Open { place: here, anchor: *anchor, is_list, is_flow, children: 0, key: None });
+                    let (is_list, is_flow) = (
+                        matches!(event, Event::SequenceStart(..)),
+                        *style == StructureStyle::Flow,
+                    );
+                    open.push(Open {
+                        place: here,
+                        anchor: *anchor,
+                        is_list,
+                        is_flow,
+                        children: 0,
+                        key: None,
+                    });
                     continue;
                 }
                 Event::SequenceEnd | Event::MappingEnd => {
-                    let Some(Open { mut place, anchor, is_flow, .. }) = open.pop() else { break };
+                    let Some(Open {
+                        mut place,
+                        anchor,
+                        is_flow,
+                        ..
+                    }) = open.pop()
+                    else {
+                        break;
+                    };
                     place.bytes.end = if is_flow { here.bytes.start + 1 } else { place.bytes.end };
                     (place, anchor, "")
                 }
@@ -60,10 +82,16 @@ impl Places {
                 places.root = Some(place);
                 break;
             };
-            let written: &Range<usize> = if matches!(event, Event::Alias(_)) { &here.bytes } else { &place.bytes };
+            let written: &Range<usize> = if matches!(event, Event::Alias(_)) {
+                &here.bytes
+            } else {
+                &place.bytes
+            };
             parent.place.bytes.end = parent.place.bytes.end.max(written.end);
             if parent.is_list {
-                places.children.insert((parent.place.id, parent.children.to_string()), place);
+                places
+                    .children
+                    .insert((parent.place.id, parent.children.to_string()), place);
                 parent.children += 1;
             } else if let Some((name, key)) = parent.key.take() {
                 place.key = key;
@@ -90,13 +118,22 @@ impl Places {
 /// Where the document's value begins, without a pass over it.
 pub fn start_of(text: &str) -> Option<Marker> {
     let is_content = |event: &Event<'_>| !matches!(event, Event::StreamStart | Event::DocumentStart(..));
-    events(text).find(|(event, _)| is_content(event)).map(|(_, span)| span.start)
+    events(text)
+        .find(|(event, _)| is_content(event))
+        .map(|(_, span)| span.start)
 }
 
 /// The offset of each `#` that starts a comment.
 pub fn comments(text: &str) -> impl Iterator<Item = usize> {
-    let events = text.contains('#').then(|| Parser::new_from_str(text)).into_iter().flatten().map_while(Result::ok);
-    events.filter(|(event, _)| matches!(event, Event::Comment(..))).filter_map(|(_, span)| span.start.byte_offset())
+    let events = text
+        .contains('#')
+        .then(|| Parser::new_from_str(text))
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
+    events
+        .filter(|(event, _)| matches!(event, Event::Comment(..)))
+        .filter_map(|(_, span)| span.start.byte_offset())
 }
 
 fn events(text: &str) -> impl Iterator<Item = (Event<'_>, Span)> {

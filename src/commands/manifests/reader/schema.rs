@@ -17,7 +17,10 @@ const PROTOCOL: Shape = Shape::TextOrEmpty(|text| one_of(text, &["TCP", "UDP", "
 const LABELS: Shape = Shape::Pairs(qualified_name, label_value);
 
 pub const ENDPOINTS: Record = Record {
-    fields: &[("metadata", Shape::Record(&METADATA)), ("subsets", Shape::List(&Shape::Record(&SUBSET)))],
+    fields: &[
+        ("metadata", Shape::Record(&METADATA)),
+        ("subsets", Shape::List(&Shape::Record(&SUBSET))),
+    ],
     ignored: &["apiVersion", "kind"],
     rule: |object| require(object, "metadata"),
 };
@@ -27,7 +30,10 @@ const METADATA: Record = Record {
         ("name", Shape::TextOrEmpty(dns_subdomain)),
         ("namespace", DNS_LABEL),
         ("labels", LABELS),
-        ("annotations", Shape::Pairs(|key| qualified_name(&key.to_ascii_lowercase()), |_| Ok(()))),
+        (
+            "annotations",
+            Shape::Pairs(|key| qualified_name(&key.to_ascii_lowercase()), |_| Ok(())),
+        ),
         ("uid", ANY_TEXT),
         ("deletionTimestamp", ANY_TEXT),
     ],
@@ -92,7 +98,10 @@ const PORT: Record = Record {
 };
 
 pub const SERVICE: Record = Record {
-    fields: &[("metadata", Shape::Record(&METADATA)), ("spec", Shape::Record(&SERVICE_SPEC))],
+    fields: &[
+        ("metadata", Shape::Record(&METADATA)),
+        ("spec", Shape::Record(&SERVICE_SPEC)),
+    ],
     ignored: &["apiVersion", "kind", "status"],
     rule: |object| require(object, "metadata"),
 };
@@ -104,7 +113,10 @@ const SERVICE_SPEC: Record = Record {
         ("ports", Shape::List(&Shape::Record(&SERVICE_PORT))),
         ("type", ANY_TEXT),
         ("clusterIP", ANY_TEXT),
-        ("ipFamilies", Shape::List(&Shape::Text(|text| one_of(text, &["IPv4", "IPv6"])))),
+        (
+            "ipFamilies",
+            Shape::List(&Shape::Text(|text| one_of(text, &["IPv4", "IPv6"]))),
+        ),
         ("trafficDistribution", ANY_TEXT),
     ],
     ignored: &[
@@ -127,7 +139,12 @@ const SERVICE_SPEC: Record = Record {
 };
 
 const SERVICE_PORT: Record = Record {
-    fields: &[("name", DNS_LABEL), ("port", Shape::PortNumber), ("protocol", PROTOCOL), ("appProtocol", ANY_TEXT)],
+    fields: &[
+        ("name", DNS_LABEL),
+        ("port", Shape::PortNumber),
+        ("protocol", PROTOCOL),
+        ("appProtocol", ANY_TEXT),
+    ],
     ignored: &["nodePort", "targetPort"],
     rule: |port| require(port, "port"),
 };
@@ -135,8 +152,17 @@ const SERVICE_PORT: Record = Record {
 pub const SLICE: Record = Record {
     fields: &[
         ("metadata", Shape::Record(&METADATA)),
-        ("addressType", Shape::Text(|text| one_of(text, &["IPv4", "IPv6", "FQDN"]))),
-        ("ports", Shape::List(&Shape::Record(&Record { rule: |_| Ok(()), ..PORT }))),
+        (
+            "addressType",
+            Shape::Text(|text| one_of(text, &["IPv4", "IPv6", "FQDN"])),
+        ),
+        (
+            "ports",
+            Shape::List(&Shape::Record(&Record {
+                rule: |_| Ok(()),
+                ..PORT
+            })),
+        ),
         ("endpoints", Shape::List(&Shape::Record(&SLICE_ENDPOINT))),
     ],
     ignored: &["apiVersion", "kind"],
@@ -169,8 +195,13 @@ fn list<'a>(record: &'a Value, field: &str) -> &'a [Value] {
 
 fn annotations_fit(metadata: &Value) -> Result<(), String> {
     let annotations = metadata["annotations"].as_object().into_iter().flatten();
-    let size: usize = annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
-    check(size <= ANNOTATIONS_LIMIT, "the annotations must be at most 256 KiB together")
+    let size: usize = annotations
+        .map(|(key, value)| key.len() + value.as_str().map_or(0, str::len))
+        .sum();
+    check(
+        size <= ANNOTATIONS_LIMIT,
+        "the annotations must be at most 256 KiB together",
+    )
 }
 
 fn has_addresses(subset: &Value) -> Result<(), String> {
@@ -186,12 +217,19 @@ fn ports_are_named(subset: &Value) -> Result<(), String> {
 
 fn one_of(text: &str, choices: &[&str]) -> Result<(), String> {
     let (others, last) = choices.split_at(choices.len() - 1);
-    check(choices.contains(&text), &format!("must be {} or {}", others.join(", "), last.concat()))
+    check(
+        choices.contains(&text),
+        &format!("must be {} or {}", others.join(", "), last.concat()),
+    )
 }
 
 /// Text that is no IP passes here, and is skipped by the rules of mirroring.
 fn routable(text: &str) -> Result<(), String> {
-    let Some(ip) = Address::canonical(AddressFields { ip: text.into(), ..AddressFields::default() }).ip() else {
+    let Some(ip) = Address::canonical(AddressFields {
+        ip: text.into(),
+        ..AddressFields::default()
+    })
+    .ip() else {
         return Ok(());
     };
     let link_local = match ip {
@@ -199,5 +237,8 @@ fn routable(text: &str) -> Result<(), String> {
         IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.segments()[0] & 0xff0f == 0xff02,
     };
     let refused = link_local || ip.is_loopback() || ip.is_unspecified();
-    check(!refused, "the API server refuses loopback, link-local and unspecified addresses")
+    check(
+        !refused,
+        "the API server refuses loopback, link-local and unspecified addresses",
+    )
 }

@@ -36,24 +36,41 @@ pub struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(document: &'a Document<'a>, path: &[String], kind: &str) -> Self {
-        Self { document, path: path.into(), name: kind.into(), faults: Vec::new(), remarks: Vec::new() }
+        Self {
+            document,
+            path: path.into(),
+            name: kind.into(),
+            faults: Vec::new(),
+            remarks: Vec::new(),
+        }
     }
 
     pub fn record(&mut self, record: &Record, value: &mut Value) {
-        let Value::Object(fields) = value else { return self.expected("a mapping", value) };
+        let Value::Object(fields) = value else {
+            return self.expected("a mapping", value);
+        };
         for (name, value) in fields.iter_mut() {
             match record.fields.iter().find(|(known, _)| known == name) {
                 Some((_, shape)) if is_absent(shape, value) => *value = Value::Null,
                 Some((_, shape)) => self.within(name, &[".", name], |checker| checker.check(shape, value)),
                 None if record.ignored.contains(&name.as_str()) => {}
                 None if value.is_null() => {
-                    self.remarks
-                        .push(self.about(&format!("the unknown field {name:?} is empty, so kubectl apply drops it")));
+                    self.remarks.push(self.about(&format!(
+                        "the unknown field {name:?} is empty, so kubectl apply drops it"
+                    )));
                 }
                 None => {
-                    let known: Vec<&str> =
-                        record.fields.iter().map(|(name, _)| name).chain(record.ignored).copied().collect();
-                    self.key_fault(name, &format!("unknown field {name:?}; the fields are {}", known.join(", ")));
+                    let known: Vec<&str> = record
+                        .fields
+                        .iter()
+                        .map(|(name, _)| name)
+                        .chain(record.ignored)
+                        .copied()
+                        .collect();
+                    self.key_fault(
+                        name,
+                        &format!("unknown field {name:?}; the fields are {}", known.join(", ")),
+                    );
                 }
             }
         }
@@ -86,9 +103,14 @@ impl<'a> Checker<'a> {
                 if !value.is_null() {
                     return checker.text(value_rule, value);
                 }
-                let effect =
-                    if are_annotations { "it is taken as" } else { "kubectl apply drops it, and others take it as" };
-                checker.remarks.push(checker.about(&format!("has no value, so {effect} \"\"")));
+                let effect = if are_annotations {
+                    "it is taken as"
+                } else {
+                    "kubectl apply drops it, and others take it as"
+                };
+                checker
+                    .remarks
+                    .push(checker.about(&format!("has no value, so {effect} \"\"")));
                 *value = are_annotations.then_some("").into();
             });
         }
@@ -100,11 +122,15 @@ impl<'a> Checker<'a> {
             let word = self.spelling(value);
             if !is_text_to_kubectl(&word) {
                 let kind = if value.is_boolean() { "a boolean" } else { "a number" };
-                return self.fault(&format!("Kubernetes reads {word} as {kind}, not as text: write \"{word}\""));
+                return self.fault(&format!(
+                    "Kubernetes reads {word} as {kind}, not as text: write \"{word}\""
+                ));
             }
             *value = word.into();
         }
-        let Some(text) = value.as_str() else { return self.expected("text", value) };
+        let Some(text) = value.as_str() else {
+            return self.expected("text", value);
+        };
         rule(text).unwrap_or_else(|cause| self.fault(&format!("{text:?}: {cause}")));
     }
 
@@ -113,7 +139,8 @@ impl<'a> Checker<'a> {
             return self.expected("a decimal number from 1 to 65535", value);
         };
         if self.document.has_leading_zero && self.spelling(value).parse().is_ok_and(|decimal: u64| decimal != port) {
-            self.remarks.push(self.about(&format!("its leading zero makes it octal, so this is port {port}")));
+            self.remarks
+                .push(self.about(&format!("its leading zero makes it octal, so this is port {port}")));
         }
     }
 
@@ -127,7 +154,9 @@ impl<'a> Checker<'a> {
     }
 
     fn spelling(&self, value: &Value) -> String {
-        self.document.spelling(&self.path).map_or_else(|| value.to_string(), |word| word.escape_debug().collect())
+        self.document
+            .spelling(&self.path)
+            .map_or_else(|| value.to_string(), |word| word.escape_debug().collect())
     }
 
     fn about(&self, cause: &str) -> String {

@@ -26,7 +26,10 @@ pub struct Source {
 }
 
 pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Source>> {
-    ensure!(paths.iter().filter(|path| *path == STDIN).count() <= 1, "stdin can be read only once: give one -f -");
+    ensure!(
+        paths.iter().filter(|path| *path == STDIN).count() <= 1,
+        "stdin can be read only once: give one -f -"
+    );
     let mut room: u64 = MAX_INPUT_MIB << 20;
     let mut sources: Vec<Source> = Vec::new();
     for path in paths {
@@ -34,9 +37,21 @@ pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Source>> {
             sources.push(source(path, false, Ok(io::stdin()), &mut room)?);
             continue;
         }
-        let files: Vec<PathBuf> = if path.is_dir() { manifests_in(path, recursive)? } else { vec![path.clone()] };
-        let hint = if recursive { "" } else { " (-R also reads the directories within)" };
-        ensure!(!files.is_empty(), "{} has no .yaml, .yml or .json file{hint}", path.display());
+        let files: Vec<PathBuf> = if path.is_dir() {
+            manifests_in(path, recursive)?
+        } else {
+            vec![path.clone()]
+        };
+        let hint = if recursive {
+            ""
+        } else {
+            " (-R also reads the directories within)"
+        };
+        ensure!(
+            !files.is_empty(),
+            "{} has no .yaml, .yml or .json file{hint}",
+            path.display()
+        );
         for file in files {
             sources.push(source(&file, file != *path, File::open(&file), &mut room)?);
         }
@@ -62,11 +77,17 @@ fn manifests_in(directory: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
 }
 
 fn source(path: &Path, is_found: bool, reader: io::Result<impl Read>, room: &mut u64) -> Result<Source> {
-    let name: String = if path == STDIN { "stdin".into() } else { path.display().to_string() };
+    let name: String = if path == STDIN {
+        "stdin".into()
+    } else {
+        path.display().to_string()
+    };
     let mut bytes: Vec<u8> = Vec::new();
     let read = reader.and_then(|reader| reader.take(*room + 1).read_to_end(&mut bytes));
     let size = read.with_context(|| format!("cannot read {name}"))? as u64;
-    *room = room.checked_sub(size).with_context(|| format!("{name}: the input is larger than {MAX_INPUT_MIB} MiB"))?;
+    *room = room
+        .checked_sub(size)
+        .with_context(|| format!("{name}: the input is larger than {MAX_INPUT_MIB} MiB"))?;
 
     let (text, _, malformed) = UTF_8.decode(&bytes);
     let line_of = |letter: char| text.find(letter).map(|offset| text[..offset].matches('\n').count() + 1);
@@ -75,5 +96,12 @@ fn source(path: &Path, is_found: bool, reader: io::Result<impl Read>, room: &mut
     }
     let malformed_line = line_of(char::REPLACEMENT_CHARACTER).filter(|_| malformed);
     let marked_as = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
-    Ok(Source { path: path.into(), name, text: text.into_owned(), marked_as, malformed_line, is_found })
+    Ok(Source {
+        path: path.into(),
+        name,
+        text: text.into_owned(),
+        marked_as,
+        malformed_line,
+        is_found,
+    })
 }

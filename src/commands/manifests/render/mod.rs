@@ -48,7 +48,9 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
     let mut may_be_renamed = false;
     for Pair { service, endpoints } in pairs.values() {
         let declaring = service.as_ref().filter(|service| declares_addresses(service));
-        let Some(source) = endpoints.as_ref().or(declaring) else { continue };
+        let Some(source) = endpoints.as_ref().or(declaring) else {
+            continue;
+        };
         let about = |text: &str| format!("{}: {} {}: {text}", source.origin, source.kind.name(), source.name());
         match renderer.render(endpoints.as_ref(), service.as_ref()) {
             Ok(rendered) => {
@@ -69,6 +71,8 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<ExitCode> {
     }
     notes.extend((arguments.standalone && may_be_renamed).then(|| standalone::NAME_PREFIX.into()));
     notes.iter().for_each(|note| output::note(&format!("note: {note}")));
-    warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    warnings
+        .iter()
+        .for_each(|warning| output::note(&format!("warning: {warning}")));
     output::print(&printer.finish()).map(|()| ExitCode::SUCCESS)
 }

@@ -10,7 +10,15 @@ use std::net::Ipv4Addr;
 const MAX_OUTPUT_MIB: usize = 256;
 
 /// These keys come first, in this order. The others follow alphabetically.
-const LEADING_KEYS: [&str; 7] = ["apiVersion", "kind", "metadata", "name", "namespace", "addressType", "ports"];
+const LEADING_KEYS: [&str; 7] = [
+    "apiVersion",
+    "kind",
+    "metadata",
+    "name",
+    "namespace",
+    "addressType",
+    "ports",
+];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -25,19 +33,28 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(format: Format) -> Self {
-        Self { format, slices: String::new() }
+        Self {
+            format,
+            slices: String::new(),
+        }
     }
 
     pub fn add(&mut self, slice: &impl Serialize) -> Result<()> {
         let (separator, text) = match self.format {
             Format::Yaml => ("---\n", yaml(&serde_json::to_value(slice)?)?),
-            Format::Json => (",", format!("\n{}", serde_json::to_string_pretty(slice)?).replace('\n', "\n    ")),
+            Format::Json => (
+                ",",
+                format!("\n{}", serde_json::to_string_pretty(slice)?).replace('\n', "\n    "),
+            ),
         };
         if !self.slices.is_empty() {
             self.slices += separator;
         }
         self.slices += &text;
-        ensure!(self.slices.len() <= MAX_OUTPUT_MIB << 20, "the output would be larger than {MAX_OUTPUT_MIB} MiB");
+        ensure!(
+            self.slices.len() <= MAX_OUTPUT_MIB << 20,
+            "the output would be larger than {MAX_OUTPUT_MIB} MiB"
+        );
         Ok(())
     }
 
@@ -59,7 +76,13 @@ pub fn yaml(value: &Value) -> Result<String> {
         let item: Option<&str> = line.trim().strip_prefix("- \"").and_then(|rest| rest.strip_suffix('"'));
         item.is_some_and(|item| item.parse::<Ipv4Addr>().is_ok())
     };
-    let restyle = |line: &str| if is_address(line) { line.replace('"', "") } else { with_numeric_escapes(line) };
+    let restyle = |line: &str| {
+        if is_address(line) {
+            line.replace('"', "")
+        } else {
+            with_numeric_escapes(line)
+        }
+    };
     Ok(text.split_inclusive('\n').map(restyle).collect())
 }
 
@@ -67,7 +90,10 @@ pub fn yaml(value: &Value) -> Result<String> {
 fn with_numeric_escapes(line: &str) -> String {
     const NAMES: &str = "0abvfreNLP";
     const CODES: [u16; 10] = [0, 7, 8, 0xb, 0xc, 0xd, 0x1b, 0x85, 0x2028, 0x2029];
-    let respell = |escape: &str| match (escape.split_at_checked(1), escape.get(..1).and_then(|name| NAMES.find(name))) {
+    let respell = |escape: &str| match (
+        escape.split_at_checked(1),
+        escape.get(..1).and_then(|name| NAMES.find(name)),
+    ) {
         (Some((_, rest)), Some(index)) => format!("\\u{:04x}{rest}", CODES[index]),
         (Some(("x", rest)), _) => format!("\\u00{}{}", rest[..2].to_lowercase(), &rest[2..]),
         (Some(("u", rest)), _) => format!("\\u{}{}", rest[..4].to_lowercase(), &rest[4..]),
@@ -75,7 +101,12 @@ fn with_numeric_escapes(line: &str) -> String {
     };
     let parts = line.split("\\\\").map(|part| {
         let mut pieces = part.split('\\');
-        pieces.next().map(String::from).into_iter().chain(pieces.map(respell)).collect::<String>()
+        pieces
+            .next()
+            .map(String::from)
+            .into_iter()
+            .chain(pieces.map(respell))
+            .collect::<String>()
     });
     Vec::from_iter(parts).join("\\\\")
 }
@@ -100,5 +131,7 @@ impl Serialize for Styled<'_> {
 
 fn is_word(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./".contains(letter))
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "-_./".contains(letter))
 }

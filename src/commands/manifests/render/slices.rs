@@ -35,26 +35,45 @@ pub struct Rendered {
 
 impl Rendered {
     pub fn slices(&self) -> impl ExactSizeIterator<Item = Manifest<'_>> {
-        self.slices.iter().map(|(name, content)| Manifest::new(&self.key, name, &self.manager, content))
+        self.slices
+            .iter()
+            .map(|(name, content)| Manifest::new(&self.key, name, &self.manager, content))
     }
 
     fn without_slices(self, cause: &str) -> Result<Self> {
-        Ok(Self { notes: vec![format!("No slices: {cause}")], ..self })
+        Ok(Self {
+            notes: vec![format!("No slices: {cause}")],
+            ..self
+        })
     }
 }
 
 impl Renderer {
     pub fn new(rules: Rules, standalone: bool) -> Self {
-        Self { rules: if standalone { standalone::rules(rules) } else { rules }, standalone }
+        Self {
+            rules: if standalone { standalone::rules(rules) } else { rules },
+            standalone,
+        }
     }
 
     /// Without Endpoints, the Service's declared addresses are the source.
     pub fn render(&self, endpoints_object: Option<&Object>, service_object: Option<&Object>) -> Result<Rendered> {
-        let source: &Object = endpoints_object.or(service_object).context("there is nothing to render")?;
+        let source: &Object = endpoints_object
+            .or(service_object)
+            .context("there is nothing to render")?;
         let (rules, key) = (&self.rules, &source.key);
-        let manager: String = if self.standalone { standalone::MANAGER.into() } else { rules.manager() };
-        let mut result =
-            Rendered { key: key.clone(), manager, slices: Vec::new(), notes: Vec::new(), warnings: Vec::new() };
+        let manager: String = if self.standalone {
+            standalone::MANAGER.into()
+        } else {
+            rules.manager()
+        };
+        let mut result = Rendered {
+            key: key.clone(),
+            manager,
+            slices: Vec::new(),
+            notes: Vec::new(),
+            warnings: Vec::new(),
+        };
         if dns_label(key.name(), 63).is_err() {
             return result.without_slices("no Service can have that name");
         }
@@ -62,7 +81,10 @@ impl Renderer {
             return result.without_slices(&format!("the annotation {ADDRESSES} needs --declared-addresses"));
         }
         let policy_is_known = !key.namespace().is_empty() || rules.address_policy.by_namespace.is_empty();
-        ensure!(policy_is_known, "the address policy depends on the namespace, which is missing: give one with -n");
+        ensure!(
+            policy_is_known,
+            "the address policy depends on the namespace, which is missing: give one with -n"
+        );
 
         let service: Option<Service> = service_object.map(|service| decode(&service.value)).transpose()?;
         let mut endpoints: Option<Endpoints> =
@@ -84,13 +106,23 @@ impl Renderer {
             // Names are derived from the UID, and those of long Services differ in nothing else.
             *owner_uid = key.as_str().into();
         }
-        let facts = Facts { key, service: Some(&service), endpoints: endpoints.as_ref(), slices: &[], lookups: &() };
+        let facts = Facts {
+            key,
+            service: Some(&service),
+            endpoints: endpoints.as_ref(),
+            slices: &[],
+            lookups: &(),
+        };
         let verdict = facts.verdict(rules);
         match &verdict {
             Verdict::Excluded(exclusion) => return result.without_slices(&exclusion.to_string()),
             Verdict::Frozen(warning) => bail!("{}", warning.message),
             Verdict::Mirrored(_) if source.value["metadata"].get("deletionTimestamp").is_some() => {
-                let subject = if endpoints.is_some() { "the Endpoints are" } else { "the Service is" };
+                let subject = if endpoints.is_some() {
+                    "the Endpoints are"
+                } else {
+                    "the Service is"
+                };
                 return result.without_slices(&format!("{subject} being deleted"));
             }
             Verdict::Mirrored(desired) => {
@@ -98,15 +130,25 @@ impl Renderer {
                 if self.standalone {
                     result.warnings = [standalone::frozen(source, service_object), standalone::lost(desired)].concat();
                 }
-                let remarks = if self.standalone { &mut result.warnings } else { &mut result.notes };
+                let remarks = if self.standalone {
+                    &mut result.warnings
+                } else {
+                    &mut result.notes
+                };
                 remarks.extend(unresolved(desired).filter(|_| endpoints.is_none()));
             }
         }
 
         let mut standalone_names = standalone::Names::of(key.name());
         for write in facts.plan(&verdict, &[], rules) {
-            let Write::Create { name, mut content } = write else { continue };
-            let name = if self.standalone { standalone_names.next(content.family) } else { name };
+            let Write::Create { name, mut content } = write else {
+                continue;
+            };
+            let name = if self.standalone {
+                standalone_names.next(content.family)
+            } else {
+                name
+            };
             if !has_owner {
                 content.owner = Owner::default();
             }
@@ -131,12 +173,26 @@ impl Renderer {
 
     /// Every skipped address, where the controller's warnings show only the first few.
     fn omissions(&self, desired: &Desired<'_>) -> Vec<String> {
-        let noted = desired.skipped.iter().filter(|skip| !self.standalone || skip.reason == SkipReason::Policy);
+        let noted = desired
+            .skipped
+            .iter()
+            .filter(|skip| !self.standalone || skip.reason == SkipReason::Policy);
         let skipped = noted.map(|skip| format!("Skipped {:?}: {}", skip.address, skip.reason.explanation()));
         let others = desired.warnings_besides_skips();
-        let empty = desired.groups.is_empty().then(|| "No slices: there is no address to mirror".into());
-        let probes = desired.checks.probing.as_ref().map(|_| "No probe is sent, so each is taken to pass".into());
-        skipped.chain(others.map(|warning| warning.message.clone())).chain(probes).chain(empty).collect()
+        let empty = desired
+            .groups
+            .is_empty()
+            .then(|| "No slices: there is no address to mirror".into());
+        let probes = desired
+            .checks
+            .probing
+            .as_ref()
+            .map(|_| "No probe is sent, so each is taken to pass".into());
+        skipped
+            .chain(others.map(|warning| warning.message.clone()))
+            .chain(probes)
+            .chain(empty)
+            .collect()
     }
 }
 
@@ -147,5 +203,7 @@ fn unresolved(desired: &Desired<'_>) -> Option<String> {
 }
 
 pub fn decode<T: Decode>(manifest: &Value) -> Result<T> {
-    model::Object::decode(&manifest.to_string()).map(|decoded| decoded.body).map_err(|cause| anyhow!(cause))
+    model::Object::decode(&manifest.to_string())
+        .map(|decoded| decoded.body)
+        .map_err(|cause| anyhow!(cause))
 }

@@ -28,8 +28,18 @@ pub const NAME_PREFIX: &str = "kustomize's namePrefix and nameSuffix rename a Se
 /// Labels and annotations that say who looks after the Endpoints. On a slice that a deployment
 /// tool did not apply, its marks invite it to prune the slice.
 fn bookkeeping() -> Vec<WildMatch> {
-    let general = [SKIP_MIRROR, INSTANCE, "endpoints.kubernetes.io/*", "app.kubernetes.io/instance", APP_MANAGED_BY];
-    general.into_iter().chain(OWNERSHIP_MARKS.map(|(glob, _)| glob)).map(WildMatch::new).collect()
+    let general = [
+        SKIP_MIRROR,
+        INSTANCE,
+        "endpoints.kubernetes.io/*",
+        "app.kubernetes.io/instance",
+        APP_MANAGED_BY,
+    ];
+    general
+        .into_iter()
+        .chain(OWNERSHIP_MARKS.map(|(glob, _)| glob))
+        .map(WildMatch::new)
+        .collect()
 }
 
 pub fn rules(mut rules: Rules) -> Rules {
@@ -45,14 +55,22 @@ pub fn rules(mut rules: Rules) -> Rules {
 pub fn detach(key: &Key, endpoints: &mut Endpoints, rules: &Rules) -> Vec<String> {
     let mut remarks: Vec<String> = Vec::new();
     let globs = bookkeeping();
-    let keys = [&endpoints.labels, &endpoints.annotations].into_iter().flat_map(Pairs::iter).map(|(key, _)| key);
+    let keys = [&endpoints.labels, &endpoints.annotations]
+        .into_iter()
+        .flat_map(Pairs::iter)
+        .map(|(key, _)| key);
     let left_off: BTreeSet<&str> = keys.filter(|key| globs.iter().any(|glob| glob.matches(key))).collect();
     if !left_off.is_empty() {
         remarks.push(format!("Left off the slices: {}", Vec::from_iter(left_off).join(", ")));
     }
-    let skipped =
-        matches!(opt_out(endpoints, rules), Some(Exclusion::SkipMirrorLabel | Exclusion::SkipMirrorAnnotation));
-    let is_claimed = endpoints.labels.get(INSTANCE).is_some_and(|instance| !instance.is_empty());
+    let skipped = matches!(
+        opt_out(endpoints, rules),
+        Some(Exclusion::SkipMirrorLabel | Exclusion::SkipMirrorAnnotation)
+    );
+    let is_claimed = endpoints
+        .labels
+        .get(INSTANCE)
+        .is_some_and(|instance| !instance.is_empty());
     if skipped && !is_claimed && key.as_str() != API_SERVER {
         endpoints.labels = endpoints.labels.without(&[SKIP_MIRROR]);
         endpoints.annotations = endpoints.annotations.without(&[SKIP_MIRROR]);
@@ -71,10 +89,14 @@ pub fn frozen(source: &Object, service: Option<&Object>) -> Vec<String> {
             writer.evidence
         )),
         Ok(_) => {}
-        Err(error) => warnings.push(format!("The metadata does not tell whether a program updates this: {error}")),
+        Err(error) => warnings.push(format!(
+            "The metadata does not tell whether a program updates this: {error}"
+        )),
     }
     if service.is_some_and(|service| service.value["metadata"]["annotations"].get(PROBE).is_some()) {
-        warnings.push(format!("The Service has the annotation {PROBE}, and standalone slices are not probed"));
+        warnings.push(format!(
+            "The Service has the annotation {PROBE}, and standalone slices are not probed"
+        ));
     }
     warnings
 }
@@ -93,7 +115,10 @@ pub struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn of(service: &'a str) -> Self {
-        Self { service, counts: HashMap::new() }
+        Self {
+            service,
+            counts: HashMap::new(),
+        }
     }
 
     pub fn next(&mut self, family: Family) -> String {

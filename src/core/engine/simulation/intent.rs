@@ -59,13 +59,23 @@ impl Intent {
         };
         let entries = declared.unwrap_or_default().split_whitespace();
         let ips = entries.flat_map(|entry| entry.parse().map_or(server.zone.clone(), |ip| vec![ip]));
-        let port = Port { name: "http".into(), port: Some(80), protocol: "TCP".into(), app_protocol: None };
+        let port = Port {
+            name: "http".into(),
+            port: Some(80),
+            protocol: "TCP".into(),
+            app_protocol: None,
+        };
         let mut declared_routes: Vec<Route> = ips.map(|ip| (ip, Vec::new(), port.clone(), true)).collect();
         declared_routes.sort();
         let routes = endpoints.map_or(declared_routes, wanted_routes);
         let has_name = endpoints.is_none() && declared.is_some_and(|declared| declared.contains(NAME));
         let is_probed = annotations.is_some_and(|annotations| annotations.probe.is_some());
-        Self { claim, routes, has_name, is_probed }
+        Self {
+            claim,
+            routes,
+            has_name,
+            is_probed,
+        }
     }
 }
 

@@ -51,18 +51,34 @@ pub struct Applied<'a> {
 
 impl Judge {
     pub fn new(rules: Arc<Rules>) -> Self {
-        Self { rules, histories: HashMap::new(), timely: HashSet::new() }
+        Self {
+            rules,
+            histories: HashMap::new(),
+            timely: HashSet::new(),
+        }
     }
 
     pub fn note_inputs(&mut self, server: &Server, key: &Key, now: Instant) {
-        self.histories.entry(key.clone()).or_default().intents.push((now, Intent::of(server, key, &self.rules)));
+        self.histories
+            .entry(key.clone())
+            .or_default()
+            .intents
+            .push((now, Intent::of(server, key, &self.rules)));
     }
 
     pub fn describe(&self, key: &Key) -> String {
         let intents = &self.histories[key].intents;
-        let Intent { claim, routes, has_name, is_probed } = &intents.last().unwrap().1;
+        let Intent {
+            claim,
+            routes,
+            has_name,
+            is_probed,
+        } = &intents.last().unwrap().1;
         let routes = Vec::from_iter(routes.iter().map(|(ip, _, port, ready)| format!("{ip} {port} {ready}")));
-        format!("state {}: {claim:?}, name: {has_name}, probed: {is_probed}, {routes:?}", intents.len() - 1)
+        format!(
+            "state {}: {claim:?}, name: {has_name}, probed: {is_probed}, {routes:?}",
+            intents.len() - 1
+        )
     }
 
     /// For what users and other controllers do, and for the one kind of write that cannot be fenced:
@@ -70,7 +86,11 @@ impl Judge {
     pub fn note_outsider(&mut self, server: &Server, key: &Key, before: &[Slice], now: Instant) {
         let after = server.all_slices_of(key);
         let changed = before.iter().filter(|slice| !after.contains(slice));
-        self.histories.entry(key.clone()).or_default().taken.push((now, routes(changed).into_iter().collect()));
+        self.histories
+            .entry(key.clone())
+            .or_default()
+            .taken
+            .push((now, routes(changed).into_iter().collect()));
     }
 
     /// The slices are old again, and so may follow any state.
@@ -83,35 +103,52 @@ impl Judge {
 
     pub fn check_write(&mut self, server: &Server, write: &Write, applied: &Applied<'_>) {
         let name = applied.key.sibling(write.slice_name());
-        let (old, new) = (applied.before.iter().find(|slice| slice.key == name), server.slices.get(&name));
+        let (old, new) = (
+            applied.before.iter().find(|slice| slice.key == name),
+            server.slices.get(&name),
+        );
         let is_foreign = write.before().is_some() && !old.is_some_and(|old| server.is_ours(old));
         assert!(!is_foreign, "wrote a foreign slice: {write:?}");
         self.check_routes(server, write, applied);
-        let Some(new) = new.filter(|_| write.after().is_some()) else { return };
+        let Some(new) = new.filter(|_| write.after().is_some()) else {
+            return;
+        };
         self.timely.insert((new.uid.clone(), new.version));
         // A plan may hold an address twice for a moment. It must not do so because it forgot a slice of its own.
         let is_forgotten = |other: &Slice| {
             self.timely.contains(&(other.uid.clone(), other.version))
                 && !applied.known_slices.iter().any(|known| known.is_same_revision(other))
         };
-        let mut others = server.slices_of(applied.key).filter(|other| other.key != name && is_forgotten(other));
+        let mut others = server
+            .slices_of(applied.key)
+            .filter(|other| other.key != name && is_forgotten(other));
         let twin = others.find(|other| overlap(new, other) && !old.is_some_and(|old| overlap(old, other)));
         assert!(twin.is_none(), "made a duplicate: {new:?} beside {twin:?}");
     }
 
     fn check_routes(&mut self, server: &Server, write: &Write, applied: &Applied<'_>) {
         let steady = |slices: Vec<&Slice>| -> BTreeSet<Route> {
-            routes(slices).into_iter().filter(|route| is_steady(route, &self.rules)).collect()
+            routes(slices)
+                .into_iter()
+                .filter(|route| is_steady(route, &self.rules))
+                .collect()
         };
         let history = self.histories.get_mut(applied.key).unwrap();
         let ours: Vec<&Slice> = applied.before.iter().filter(|slice| server.is_ours(slice)).collect();
         let had_slices = !ours.is_empty();
         let (before, after) = (steady(ours), steady(server.slices_of(applied.key).collect()));
         let anywhere = steady(server.all_slices_of(applied.key).iter().collect());
-        let (gained, lost) = (&after - &before, &(&before - &after) - &history.taken_since(applied.reconcile_started));
+        let (gained, lost) = (
+            &after - &before,
+            &(&before - &after) - &history.taken_since(applied.reconcile_started),
+        );
 
         let must_read = matches!(write, Write::Delete { .. }) || applied.inputs_were_unwatched;
-        let read = if must_read { history.index_at(applied.reconcile_started) } else { 0 };
+        let read = if must_read {
+            history.index_at(applied.reconcile_started)
+        } else {
+            0
+        };
         let oldest = if had_slices { history.followed.max(read) } else { read };
         let has_waited = history.intents[history.followed..]
             .iter()
@@ -129,7 +166,10 @@ impl Judge {
         let mut candidates = history.intents.iter().enumerate().skip(oldest);
         let Some((index, (_, intent))) = candidates.find(|(_, (_, it))| adds_rightly(it) && drops_rightly(it)) else {
             let name = write.slice_name();
-            panic!("no state since {oldest} asks for the {} of {name}: adds {gained:?}, drops {lost:?}", write.verb());
+            panic!(
+                "no state since {oldest} asks for the {} of {name}: adds {gained:?}, drops {lost:?}",
+                write.verb()
+            );
         };
         // The reason for leaving a Service says nothing about how new its addresses are.
         if intent.claim == Claim::Ours && write.after().is_some() || !had_slices {
@@ -141,13 +181,24 @@ impl Judge {
     pub fn check_labelling(&self, server: &Server, applied: &Applied<'_>) {
         let history = &self.histories[applied.key];
         let recent = &history.intents[history.index_at(applied.reconcile_started)..];
-        assert!(recent.iter().any(|(_, intent)| intent.claim == Claim::Ours), "labelled Endpoints that are not ours");
-        let (held, taken) = (routes(server.slices_of(applied.key)), history.taken_since(applied.reconcile_started));
+        assert!(
+            recent.iter().any(|(_, intent)| intent.claim == Claim::Ours),
+            "labelled Endpoints that are not ours"
+        );
+        let (held, taken) = (
+            routes(server.slices_of(applied.key)),
+            history.taken_since(applied.reconcile_started),
+        );
         // With probes, an address may be waiting for its first verdict.
         let is_held = |route: &Route| {
-            held.iter().chain(&taken).any(|it| it == route || self.rules.probes && unready(it) == unready(route))
+            held.iter()
+                .chain(&taken)
+                .any(|it| it == route || self.rules.probes && unready(it) == unready(route))
         };
-        let missing = Intent::of(server, applied.key, &self.rules).routes.into_iter().find(|route| !is_held(route));
+        let missing = Intent::of(server, applied.key, &self.rules)
+            .routes
+            .into_iter()
+            .find(|route| !is_held(route));
         assert_eq!(missing, None, "labelled the Endpoints of {} too early", applied.key);
     }
 
@@ -155,44 +206,82 @@ impl Judge {
     pub fn check_converged(&mut self, server: &Server, key: &Key) {
         let history = self.histories.get_mut(key).unwrap();
         history.followed = history.intents.len() - 1;
-        let Intent { claim, routes: mut wanted, is_probed, .. } = Intent::of(server, key, &self.rules);
+        let Intent {
+            claim,
+            routes: mut wanted,
+            is_probed,
+            ..
+        } = Intent::of(server, key, &self.rules);
         if claim != Claim::Ours {
-            let left = server.slices_of(key).find(|slice| !slice.terminating || !slice.content.endpoints.is_empty());
+            let left = server
+                .slices_of(key)
+                .find(|slice| !slice.terminating || !slice.content.endpoints.is_empty());
             return assert_eq!(left, None, "{key} is not mirrored");
         }
         let mut held = routes(server.slices_of(key));
         let (service, endpoints) = (server.services.get(key).unwrap(), server.endpoints.get(key));
-        let listed = endpoints.iter().flat_map(|it| &it.subsets).flat_map(|it| &it.ready).filter_map(|it| it.ip());
-        let one_passes = listed.chain(wanted.iter().filter(|it| it.3).map(|it| it.0)).any(|ip| ip != FLAKY_ADDRESS);
+        let listed = endpoints
+            .iter()
+            .flat_map(|it| &it.subsets)
+            .flat_map(|it| &it.ready)
+            .filter_map(|it| it.ip());
+        let one_passes = listed
+            .chain(wanted.iter().filter(|it| it.3).map(|it| it.0))
+            .any(|ip| ip != FLAKY_ADDRESS);
         // When all fail, the last ready ones stay, and which those are depends on the schedule.
         let all_may_fail = held.iter_mut().filter(|_| !one_passes);
-        for route in wanted.iter_mut().chain(all_may_fail).filter(|route| is_probed && route.0 == FLAKY_ADDRESS) {
+        for route in wanted
+            .iter_mut()
+            .chain(all_may_fail)
+            .filter(|route| is_probed && route.0 == FLAKY_ADDRESS)
+        {
             route.3 = false;
         }
         assert_eq!(held, wanted, "{key} did not converge");
 
-        let declares = service.backends.as_ref().is_some_and(|backends| backends.addresses.is_some());
+        let declares = service
+            .backends
+            .as_ref()
+            .is_some_and(|backends| backends.addresses.is_some());
         let owner = match endpoints.filter(|_| !declares) {
             Some(endpoints) => Owner::Endpoints(endpoints.uid.clone()),
             None => Owner::service(key.name(), &service.uid),
         };
-        assert!(server.slices_of(key).all(|it| it.terminating || it.content.owner == owner), "{key} has a wrong owner");
+        assert!(
+            server
+                .slices_of(key)
+                .all(|it| it.terminating || it.content.owner == owner),
+            "{key} has a wrong owner"
+        );
         for endpoint in server.slices_of(key).flat_map(|slice| &slice.content.endpoints) {
             let node = server.nodes.get(&Key::new("", endpoint.address.node_name()));
-            let zone = endpoint.placement.as_ref().and_then(|placement| placement.zone.as_ref());
+            let zone = endpoint
+                .placement
+                .as_ref()
+                .and_then(|placement| placement.zone.as_ref());
             assert_eq!(zone, node.and_then(|node| node.zone.as_ref()), "{key} has a wrong zone");
         }
-        assert!(!self.rules.keep_claims || endpoints.is_none_or(super::intent::skips), "{key} was not labelled");
+        assert!(
+            !self.rules.keep_claims || endpoints.is_none_or(super::intent::skips),
+            "{key} was not labelled"
+        );
     }
 }
 
 impl History {
     fn index_at(&self, moment: Instant) -> usize {
-        self.intents.iter().rposition(|(since, _)| *since <= moment).unwrap_or_default()
+        self.intents
+            .iter()
+            .rposition(|(since, _)| *since <= moment)
+            .unwrap_or_default()
     }
 
     fn taken_since(&self, moment: Instant) -> BTreeSet<Route> {
-        self.taken.iter().filter(|(when, _)| *when >= moment).flat_map(|(_, routes)| routes.clone()).collect()
+        self.taken
+            .iter()
+            .filter(|(when, _)| *when >= moment)
+            .flat_map(|(_, routes)| routes.clone())
+            .collect()
     }
 }
 
@@ -201,7 +290,17 @@ fn unready(route: &Route) -> Route {
 }
 
 fn overlap(left: &Slice, right: &Slice) -> bool {
-    let shares = |id| right.content.endpoints.iter().any(|endpoint| endpoint.address.id() == id);
+    let shares = |id| {
+        right
+            .content
+            .endpoints
+            .iter()
+            .any(|endpoint| endpoint.address.id() == id)
+    };
     left.content.ports == right.content.ports
-        && left.content.endpoints.iter().any(|endpoint| shares(endpoint.address.id()))
+        && left
+            .content
+            .endpoints
+            .iter()
+            .any(|endpoint| shares(endpoint.address.id()))
 }

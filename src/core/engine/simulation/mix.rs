@@ -48,7 +48,9 @@ pub fn random_rules(rng: &mut Rng) -> Rules {
         probes,
         ..Rules::default()
     };
-    rules.address_policy.everywhere.allow = ["10.0.0.0/8", "2001:db8::/32"].map(|range| range.parse().unwrap()).into();
+    rules.address_policy.everywhere.allow = ["10.0.0.0/8", "2001:db8::/32"]
+        .map(|range| range.parse().unwrap())
+        .into();
     rules
 }
 
@@ -60,23 +62,33 @@ pub fn random_mix(rules: &Rules, rng: &mut Rng) -> Vec<Action> {
     let only = |applies: bool, weights: &'static [usize]| if applies { weights } else { &[0] };
     add(Action::Work, &[160]);
     add(Action::Deliver, &[100, 250, 250]);
-    RESOURCES.into_iter().for_each(|resource| add(Action::Feed(resource), &[5, 30, 100]));
+    RESOURCES
+        .into_iter()
+        .for_each(|resource| add(Action::Feed(resource), &[5, 30, 100]));
     add(Action::CatchUp, &[0, 10, 60]);
     add(Action::DelayReply, &[0, 0, 20]);
     add(Action::Wait, &[20]);
     add(Action::Edit, &[0, 8, 20, 40]);
     add(Action::EditNode, only(rules.node_zones, &[4]));
     add(Action::EditDns, only(rules.declared_addresses, &[3]));
-    add(Action::CheckBackends, only(rules.declared_addresses || rules.probes, &[5, 25]));
+    add(
+        Action::CheckBackends,
+        only(rules.declared_addresses || rules.probes, &[5, 25]),
+    );
     add(Action::BuiltIn, only(rules.instance.is_some(), &[0, 4, 20]));
     add(Action::Tamper, &[0, 0, 10, 40]);
     for fault in [Action::Reject, Action::LoseReply, Action::Abandon] {
         add(fault, &[0, 0, 0, 8, 30]);
     }
     add(Action::Stall, &[0, 4, 10]);
-    for fault in
-        [Action::Forbid, Action::InterruptFeed, Action::BreakFeed, Action::Crash, Action::Depose, Action::Restore]
-    {
+    for fault in [
+        Action::Forbid,
+        Action::InterruptFeed,
+        Action::BreakFeed,
+        Action::Crash,
+        Action::Depose,
+        Action::Restore,
+    ] {
         add(fault, &[0, 0, 0, 0, 3, 8]);
     }
     add(Action::TerminateNamespace, &[0, 0, 0, 0, 0, 0, 0, 5]);

@@ -17,7 +17,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub const RESOURCES: [Resource; 4] = [Resource::Services, Resource::Endpoints, Resource::Slices, Resource::Nodes];
+pub const RESOURCES: [Resource; 4] = [
+    Resource::Services,
+    Resource::Endpoints,
+    Resource::Slices,
+    Resource::Nodes,
+];
 
 enum Feed {
     Broken,
@@ -44,7 +49,11 @@ impl Replica {
     pub fn new(rules: &Arc<Rules>, rng: &mut Rng) -> Self {
         let mut period = || Duration::from_millis(rng.choice([0, 0, 0, 20]).unwrap());
         let (coalesce_period, batch_period) = (period(), period());
-        let workers = WorkerSettings { workers: rng.usize(1..4), coalesce_period, batch_period };
+        let workers = WorkerSettings {
+            workers: rng.usize(1..4),
+            coalesce_period,
+            batch_period,
+        };
         Self {
             id: rng.u64(..),
             engine: Engine::new(rules.clone(), workers, rng.fork()),
@@ -107,7 +116,9 @@ impl Replica {
     }
 
     pub fn has_listed_all(&self, rules: &Rules) -> bool {
-        RESOURCES.into_iter().all(|it| self.has_listed[it as usize] || it == Resource::Nodes && !rules.node_zones)
+        RESOURCES
+            .into_iter()
+            .all(|it| self.has_listed[it as usize] || it == Resource::Nodes && !rules.node_zones)
     }
 
     fn observe(&mut self, observation: Observation, now: Instant) {
@@ -130,7 +141,9 @@ impl Replica {
     pub fn follow_orders(&mut self, now: Instant) -> bool {
         while let Some(notice) = self.engine.poll_notice() {
             if matches!(notice, Notice::Restored) {
-                RESOURCES.into_iter().for_each(|resource| self.break_feed(resource, now));
+                RESOURCES
+                    .into_iter()
+                    .for_each(|resource| self.break_feed(resource, now));
             }
         }
         let orders = Vec::from_iter(std::iter::from_fn(|| self.engine.poll_check_order()));
@@ -148,8 +161,13 @@ impl Replica {
 
     pub fn check_backends(&mut self, server: &Server, dns_is_up: bool, flaky_passes: bool, now: Instant) {
         for query in &self.queries {
-            let answer = if dns_is_up { Ok(server.zone.as_slice().into()) } else { Err("down".into()) };
-            self.engine.handle_observation(Observation::Answer(query.clone(), answer), now);
+            let answer = if dns_is_up {
+                Ok(server.zone.as_slice().into())
+            } else {
+                Err("down".into())
+            };
+            self.engine
+                .handle_observation(Observation::Answer(query.clone(), answer), now);
         }
         let verdict = |target: &Target| match target.ip != FLAKY_ADDRESS || flaky_passes {
             true => (target.clone(), Health::Passing),
@@ -157,7 +175,8 @@ impl Replica {
         };
         for (service, probing) in &self.probed {
             let verdicts = probing.targets.keys().map(verdict).collect();
-            self.engine.handle_observation(Observation::Verdicts(service.clone(), verdicts), now);
+            self.engine
+                .handle_observation(Observation::Verdicts(service.clone(), verdicts), now);
         }
     }
 }

@@ -25,8 +25,11 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let mut scene =
-            Self { server: Server::new(&Default::default(), false), key: Key::new("ns", "db"), now: Instant::now() };
+        let mut scene = Self {
+            server: Server::new(&Default::default(), false),
+            key: Key::new("ns", "db"),
+            now: Instant::now(),
+        };
         let version = scene.server.next_version();
         scene.server.services.set(&scene.key, version, Some(Service::default()));
         scene
@@ -50,14 +53,18 @@ impl Scene {
     /// Changes the Endpoints, and lets the leader see that and nothing of its slices.
     fn set(&mut self, leader: &mut Replica, subsets: Vec<Value>) {
         let version = self.server.next_version();
-        self.server.endpoints.set(&self.key, version, Some(decode_endpoints(endpoints(subsets), "uid")));
+        self.server
+            .endpoints
+            .set(&self.key, version, Some(decode_endpoints(endpoints(subsets), "uid")));
         self.catch_up(leader, &INPUTS);
     }
 
     /// Has the server apply the next request, and holds back the reply.
     fn apply_next(&mut self, replica: &mut Replica) -> (Job, Reply) {
         self.now += Duration::from_secs(60);
-        let Polled::Send(job) = replica.engine.poll_request(self.now) else { panic!("nothing is sent") };
+        let Polled::Send(job) = replica.engine.poll_request(self.now) else {
+            panic!("nothing is sent")
+        };
         let reply = self.server.serve(&self.key, &job.request, fastrand::u64(..)).unwrap();
         (*job, reply)
     }
@@ -67,7 +74,11 @@ impl Scene {
         self.now += Duration::from_secs(60);
         let mut verbs = Vec::new();
         while let Polled::Send(job) = replica.engine.poll_request(self.now) {
-            let verb = if let Request::Write(write) = &job.request { Some(write.verb()) } else { None };
+            let verb = if let Request::Write(write) = &job.request {
+                Some(write.verb())
+            } else {
+                None
+            };
             verbs.extend(verb);
             let result = match verb {
                 Some(verb) if verb == refused_verb => Err(Failure::new(FailureKind::Refused, "refused")),
@@ -102,7 +113,9 @@ fn a_create_whose_reply_is_lost_gets_no_duplicate() {
     scene.work(&mut leader, "");
     scene.set(&mut leader, vec![subset([1], [80]), subset([2], [90])]);
     let (job, _) = scene.apply_next(&mut leader);
-    leader.engine.handle_reply(job, Err(Failure::new(FailureKind::Unanswered, "lost")), scene.now);
+    leader
+        .engine
+        .handle_reply(job, Err(Failure::new(FailureKind::Unanswered, "lost")), scene.now);
     scene.work(&mut leader, "");
     scene.set(&mut leader, vec![subset([2], [90])]);
     assert_eq!(scene.work(&mut leader, ""), ["delete"]);
@@ -115,7 +128,10 @@ fn a_late_reply_does_not_revive_a_deleted_slice() {
     scene.set(&mut leader, vec![subset([1], [80])]);
     let (job, reply) = scene.apply_next(&mut leader);
     let created = scene.server.slices_of(&scene.key).next().unwrap().clone();
-    scene.server.put_slice(Slice { terminating: true, ..created });
+    scene.server.put_slice(Slice {
+        terminating: true,
+        ..created
+    });
     scene.catch_up(&mut leader, &RESOURCES);
     leader.engine.handle_reply(job, Ok(reply), scene.now);
     scene.work(&mut leader, "");
@@ -130,7 +146,10 @@ fn old_news_does_not_revive_a_deleted_slice() {
         scene.set(&mut leader, subsets);
         assert_eq!(scene.work(&mut leader, ""), [verb]);
     }
-    assert!(leader.advance_feed(Resource::Slices, &scene.server, scene.now), "the news of the create");
+    assert!(
+        leader.advance_feed(Resource::Slices, &scene.server, scene.now),
+        "the news of the create"
+    );
     scene.set(&mut leader, vec![subset([1], [80])]);
     assert_eq!(scene.work(&mut leader, ""), ["create"]);
 }
@@ -168,7 +187,13 @@ fn warnings_are_renewed_and_departed_services_forgotten() {
         leader.engine.handle_tick(scene.now);
         scene.work(&mut leader, "");
         let notices = Vec::from_iter(std::iter::from_fn(|| leader.engine.poll_notice()));
-        assert_eq!(notices.iter().filter(|notice| matches!(notice, Notice::Warning { .. })).count(), expected);
+        assert_eq!(
+            notices
+                .iter()
+                .filter(|notice| matches!(notice, Notice::Warning { .. }))
+                .count(),
+            expected
+        );
     }
     let version = scene.server.next_version();
     scene.server.services.set(&scene.key, version, None);

@@ -87,7 +87,10 @@ impl Schedule {
     pub fn run(mut self) -> u64 {
         self.note(|| format!("{:?}", self.rules));
         self.replicas[LEADER].lead(self.now);
-        self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.create()));
+        self.keys
+            .clone()
+            .iter()
+            .for_each(|key| self.edit(key, |user| user.create()));
         for _ in 0..STORMS {
             let mix = random_mix(&self.rules, &mut self.rng);
             for _ in 0..STORM_STEPS {
@@ -95,7 +98,10 @@ impl Schedule {
                 self.act(action);
             }
             if self.server.namespace_is_terminating {
-                self.keys.clone().iter().for_each(|key| self.edit(key, |user| user.delete_all()));
+                self.keys
+                    .clone()
+                    .iter()
+                    .for_each(|key| self.edit(key, |user| user.delete_all()));
             }
             self.calm();
             self.server.namespace_is_terminating = false;
@@ -109,13 +115,26 @@ impl Schedule {
     fn check_at_rest(&mut self) {
         let writes = self.writes;
         for key in &self.keys {
-            self.replicas[LEADER].engine.queue().add(key.clone(), Priority::Backlog, Duration::ZERO, self.now);
+            self.replicas[LEADER]
+                .engine
+                .queue()
+                .add(key.clone(), Priority::Backlog, Duration::ZERO, self.now);
         }
         self.calm();
         assert_eq!(self.writes, writes, "a reconcile of a converged Service wrote");
-        let gauges = self.replicas[LEADER].engine.gauges(self.now + Duration::from_secs(3600));
-        let live = self.keys.iter().flat_map(|key| self.server.slices_of(key)).filter(|slice| !slice.terminating);
-        assert_eq!((gauges.tally.slices as usize, gauges.failing), (live.count(), Default::default()), "wrong gauges");
+        let gauges = self.replicas[LEADER]
+            .engine
+            .gauges(self.now + Duration::from_secs(3600));
+        let live = self
+            .keys
+            .iter()
+            .flat_map(|key| self.server.slices_of(key))
+            .filter(|slice| !slice.terminating);
+        assert_eq!(
+            (gauges.tally.slices as usize, gauges.failing),
+            (live.count(), Default::default()),
+            "wrong gauges"
+        );
     }
 
     fn act(&mut self, action: Action) {
@@ -137,9 +156,9 @@ impl Schedule {
             }
             (Action::Deliver, Some(flight)) => self.deliver(flight),
             (Action::Wait, _) => self.wait(),
-            (Action::DelayReply, _) => {
-                self.delayed.extend(self.flights.extract_if(.., |flight| flight.result.is_some()))
-            }
+            (Action::DelayReply, _) => self
+                .delayed
+                .extend(self.flights.extract_if(.., |flight| flight.result.is_some())),
             (Action::Edit, _) => self.edit(&key, |user| user.edit()),
             (Action::EditNode, _) => self.user(&key).edit_node(),
             (Action::EditDns, _) => self.user(&key).edit_dns(),
@@ -171,7 +190,12 @@ impl Schedule {
     }
 
     fn user<'a>(&'a mut self, key: &'a Key) -> User<'a> {
-        User { server: &mut self.server, rules: &self.rules, rng: &mut self.rng, key }
+        User {
+            server: &mut self.server,
+            rules: &self.rules,
+            rng: &mut self.rng,
+            key,
+        }
     }
 
     fn edit(&mut self, key: &Key, change: impl FnOnce(&mut User<'_>)) {
@@ -191,15 +215,24 @@ impl Schedule {
     fn work(&mut self, index: usize) -> bool {
         let replica = &mut self.replicas[index];
         let (polled, has_orders) = (replica.engine.poll_request(self.now), replica.follow_orders(self.now));
-        let Polled::Send(job) = polled else { return has_orders || matches!(polled, Polled::Finished) };
-        assert!(replica.has_listed_all(&self.rules), "worked before every list was complete");
+        let Polled::Send(job) = polled else {
+            return has_orders || matches!(polled, Polled::Finished);
+        };
+        assert!(
+            replica.has_listed_all(&self.rules),
+            "worked before every list was complete"
+        );
         self.flights.push(Flight {
             sender: replica.id,
             key: job.key().clone(),
             request: job.request.clone(),
             reconcile_started: job.reconcile.started,
             known_slices: replica.engine.cache.slices(job.key()),
-            inputs_were_unwatched: replica.unwatched_since.iter().flatten().any(|since| *since < job.reconcile.started),
+            inputs_were_unwatched: replica
+                .unwatched_since
+                .iter()
+                .flatten()
+                .any(|since| *since < job.reconcile.started),
             job: Some(job),
             result: None,
         });
@@ -226,7 +259,13 @@ impl Schedule {
     }
 
     fn serve(&mut self, flight: &Flight) -> Result<Reply, Failure> {
-        let Flight { key, request, reconcile_started, known_slices, .. } = flight;
+        let Flight {
+            key,
+            request,
+            reconcile_started,
+            known_slices,
+            ..
+        } = flight;
         let is_late = flight.job.is_none() || flight.sender != self.replicas[LEADER].id;
         let before = self.server.all_slices_of(key);
         let result = self.server.serve(key, request, self.rng.u64(..));
@@ -236,7 +275,10 @@ impl Schedule {
                 read => format!("{read:?}"),
             };
             let failure = result.as_ref().err().map(|failure| failure.kind);
-            format!("  {} {key}: {what}, late: {is_late}, failure: {failure:?}", flight.sender % 100)
+            format!(
+                "  {} {key}: {what}, late: {is_late}, failure: {failure:?}",
+                flight.sender % 100
+            )
         });
         let applied = Applied {
             key,
@@ -306,17 +348,26 @@ impl Schedule {
 
     /// The API server is down meanwhile, which breaks every watch and loses the requests that it had not read.
     fn restore(&mut self) {
-        let Some(snapshot) = self.snapshot.take() else { return self.snapshot = Some(self.server.clone()) };
+        let Some(snapshot) = self.snapshot.take() else {
+            return self.snapshot = Some(self.server.clone());
+        };
         let lost = std::mem::replace(&mut self.server, snapshot);
         self.is_sole_writer = false;
         self.strays.clear();
         for flight in &mut self.flights {
-            flight.result.get_or_insert(Err(Failure::new(FailureKind::Unanswered, "restore")));
+            flight
+                .result
+                .get_or_insert(Err(Failure::new(FailureKind::Unanswered, "restore")));
         }
         for replica in &mut self.replicas {
-            RESOURCES.into_iter().for_each(|resource| replica.break_feed(resource, self.now));
+            RESOURCES
+                .into_iter()
+                .for_each(|resource| replica.break_feed(resource, self.now));
         }
-        self.keys.iter().for_each(|key| self.judge.note_restore(&self.server, key, &lost.all_slices_of(key), self.now));
+        self.keys.iter().for_each(|key| {
+            self.judge
+                .note_restore(&self.server, key, &lost.all_slices_of(key), self.now)
+        });
     }
 
     fn calm(&mut self) {
@@ -346,7 +397,9 @@ impl Schedule {
                 self.deliver(index);
             }
             let leader = &mut self.replicas[LEADER];
-            watched.iter().for_each(|resource| busy |= leader.advance_feed(*resource, &self.server, self.now));
+            watched
+                .iter()
+                .for_each(|resource| busy |= leader.advance_feed(*resource, &self.server, self.now));
             if busy {
                 continue;
             }
@@ -354,7 +407,10 @@ impl Schedule {
             match leader.engine.poll_timeout() {
                 Some(wake) => self.now = self.now.max(wake),
                 None if leader.engine.queue().depth() == 0 => {
-                    return self.keys.iter().for_each(|key| self.judge.check_converged(&self.server, key));
+                    return self
+                        .keys
+                        .iter()
+                        .for_each(|key| self.judge.check_converged(&self.server, key));
                 }
                 None => {}
             }

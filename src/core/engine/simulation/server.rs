@@ -25,7 +25,12 @@ pub struct Store<T> {
 
 impl<T: Clone> Store<T> {
     fn new(observe: fn(Change<T>) -> Observation, visible: impl Fn(&T) -> bool + 'static) -> Self {
-        Self { objects: BTreeMap::new(), history: Vec::new(), observe, visible: Rc::new(visible) }
+        Self {
+            objects: BTreeMap::new(),
+            history: Vec::new(),
+            observe,
+            visible: Rc::new(visible),
+        }
     }
 
     pub fn get(&self, key: &Key) -> Option<&T> {
@@ -35,14 +40,29 @@ impl<T: Clone> Store<T> {
     /// `None` deletes.
     pub fn set(&mut self, key: &Key, version: Version, body: Option<T>) {
         let was_visible = self.objects.remove(key).is_some_and(|old| (self.visible)(&old.body));
-        let object = body.map(|body| Object { key: key.clone(), version, body });
+        let object = body.map(|body| Object {
+            key: key.clone(),
+            version,
+            body,
+        });
         self.objects.extend(object.clone().map(|object| (key.clone(), object)));
-        let change = object.filter(|object| (self.visible)(&object.body)).map(Change::Applied);
-        self.history.extend(change.or(was_visible.then(|| Change::Deleted(key.clone(), version))).map(self.observe));
+        let change = object
+            .filter(|object| (self.visible)(&object.body))
+            .map(Change::Applied);
+        self.history.extend(
+            change
+                .or(was_visible.then(|| Change::Deleted(key.clone(), version)))
+                .map(self.observe),
+        );
     }
 
     fn list(&self, version: Version) -> Vec<Observation> {
-        let items = self.objects.values().filter(|object| (self.visible)(&object.body)).cloned().map(Change::Listed);
+        let items = self
+            .objects
+            .values()
+            .filter(|object| (self.visible)(&object.body))
+            .cloned()
+            .map(Change::Listed);
         items.chain([Change::ListEnd(version)]).map(self.observe).collect()
     }
 }
@@ -145,7 +165,8 @@ impl Server {
     pub fn put_slice(&mut self, mut slice: Slice) -> Slice {
         (slice.version, slice.sent) = (self.next_version(), None);
         let is_gone = slice.terminating && slice.finalizers.is_empty();
-        self.slices.set(&slice.key, slice.version, (!is_gone).then(|| slice.clone()));
+        self.slices
+            .set(&slice.key, slice.version, (!is_gone).then(|| slice.clone()));
         slice
     }
 
@@ -153,11 +174,16 @@ impl Server {
     pub fn serve(&mut self, key: &Key, request: &Request, nonce: u64) -> Result<Reply, Failure> {
         let found = match request {
             Request::GetService => self.services.objects.get(key).cloned().map(Reply::Service),
-            Request::GetEndpoints => {
-                self.endpoints.objects.get(key).map(|object| Reply::Endpoints(object.clone().map(Deferred::Decoded)))
-            }
+            Request::GetEndpoints => self
+                .endpoints
+                .objects
+                .get(key)
+                .map(|object| Reply::Endpoints(object.clone().map(Deferred::Decoded))),
             Request::GetSlice(name) => self.slices.get(&key.sibling(name)).cloned().map(Reply::Slice),
-            Request::ListSlices => Some(Reply::Slices(self.slices_of(key).cloned().collect(), Version(self.revision))),
+            Request::ListSlices => Some(Reply::Slices(
+                self.slices_of(key).cloned().collect(),
+                Version(self.revision),
+            )),
             Request::ListOtherSlices => {
                 let others = self.all_slices_of(key).into_iter().filter(|slice| !self.is_ours(slice));
                 Some(Reply::Slices(others.collect(), self.version()))
@@ -167,8 +193,15 @@ impl Server {
             }
             Request::DryRun(write) => return self.admit(key, write, nonce).map(Reply::Slice).map_err(failure),
             Request::Write(write) => {
-                let stored = self.admit(key, write, nonce).map(|slice| self.put_slice(slice)).map_err(failure)?;
-                Some(if write.after().is_some() { Reply::Slice(stored) } else { Reply::Done })
+                let stored = self
+                    .admit(key, write, nonce)
+                    .map(|slice| self.put_slice(slice))
+                    .map_err(failure)?;
+                Some(if write.after().is_some() {
+                    Reply::Slice(stored)
+                } else {
+                    Reply::Done
+                })
             }
         };
         found.ok_or_else(|| failure(FailureKind::NotFound))
@@ -179,9 +212,15 @@ impl Server {
         if stored.version != version {
             return Err(FailureKind::Conflict);
         }
-        let labels = stored.body.labels.iter().chain([(SKIP_MIRROR, "true"), (INSTANCE, instance)]).collect();
+        let labels = stored
+            .body
+            .labels
+            .iter()
+            .chain([(SKIP_MIRROR, "true"), (INSTANCE, instance)])
+            .collect();
         let version = self.next_version();
-        self.endpoints.set(key, version, Some(Endpoints { labels, ..stored.body }));
+        self.endpoints
+            .set(key, version, Some(Endpoints { labels, ..stored.body }));
         Ok(Reply::Done)
     }
 
@@ -217,10 +256,19 @@ impl Server {
                 stored.clone()
             }
         };
-        let Some(content) = write.after() else { return Ok(Slice { terminating: true, ..slice }) };
+        let Some(content) = write.after() else {
+            return Ok(Slice {
+                terminating: true,
+                ..slice
+            });
+        };
         slice.content = content.clone();
         if self.mutates {
-            slice.content.labels = content.labels.iter().chain([("admitted", nonce.to_string().as_str())]).collect();
+            slice.content.labels = content
+                .labels
+                .iter()
+                .chain([("admitted", nonce.to_string().as_str())])
+                .collect();
         }
         Ok(slice)
     }

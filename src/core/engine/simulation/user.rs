@@ -36,7 +36,11 @@ impl User<'_> {
 
     /// Makes one change, as the judge must see each state.
     pub fn edit(&mut self) {
-        let is_excluded = self.server.services.get(self.key).is_none_or(|service| service.has_selector);
+        let is_excluded = self
+            .server
+            .services
+            .get(self.key)
+            .is_none_or(|service| service.has_selector);
         let has_features = self.rules.instance.is_some() || self.rules.declared_addresses;
         match (self.rng.u8(..16), self.server.endpoints.get(self.key).cloned()) {
             (0..10, _) if is_excluded => self.rewrite_service(false),
@@ -69,12 +73,18 @@ impl User<'_> {
 
     fn rewrite_service(&mut self, has_selector: bool) {
         let Self { rules, rng, .. } = self;
-        let entries = ["10.0.0.1", "10.0.0.2", "10.0.0.5", NAME].into_iter().filter(|_| rng.bool());
+        let entries = ["10.0.0.1", "10.0.0.2", "10.0.0.5", NAME]
+            .into_iter()
+            .filter(|_| rng.bool());
         let addresses = Vec::from_iter(entries).join(" ");
         let annotations = BackendAnnotations {
             addresses: (rules.declared_addresses && !addresses.is_empty() && rng.u8(..4) > 0).then(|| addresses.into()),
             probe: (rules.probes && rng.u8(..4) > 0).then(|| "tcpSocket: {port: 80}".into()),
-            ports: Box::new([ServicePort { name: "http".into(), port: 80, ..ServicePort::default() }]),
+            ports: Box::new([ServicePort {
+                name: "http".into(),
+                port: 80,
+                ..ServicePort::default()
+            }]),
             ..BackendAnnotations::default()
         };
         let service = Service {
@@ -90,7 +100,13 @@ impl User<'_> {
 
     fn instance_label(&mut self) -> Option<&'static str> {
         self.rules.instance.as_ref()?;
-        self.rng.choice([None, Some(""), Some(INSTANCE_NAME), Some(INSTANCE_NAME), Some(INSTANCE_NAME)])?
+        self.rng.choice([
+            None,
+            Some(""),
+            Some(INSTANCE_NAME),
+            Some(INSTANCE_NAME),
+            Some(INSTANCE_NAME),
+        ])?
     }
 
     fn random_endpoints(&mut self) -> Endpoints {
@@ -110,10 +126,16 @@ impl User<'_> {
 
     /// A replica that lags then sees input that fits the slices, and is old all the same.
     fn undo(&mut self) {
-        let mut versions = self.server.endpoints.history.iter().rev().filter_map(|observation| match observation {
-            Observation::Endpoints(Change::Applied(object)) if object.key == *self.key => Some(object.body.clone()),
-            _ => None,
-        });
+        let mut versions = self
+            .server
+            .endpoints
+            .history
+            .iter()
+            .rev()
+            .filter_map(|observation| match observation {
+                Observation::Endpoints(Change::Applied(object)) if object.key == *self.key => Some(object.body.clone()),
+                _ => None,
+            });
         let earlier = versions.nth(1).map(Deferred::decode);
         self.set_endpoints(earlier);
     }
@@ -129,13 +151,28 @@ impl User<'_> {
         let mut subsets = old.subsets.to_vec();
         match (self.rng.u8(..4), subsets.len()) {
             (0, 1..) => _ = subsets.remove(self.rng.usize(..subsets.len())),
-            (1, 2..) => subsets[0] = Subset { ports: subsets[0].ports.clone(), ..subsets[1].clone() },
+            (1, 2..) => {
+                subsets[0] = Subset {
+                    ports: subsets[0].ports.clone(),
+                    ..subsets[1].clone()
+                }
+            }
             // One more address on a list of ports, which moves it to another group.
-            (2, 2..) => subsets[0].ready = subsets[0].ready.iter().chain(subsets[1].ready.first()).cloned().collect(),
+            (2, 2..) => {
+                subsets[0].ready = subsets[0]
+                    .ready
+                    .iter()
+                    .chain(subsets[1].ready.first())
+                    .cloned()
+                    .collect()
+            }
             (_, count) if count < 3 => subsets.extend(self.random_endpoints().subsets.first().cloned()),
             _ => subsets.truncate(1),
         }
-        self.set_endpoints(Some(Endpoints { subsets: subsets.into(), ..old }));
+        self.set_endpoints(Some(Endpoints {
+            subsets: subsets.into(),
+            ..old
+        }));
     }
 
     pub fn tamper(&mut self, other: &Key) {
@@ -143,7 +180,9 @@ impl User<'_> {
         let has_twin = |slice: &&Slice| slices.iter().filter(|other| other.content == slice.content).count() > 1;
         // A plan that removes a duplicate counts on the other one.
         let twin = self.rng.choice(Vec::from_iter(slices.iter().filter(has_twin)));
-        let Some(mut slice) = twin.or(self.rng.choice(&slices)).cloned() else { return };
+        let Some(mut slice) = twin.or(self.rng.choice(&slices)).cloned() else {
+            return;
+        };
         match self.rng.u8(..10) {
             0 | 1 => slice.terminating = true,
             2 => slice.finalizers = Box::new(["example.com/hold".into()]),
@@ -162,34 +201,75 @@ impl User<'_> {
 
     /// The built-in beside a named instance, catching up in one step.
     pub fn run_built_in(&mut self) {
-        for slice in self.server.all_slices_of(self.key).into_iter().filter(|it| &*it.manager == BUILT_IN_MANAGER) {
-            self.server.put_slice(Slice { terminating: true, ..slice });
+        for slice in self
+            .server
+            .all_slices_of(self.key)
+            .into_iter()
+            .filter(|it| &*it.manager == BUILT_IN_MANAGER)
+        {
+            self.server.put_slice(Slice {
+                terminating: true,
+                ..slice
+            });
         }
-        let endpoints = self.server.endpoints.get(self.key).filter(|endpoints| !skips(endpoints));
-        for (index, subset) in endpoints.map(|it| it.subsets.clone()).unwrap_or_default().iter().enumerate() {
+        let endpoints = self
+            .server
+            .endpoints
+            .get(self.key)
+            .filter(|endpoints| !skips(endpoints));
+        for (index, subset) in endpoints
+            .map(|it| it.subsets.clone())
+            .unwrap_or_default()
+            .iter()
+            .enumerate()
+        {
             let valid = subset.addresses().filter(|(address, _)| address.ip().is_some());
             let endpoints = valid.map(|(address, ready)| Endpoint {
                 address: address.clone(),
-                conditions: Conditions { ready: Some(ready), ..Conditions::default() },
+                conditions: Conditions {
+                    ready: Some(ready),
+                    ..Conditions::default()
+                },
                 placement: None,
             });
-            let mut content =
-                Content { ports: subset.ports.clone(), endpoints: endpoints.collect(), ..Content::default() };
+            let mut content = Content {
+                ports: subset.ports.clone(),
+                endpoints: endpoints.collect(),
+                ..Content::default()
+            };
             content.ports.sort();
-            let slice =
-                self.server.new_slice(self.key, &format!("{}-built-in-{index}", self.key.name()), self.rng.u64(..));
-            self.server.put_slice(Slice { manager: BUILT_IN_MANAGER.into(), content, ..slice });
+            let slice = self.server.new_slice(
+                self.key,
+                &format!("{}-built-in-{index}", self.key.name()),
+                self.rng.u64(..),
+            );
+            self.server.put_slice(Slice {
+                manager: BUILT_IN_MANAGER.into(),
+                content,
+                ..slice
+            });
         }
     }
 
     pub fn edit_node(&mut self) {
         let node = self.rng.choice([None, Some("east"), Some("west")]).unwrap();
-        let (key, version) = (Key::new("", self.rng.choice(["node-3", "node-6"]).unwrap()), self.server.next_version());
-        self.server.nodes.set(&key, version, node.map(|zone| Node { zone: Some(zone.into()) }));
+        let (key, version) = (
+            Key::new("", self.rng.choice(["node-3", "node-6"]).unwrap()),
+            self.server.next_version(),
+        );
+        self.server.nodes.set(
+            &key,
+            version,
+            node.map(|zone| Node {
+                zone: Some(zone.into()),
+            }),
+        );
     }
 
     pub fn edit_dns(&mut self) {
         let offsets = (0..3).filter(|offset| *offset == 0 || self.rng.bool());
-        self.server.zone = offsets.map(|offset| Ipv4Addr::from(STEADY_ADDRESS.to_bits() + offset).into()).collect();
+        self.server.zone = offsets
+            .map(|offset| Ipv4Addr::from(STEADY_ADDRESS.to_bits() + offset).into())
+            .collect();
     }
 }

@@ -38,7 +38,10 @@ impl Declaration {
             .collect();
         // An empty value is more likely a template that went wrong than a wish for no backend.
         if !(1..=MAX_ENTRIES).contains(&entries.len()) {
-            return Err(format!("it has {} entries, and must have 1 to {MAX_ENTRIES}", entries.len()));
+            return Err(format!(
+                "it has {} entries, and must have 1 to {MAX_ENTRIES}",
+                entries.len()
+            ));
         }
         let (mut ips, mut names): (BTreeSet<IpAddr>, BTreeSet<Box<str>>) = Default::default();
         for entry in entries {
@@ -51,9 +54,18 @@ impl Declaration {
             return Err(format!("it has {} names, and may have {MAX_NAMES}", names.len()));
         }
         // A manifest has no families until the API server gives it some.
-        let families = if families.is_empty() { &[Family::IPv4, Family::IPv6] } else { families };
+        let families = if families.is_empty() {
+            &[Family::IPv4, Family::IPv6]
+        } else {
+            families
+        };
         let ports = annotations.ports.iter().map(target_port).collect::<Result<_, _>>()?;
-        Ok(Self { ips, names, ports, families: families.into() })
+        Ok(Self {
+            ips,
+            names,
+            ports,
+            families: families.into(),
+        })
     }
 
     pub fn queries(&self) -> impl Iterator<Item = Query> {
@@ -61,11 +73,19 @@ impl Declaration {
     }
 
     fn queries_for(&self, name: &str) -> impl Iterator<Item = Query> {
-        self.families.iter().map(move |&family| Query { name: name.into(), family })
+        self.families.iter().map(move |&family| Query {
+            name: name.into(),
+            family,
+        })
     }
 
     pub fn family_warning(&self) -> Option<Warning> {
-        let unused: Vec<String> = self.ips.iter().filter(|ip| !self.serves(**ip)).map(IpAddr::to_string).collect();
+        let unused: Vec<String> = self
+            .ips
+            .iter()
+            .filter(|ip| !self.serves(**ip))
+            .map(IpAddr::to_string)
+            .collect();
         let lead = "These declared addresses are not of the Service's IP families, so they are left out";
         Warning::listing(Reason::IpFamilyMismatch, lead, unused.iter().map(String::as_str))
     }
@@ -79,17 +99,35 @@ impl Declaration {
         let mut by_name: BTreeMap<Box<str>, BTreeSet<IpAddr>> = BTreeMap::new();
         let mut failures: Vec<String> = Vec::new();
         for name in &self.names {
-            let known: Vec<Option<&Resolution>> =
-                self.queries_for(name).map(|query| input.lookups.resolution(&query)).collect();
+            let known: Vec<Option<&Resolution>> = self
+                .queries_for(name)
+                .map(|query| input.lookups.resolution(&query))
+                .collect();
             let (ips, failure) = self.addresses_of(&known, earlier.names.get(name).unwrap_or(&unattributed));
             by_name.insert(name.clone(), ips);
             failures.extend(failure.map(|cause| format!("{name}: {cause}")));
         }
-        let all = self.ips.iter().chain(by_name.values().flatten()).filter(|ip| self.serves(**ip));
-        let address =
-            |ip: &IpAddr| Address::verbatim(AddressFields { ip: ip.to_string().into(), ..Default::default() });
-        let subset = Subset { ready: all.map(address).collect(), not_ready: Box::default(), ports: self.ports.clone() };
-        Resolved { subset, by_name, failures }
+        let all = self
+            .ips
+            .iter()
+            .chain(by_name.values().flatten())
+            .filter(|ip| self.serves(**ip));
+        let address = |ip: &IpAddr| {
+            Address::verbatim(AddressFields {
+                ip: ip.to_string().into(),
+                ..Default::default()
+            })
+        };
+        let subset = Subset {
+            ready: all.map(address).collect(),
+            not_ready: Box::default(),
+            ports: self.ports.clone(),
+        };
+        Resolved {
+            subset,
+            by_name,
+            failures,
+        }
     }
 
     /// The slices' addresses that no other entry accounts for. A new name is taken to have had these,
@@ -97,10 +135,15 @@ impl Declaration {
     fn unattributed(&self, earlier: &BackendRecord, input: &Input<'_>) -> BTreeSet<IpAddr> {
         let is_attributed = |ip: &IpAddr| {
             self.ips.contains(ip)
-                || self.names.iter().any(|name| earlier.names.get(name).is_some_and(|ips| ips.contains(ip)))
+                || self
+                    .names
+                    .iter()
+                    .any(|name| earlier.names.get(name).is_some_and(|ips| ips.contains(ip)))
         };
         let endpoints = input.slices.iter().flat_map(|slice| &slice.intended().endpoints);
-        let ready = endpoints.filter(|endpoint| endpoint.is_ready()).filter_map(|endpoint| endpoint.address.ip());
+        let ready = endpoints
+            .filter(|endpoint| endpoint.is_ready())
+            .filter_map(|endpoint| endpoint.address.ip());
         ready.filter(|ip| !is_attributed(ip)).collect()
     }
 
@@ -113,7 +156,10 @@ impl Declaration {
         let answers: Vec<Option<&[IpAddr]>> = known.iter().map(|known| (*known)?.addresses.as_deref()).collect();
         // One family may well have no records, but a name without any has failed.
         let has_records = answers.iter().flatten().any(|ips| !ips.is_empty());
-        let mut failure: Option<String> = known.iter().find_map(|known| (*known)?.failure.as_deref()).map(Into::into);
+        let mut failure: Option<String> = known
+            .iter()
+            .find_map(|known| (*known)?.failure.as_deref())
+            .map(Into::into);
         if !has_records && answers.iter().all(Option::is_some) {
             failure.get_or_insert_with(|| "it has no address of the Service's IP families".into());
         }
@@ -133,9 +179,14 @@ fn dns_name(entry: &str) -> Result<Box<str>, String> {
     let name = entry.strip_suffix('.').unwrap_or(entry).to_ascii_lowercase();
     let is_label = |label: &str| {
         (1..=63).contains(&label.len())
-            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+            && label
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
     };
-    let looks_like_an_ip = name.rsplit('.').next().is_some_and(|last| last.bytes().all(|byte| byte.is_ascii_digit()));
+    let looks_like_an_ip = name
+        .rsplit('.')
+        .next()
+        .is_some_and(|last| last.bytes().all(|byte| byte.is_ascii_digit()));
     if name.len() <= 253 && name.split('.').all(is_label) && !looks_like_an_ip {
         return Ok(name.into());
     }
@@ -152,7 +203,9 @@ fn target_port(port: &ServicePort) -> Result<Port, String> {
         None | Some(IntOrString::Int(0)) => port.port,
         Some(IntOrString::Int(number)) => *number,
         Some(IntOrString::String(name)) => {
-            return Err(format!("the targetPort {name:?} must be a number, as there is no Pod to look it up in"));
+            return Err(format!(
+                "the targetPort {name:?} must be a number, as there is no Pod to look it up in"
+            ));
         }
     };
     Ok(Port {

@@ -35,7 +35,12 @@ pub struct Backends<'a> {
 
 /// The text of the Service's addresses annotation, if that counts.
 pub fn declaration<'a>(service: &'a Service, rules: &Rules) -> Option<&'a str> {
-    service.backends.as_ref().filter(|_| rules.declared_addresses)?.addresses.as_deref()
+    service
+        .backends
+        .as_ref()
+        .filter(|_| rules.declared_addresses)?
+        .addresses
+        .as_deref()
 }
 
 impl<'a> Backends<'a> {
@@ -45,7 +50,9 @@ impl<'a> Backends<'a> {
         if let Some(endpoints) = input.endpoints {
             backends.subsets = Cow::Borrowed(&endpoints.subsets);
         }
-        let Some(annotations) = input.service.backends.as_deref() else { return Ok(backends) };
+        let Some(annotations) = input.service.backends.as_deref() else {
+            return Ok(backends);
+        };
         let earlier = BackendRecord::of(input.slices);
         if let Some(text) = declaration(input.service, rules) {
             let declaration = Declaration::parse(text, annotations, &input.service.families);
@@ -93,11 +100,16 @@ fn overridden(declared: &Subset, input: &Input<'_>, rules: &Rules) -> Warning {
         "That ends when they are deleted".into()
     };
     let message = format!("The Service has both Endpoints and the annotation {ADDRESSES}. The Endpoints win. {next}");
-    Warning { reason: Reason::DeclaredAddressesIgnored, message }
+    Warning {
+        reason: Reason::DeclaredAddressesIgnored,
+        message,
+    }
 }
 
 fn probe_spec(annotations: &BackendAnnotations, rules: &Rules) -> Result<Option<ProbeSpec>, Warning> {
-    let Some(text) = annotations.probe.as_deref().filter(|_| rules.probes) else { return Ok(None) };
+    let Some(text) = annotations.probe.as_deref().filter(|_| rules.probes) else {
+        return Ok(None);
+    };
     let mut spec = ProbeSpec::parse(text, &annotations.ports).map_err(|mistake| invalid(PROBE, &mistake))?;
     spec.drop_when_all_fail = match annotations.when_all_fail.as_deref().map(str::trim) {
         None | Some("keep") => false,
@@ -115,5 +127,8 @@ fn invalid(annotation: &str, mistake: &str) -> Warning {
     let mistake = &mistake[..mistake.floor_char_boundary(MAX_QUOTE)];
     let message =
         format!("The Service's annotation {annotation} is not valid, so the slices stay as they are: {mistake}");
-    Warning { reason: Reason::InvalidAnnotation, message }
+    Warning {
+        reason: Reason::InvalidAnnotation,
+        message,
+    }
 }

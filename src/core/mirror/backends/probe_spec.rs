@@ -9,8 +9,12 @@ use std::time::Duration;
 const MAX_LENGTH: usize = 4096;
 const MAX_TIMEOUT_SECONDS: u32 = 60;
 /// With these, the annotation could frame a second request inside the first.
-const FRAMING_HEADERS: [HeaderName; 4] =
-    [header::CONNECTION, header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::UPGRADE];
+const FRAMING_HEADERS: [HeaderName; 4] = [
+    header::CONNECTION,
+    header::CONTENT_LENGTH,
+    header::TRANSFER_ENCODING,
+    header::UPGRADE,
+];
 
 pub struct ProbeSpec {
     pub probe: Probe,
@@ -78,9 +82,13 @@ impl ProbeSpec {
             }
             (Some(tcp), None, None) => (ProbeAction::Tcp, tcp.port, tcp.host),
             (None, Some(http), None) => (http.action()?, http.port, http.host),
-            (None, None, Some(Grpc { port, service })) => {
-                (ProbeAction::Grpc { service: service.unwrap_or_default().into() }, port, None)
-            }
+            (None, None, Some(Grpc { port, service })) => (
+                ProbeAction::Grpc {
+                    service: service.unwrap_or_default().into(),
+                },
+                port,
+                None,
+            ),
             _ => return Err("it must have exactly one of tcpSocket, httpGet and grpc".into()),
         };
         if host.is_some_and(|host| !host.is_empty()) {
@@ -100,7 +108,11 @@ impl ProbeSpec {
             success_threshold: or(fields.success_threshold, 1),
             failure_threshold: or(fields.failure_threshold, 3),
         };
-        Ok(Self { probe, port: probe_port(port, ports)?, drop_when_all_fail: false })
+        Ok(Self {
+            probe,
+            port: probe_port(port, ports)?,
+            drop_when_all_fail: false,
+        })
     }
 }
 
@@ -110,12 +122,23 @@ impl Fields {
             return Err(format!("it is longer than {MAX_LENGTH} bytes"));
         }
         if text.trim() == "tcp" {
-            let first = ports.iter().find(|port| is_tcp(port)).ok_or("the Service has no TCP port")?;
-            let tcp = TcpSocket { port: IntOrString::String(first.name.to_string()), host: None };
-            return Ok(Self { tcp_socket: Some(tcp), ..Self::default() });
+            let first = ports
+                .iter()
+                .find(|port| is_tcp(port))
+                .ok_or("the Service has no TCP port")?;
+            let tcp = TcpSocket {
+                port: IntOrString::String(first.name.to_string()),
+                host: None,
+            };
+            return Ok(Self {
+                tcp_socket: Some(tcp),
+                ..Self::default()
+            });
         }
         serde_saphyr::from_str(text).map_err(|error| {
-            let mistake = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            let mistake = error
+                .without_snippet()
+                .render_with_formatter(&serde_saphyr::UserMessageFormatter);
             format!("it must be the word tcp or a readinessProbe: {mistake}")
         })
     }
@@ -130,18 +153,30 @@ impl HttpGet {
         };
         let given = self.path.as_deref().unwrap_or_default();
         let path = format!("/{}", given.strip_prefix('/').unwrap_or(given));
-        let path =
-            path.parse().map_err(|_| format!("the path {given:?} has characters that must be percent-encoded"))?;
+        let path = path
+            .parse()
+            .map_err(|_| format!("the path {given:?} has characters that must be percent-encoded"))?;
         // YAML aliases could repeat a header far beyond the annotation's own length.
-        if self.http_headers.iter().flatten().map(|it| it.name.len() + it.value.len() + 4).sum::<usize>() > MAX_LENGTH {
+        if self
+            .http_headers
+            .iter()
+            .flatten()
+            .map(|it| it.name.len() + it.value.len() + 4)
+            .sum::<usize>()
+            > MAX_LENGTH
+        {
             return Err(format!("its headers are longer than {MAX_LENGTH} bytes"));
         }
         let mut headers = HeaderMap::new();
         for Header { name, value } in self.http_headers.iter().flatten() {
-            let parsed = name.parse().ok().filter(|name: &HeaderName| !FRAMING_HEADERS.contains(name));
+            let parsed = name
+                .parse()
+                .ok()
+                .filter(|name: &HeaderName| !FRAMING_HEADERS.contains(name));
             let parsed = parsed.ok_or_else(|| format!("a probe cannot set a header named {name:?}"))?;
-            let value: HeaderValue =
-                value.parse().map_err(|_| format!("the header {name:?} has a control character"))?;
+            let value: HeaderValue = value
+                .parse()
+                .map_err(|_| format!("the header {name:?} has a control character"))?;
             headers.append(parsed, value);
         }
         Ok(ProbeAction::Http { tls, path, headers })
@@ -160,7 +195,9 @@ fn probe_port(given: IntOrString, ports: &[ServicePort]) -> Result<ProbePort, St
     match (ports.iter().find(|port| *port.name == text), text.parse::<u16>()) {
         (_, Ok(number @ 1..)) => Ok(ProbePort::Number(number)),
         (Some(port), _) if is_tcp(port) => Ok(ProbePort::Named(text.into())),
-        _ => Err(format!("the port {text:?} is neither a number from 1 to 65535 nor a TCP port of the Service")),
+        _ => Err(format!(
+            "the port {text:?} is neither a number from 1 to 65535 nor a TCP port of the Service"
+        )),
     }
 }
 
@@ -181,8 +218,14 @@ mod tests {
     fn the_word_tcp_probes_the_first_tcp_port_with_a_containers_defaults() {
         let ProbeSpec { probe, port, .. } = parse(" tcp\n").unwrap();
         assert!(matches!(port, ProbePort::Named(name) if &*name == "pg"));
-        assert_eq!([probe.initial_delay, probe.period, probe.timeout].map(|time| time.as_secs()), [0, 10, 1]);
-        assert_eq!((probe.action, probe.success_threshold, probe.failure_threshold), (ProbeAction::Tcp, 1, 3));
+        assert_eq!(
+            [probe.initial_delay, probe.period, probe.timeout].map(|time| time.as_secs()),
+            [0, 10, 1]
+        );
+        assert_eq!(
+            (probe.action, probe.success_threshold, probe.failure_threshold),
+            (ProbeAction::Tcp, 1, 3)
+        );
     }
 
     #[test]
@@ -199,7 +242,10 @@ mod tests {
             ("httpGet: {port: 80, path: '/a b'}".into(), "percent-encoded"),
             (headers(r#"{name: a, value: "b\r\nc: d"}"#), "control character"),
             (headers("{name: Content-Length, value: '9'}"), "cannot set a header"),
-            (headers(&format!("&a {{name: a, value: {}}}, *a, *a", "x".repeat(2000))), "headers are longer"),
+            (
+                headers(&format!("&a {{name: a, value: {}}}, *a, *a", "x".repeat(2000))),
+                "headers are longer",
+            ),
         ] {
             let mistake = parse(&text).err().unwrap();
             assert!(mistake.contains(named), "{text}: {mistake}");

@@ -24,9 +24,14 @@ impl BackendRecord {
     /// What all these slices remember.
     pub fn of(slices: &[Arc<Slice>]) -> Self {
         let mut all = Self::default();
-        for json in slices.iter().filter_map(|slice| slice.intended().annotations.get(BACKEND_RECORD)) {
+        for json in slices
+            .iter()
+            .filter_map(|slice| slice.intended().annotations.get(BACKEND_RECORD))
+        {
             let one: Self = serde_json::from_str(json).unwrap_or_default();
-            one.names.into_iter().for_each(|(name, ips)| all.names.entry(name).or_default().extend(ips));
+            one.names
+                .into_iter()
+                .for_each(|(name, ips)| all.names.entry(name).or_default().extend(ips));
             all.failing.extend(one.failing);
         }
         all
@@ -41,7 +46,11 @@ impl BackendRecord {
         let only_own = |ips: &BTreeSet<IpAddr>| ips.iter().copied().filter(|ip| own.contains(ip)).collect();
         let failing = self.failing.iter().filter(|(ip, _)| own.contains(ip));
         let part = Self {
-            names: self.names.iter().map(|(name, ips)| (name.clone(), only_own(ips))).collect(),
+            names: self
+                .names
+                .iter()
+                .map(|(name, ips)| (name.clone(), only_own(ips)))
+                .collect(),
             failing: failing.map(|(ip, cause)| (*ip, cause.clone())).collect(),
         };
         serde_json::to_string(&part).ok().filter(|_| !part.is_empty())

@@ -3,16 +3,32 @@
 use super::*;
 
 fn bench(max_endpoints_per_slice: usize) -> Bench {
-    Bench { rules: Rules { max_endpoints_per_slice, ..Rules::default() }, slices: Vec::new() }
+    Bench {
+        rules: Rules {
+            max_endpoints_per_slice,
+            ..Rules::default()
+        },
+        slices: Vec::new(),
+    }
 }
 
 #[test]
 fn what_is_no_ip_is_skipped_and_named() {
-    let input =
-        decode_endpoints(endpoints(vec![json!({"addresses": [{"ip": "db\n.example"}, {"ip": "10.0.0.1"}]})]), "uid");
+    let input = decode_endpoints(
+        endpoints(vec![json!({"addresses": [{"ip": "db\n.example"}, {"ip": "10.0.0.1"}]})]),
+        "uid",
+    );
     let (key, service, rules) = (Key::new("ns", "db"), Service::default(), Rules::default());
-    let facts = Facts { key: &key, service: Some(&service), endpoints: Some(&input), slices: &[], lookups: &() };
-    let Verdict::Mirrored(desired) = facts.verdict(&rules) else { panic!("not mirrored") };
+    let facts = Facts {
+        key: &key,
+        service: Some(&service),
+        endpoints: Some(&input),
+        slices: &[],
+        lookups: &(),
+    };
+    let Verdict::Mirrored(desired) = facts.verdict(&rules) else {
+        panic!("not mirrored")
+    };
     assert_eq!(desired.groups[0].endpoints.len(), 1);
     assert_eq!(desired.warnings[0].reason.name(), "InvalidIPAddress");
     assert!(desired.warnings[0].message.ends_with(r#""db\n.example""#));
@@ -24,7 +40,11 @@ fn replacing_any_address_is_one_write() {
     start.sync(&endpoints(vec![subset(0..13, [80])]));
     for gone in 0..13 {
         let hosts = (0..13).filter(|host| *host != gone).chain([99]);
-        assert_eq!(start.clone().sync(&endpoints(vec![subset(hosts, [80])])), ["update"], "{gone}");
+        assert_eq!(
+            start.clone().sync(&endpoints(vec![subset(hosts, [80])])),
+            ["update"],
+            "{gone}"
+        );
     }
 }
 
@@ -43,8 +63,14 @@ fn addresses_stay_in_their_slices_when_the_ports_change() {
 fn a_moving_address_is_added_before_it_is_removed() {
     for (before, after) in [([1, 2], [2, 3]), ([2, 3], [1, 2])] {
         let mut bench = bench(1000);
-        bench.sync(&endpoints(vec![subset([before[0], before[1]], [80]), subset([after[0] + after[1] - 2], [90])]));
-        let writes = bench.plan(&endpoints(vec![subset([before[0] + before[1] - 2], [80]), subset(after, [90])]));
+        bench.sync(&endpoints(vec![
+            subset([before[0], before[1]], [80]),
+            subset([after[0] + after[1] - 2], [90]),
+        ]));
+        let writes = bench.plan(&endpoints(vec![
+            subset([before[0] + before[1] - 2], [80]),
+            subset(after, [90]),
+        ]));
         assert_eq!(
             Vec::from_iter(writes.iter().map(|write| (write.churn().added, write.churn().removed))),
             [(1, 0), (0, 1)]
@@ -57,7 +83,10 @@ fn many_ports_with_one_set_of_addresses_make_one_group() {
     let mut subsets = vec![subset(0..3000, 1..=3000)];
     subsets.extend((1..=3000).map(|port| subset([port - 1], [port])));
     let writes = bench(1000).plan(&endpoints(subsets));
-    assert_eq!(Vec::from_iter(writes.iter().map(|write| write.after().unwrap().ports.len())), [3000; 3]);
+    assert_eq!(
+        Vec::from_iter(writes.iter().map(|write| write.after().unwrap().ports.len())),
+        [3000; 3]
+    );
 }
 
 #[test]
@@ -68,7 +97,10 @@ fn annotations_give_way_to_addresses() {
     input["metadata"]["annotations"] = json!({"small": "x", "large": "x".repeat(ANNOTATIONS_LIMIT - 11)});
     bench.sync(&input);
     let annotations = &bench.slices[0].content.annotations;
-    assert_eq!(Vec::from_iter(annotations.iter().map(|(key, _)| key)), ["endpointslice-mirror/applied-keys", "small"]);
+    assert_eq!(
+        Vec::from_iter(annotations.iter().map(|(key, _)| key)),
+        ["endpointslice-mirror/applied-keys", "small"]
+    );
     assert_eq!(bench.plan(&input), []);
 }
 
@@ -79,7 +111,10 @@ fn an_object_that_would_multiply_into_huge_slices_is_left_alone() {
     assert_eq!(Bench::default().plan(&annotated).len(), 900);
     annotated["metadata"]["annotations"] = json!({"large": "x".repeat(200_000)});
     assert_eq!(Bench::default().plan(&annotated), []);
-    assert_eq!(Bench::default().plan(&endpoints([one_each, vec![subset(1000..21_000, 1..=900)]].concat())), []);
+    assert_eq!(
+        Bench::default().plan(&endpoints([one_each, vec![subset(1000..21_000, 1..=900)]].concat())),
+        []
+    );
 }
 
 #[test]
@@ -88,7 +123,11 @@ fn an_update_that_gains_a_port_goes_before_the_one_that_loses_it() {
     bench.sync(&endpoints(vec![subset([1], [80, 90]), subset([2], [91])]));
     let writes = bench.plan(&endpoints(vec![subset([1], [80]), subset([1, 2], [90, 91])]));
     assert_eq!(
-        Vec::from_iter(writes.iter().map(|write| (write.verb(), write.after().unwrap().ports.len()))),
+        Vec::from_iter(
+            writes
+                .iter()
+                .map(|write| (write.verb(), write.after().unwrap().ports.len()))
+        ),
         [("update", 2), ("update", 1)]
     );
 }
@@ -123,7 +162,11 @@ fn sparse_slices_are_merged_by_a_change_and_not_by_a_takeover() {
     bench.sync(&endpoints(vec![subset(0..6, [80])]));
     bench.rules.max_endpoints_per_slice = 100;
     assert_eq!(bench.plan(&endpoints(vec![subset(0..6, [80])])), []);
-    assert_eq!(bench.clone().sync(&endpoints(vec![subset(0..4, [80])])), ["delete"; 2], "four are within the limit");
+    assert_eq!(
+        bench.clone().sync(&endpoints(vec![subset(0..4, [80])])),
+        ["delete"; 2],
+        "four are within the limit"
+    );
     assert_eq!(
         bench.sync(&endpoints(vec![subset(0..7, [80])])),
         ["update", "delete", "delete", "delete", "delete", "delete"]

@@ -31,8 +31,11 @@ impl Bench {
     }
 
     fn plan_with_coverage(&self, json: &Value) -> (Vec<Write>, Coverage) {
-        let (key, service, endpoints) =
-            (Key::new("ns", "db"), Service::default(), decode_endpoints(json.clone(), "uid"));
+        let (key, service, endpoints) = (
+            Key::new("ns", "db"),
+            Service::default(),
+            decode_endpoints(json.clone(), "uid"),
+        );
         let facts = Facts {
             key: &key,
             service: Some(&service),
@@ -48,12 +51,20 @@ impl Bench {
 
     fn apply(&mut self, write: &Write) {
         self.slices.retain(|slice| slice.key.name() != write.slice_name());
-        write.after().into_iter().for_each(|content| self.insert(write.slice_name(), content));
+        write
+            .after()
+            .into_iter()
+            .for_each(|content| self.insert(write.slice_name(), content));
     }
 
     fn insert(&mut self, name: &str, content: &Content) {
-        let json =
-            serde_json::to_string(&Manifest::new(&Key::new("ns", "db"), name, &self.rules.manager(), content)).unwrap();
+        let json = serde_json::to_string(&Manifest::new(
+            &Key::new("ns", "db"),
+            name,
+            &self.rules.manager(),
+            content,
+        ))
+        .unwrap();
         self.slices.push(Arc::new(Object::<Slice>::decode(&json).unwrap().body));
     }
 

@@ -14,11 +14,16 @@ pub fn wanted_routes(endpoints: &Endpoints) -> Vec<Route> {
     for subset in &endpoints.subsets {
         for (address, ready) in subset.addresses() {
             for (ip, port) in subset.ports.iter().filter_map(|port| Some((address.ip()?, port))) {
-                *readiness.entry((ip, address.id().1.to_vec(), port.clone())).or_insert(true) &= ready;
+                *readiness
+                    .entry((ip, address.id().1.to_vec(), port.clone()))
+                    .or_insert(true) &= ready;
             }
         }
     }
-    readiness.into_iter().map(|((ip, uid, port), ready)| (ip, uid, port, ready)).collect()
+    readiness
+        .into_iter()
+        .map(|((ip, uid, port), ready)| (ip, uid, port, ready))
+        .collect()
 }
 
 /// Sorted, with any repeats.
@@ -28,7 +33,11 @@ pub fn routes<'a>(slices: impl IntoIterator<Item = &'a Slice>) -> Vec<Route> {
         for endpoint in &slice.content.endpoints {
             let (ip, uid) = endpoint.address.id();
             routes.extend(
-                slice.content.ports.iter().map(|port| (ip.unwrap(), uid.to_vec(), port.clone(), endpoint.is_ready())),
+                slice
+                    .content
+                    .ports
+                    .iter()
+                    .map(|port| (ip.unwrap(), uid.to_vec(), port.clone(), endpoint.is_ready())),
             );
         }
     }
@@ -38,5 +47,8 @@ pub fn routes<'a>(slices: impl IntoIterator<Item = &'a Slice>) -> Vec<Route> {
 
 /// Adds each route as proxies see it, which is without the address's target.
 pub fn with_ips(routes: Vec<Route>) -> BTreeSet<Route> {
-    routes.into_iter().flat_map(|route| [(route.0, b"any".into(), route.2.clone(), route.3), route]).collect()
+    routes
+        .into_iter()
+        .flat_map(|route| [(route.0, b"any".into(), route.2.clone(), route.3), route])
+        .collect()
 }

@@ -32,11 +32,24 @@ fn each_address_and_port_appears_once_with_its_readiness() {
     for_all(|_, mut bench, input| {
         bench.sync(&input);
         let endpoints = decode_endpoints(input, "uid");
-        assert_eq!(routes(bench.slices.iter().map(|slice| &**slice)), wanted_routes(&endpoints));
-        let mirrored =
-            bench.slices.iter().flat_map(|slice| &slice.content.endpoints).map(|endpoint| endpoint.address.id());
-        let given = endpoints.addresses().map(|address| address.id()).filter(|(ip, _)| ip.is_some());
-        assert_eq!(BTreeSet::from_iter(mirrored), BTreeSet::from_iter(given), "also those without ports");
+        assert_eq!(
+            routes(bench.slices.iter().map(|slice| &**slice)),
+            wanted_routes(&endpoints)
+        );
+        let mirrored = bench
+            .slices
+            .iter()
+            .flat_map(|slice| &slice.content.endpoints)
+            .map(|endpoint| endpoint.address.id());
+        let given = endpoints
+            .addresses()
+            .map(|address| address.id())
+            .filter(|(ip, _)| ip.is_some());
+        assert_eq!(
+            BTreeSet::from_iter(mirrored),
+            BTreeSet::from_iter(given),
+            "also those without ports"
+        );
     });
 }
 
@@ -51,12 +64,24 @@ fn every_slice_is_valid() {
             }
             bench.apply(&write);
         }
-        for Content { family, ports, endpoints, .. } in bench.slices.iter().map(|slice| &slice.content) {
+        for Content {
+            family,
+            ports,
+            endpoints,
+            ..
+        } in bench.slices.iter().map(|slice| &slice.content)
+        {
             assert!((1..=bench.rules.max_endpoints_per_slice).contains(&endpoints.len()));
-            assert_eq!(ports.iter().map(|port| &port.name).collect::<HashSet<_>>().len(), ports.len());
+            assert_eq!(
+                ports.iter().map(|port| &port.name).collect::<HashSet<_>>().len(),
+                ports.len()
+            );
             for address in endpoints.iter().map(|endpoint| &endpoint.address) {
                 let ip: std::net::IpAddr = address.ip_text().parse().unwrap();
-                assert_eq!((Family::of(ip), ip.to_canonical().to_string().as_str()), (*family, address.ip_text()));
+                assert_eq!(
+                    (Family::of(ip), ip.to_canonical().to_string().as_str()),
+                    (*family, address.ip_text())
+                );
             }
         }
     });
@@ -76,7 +101,10 @@ fn the_order_of_the_input_does_not_matter() {
         let mut shuffled = input.clone();
         let subsets = shuffled["subsets"].as_array_mut().unwrap();
         rng.shuffle(subsets);
-        for list in subsets.iter_mut().flat_map(|subset| subset.as_object_mut().unwrap().values_mut()) {
+        for list in subsets
+            .iter_mut()
+            .flat_map(|subset| subset.as_object_mut().unwrap().values_mut())
+        {
             rng.shuffle(list.as_array_mut().unwrap());
         }
         let plan = bench.plan(&input);
@@ -127,7 +155,9 @@ fn a_slice_is_replaced_only_if_updating_it_would_drop_a_route() {
         let writes = bench.plan(&input);
         let families = |verb: &str| -> HashSet<Family> {
             let matching = writes.iter().filter(|write| write.verb() == verb);
-            matching.map(|write| write.after().or(write.before()).unwrap().family).collect()
+            matching
+                .map(|write| write.after().or(write.before()).unwrap().family)
+                .collect()
         };
         if families("create").is_disjoint(&families("delete")) {
             return;
@@ -135,9 +165,17 @@ fn a_slice_is_replaced_only_if_updating_it_would_drop_a_route() {
         // Then some create must take over what one of the old slices held.
         let addresses =
             |content: &Content| -> HashSet<_> { content.endpoints.iter().map(|one| one.address.ip()).collect() };
-        let old: HashSet<_> =
-            std::mem::take(&mut bench.slices).iter().flat_map(|slice| addresses(&slice.content)).collect();
-        let mut created = writes.iter().filter(|write| write.verb() == "create").filter_map(Write::after);
-        assert!(created.any(|content| !addresses(content).is_disjoint(&old)), "{writes:?}");
+        let old: HashSet<_> = std::mem::take(&mut bench.slices)
+            .iter()
+            .flat_map(|slice| addresses(&slice.content))
+            .collect();
+        let mut created = writes
+            .iter()
+            .filter(|write| write.verb() == "create")
+            .filter_map(Write::after);
+        assert!(
+            created.any(|content| !addresses(content).is_disjoint(&old)),
+            "{writes:?}"
+        );
     });
 }

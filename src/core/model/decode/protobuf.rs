@@ -24,14 +24,21 @@ fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Error> {
 
 impl From<messages::ObjectMeta> for Metadata<'_> {
     fn from(message: messages::ObjectMeta) -> Self {
-        let annotations: Vec<(&str, Cow<'_, str>)> =
-            message.annotations.iter().map(|(key, value)| (key.as_str(), text(value))).collect();
+        let annotations: Vec<(&str, Cow<'_, str>)> = message
+            .annotations
+            .iter()
+            .map(|(key, value)| (key.as_str(), text(value)))
+            .collect();
         Self {
             name: message.name.into(),
             namespace: message.namespace.into(),
             uid: message.uid.into(),
             resource_version: message.resource_version.into(),
-            labels: message.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect(),
+            labels: message
+                .labels
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.as_str()))
+                .collect(),
             annotations: Pairs::from_iter(annotations.iter().map(|(key, value)| (*key, value.as_ref()))),
             deletion_timestamp: message.deletion_timestamp.map(|_| IgnoredAny),
             finalizers: all(message.finalizers),
@@ -42,8 +49,22 @@ impl From<messages::ObjectMeta> for Metadata<'_> {
 
 impl From<messages::OwnerReference> for OwnerReference {
     fn from(message: messages::OwnerReference) -> Self {
-        let messages::OwnerReference { kind, name, uid, api_version, controller, block_owner_deletion } = message;
-        Self { kind, name, uid, api_version, controller, block_owner_deletion }
+        let messages::OwnerReference {
+            kind,
+            name,
+            uid,
+            api_version,
+            controller,
+            block_owner_deletion,
+        } = message;
+        Self {
+            kind,
+            name,
+            uid,
+            api_version,
+            controller,
+            block_owner_deletion,
+        }
     }
 }
 
@@ -69,17 +90,29 @@ impl TryFrom<messages::Service> for WireService<'_> {
             has_selector: !spec.selector.is_empty(),
             cluster_ip: Some(spec.cluster_ip.into()),
             ports: all(spec.ports),
-            ip_families: Some(spec.ip_families.iter().map(|name| variant(name)).collect::<Result<_, _>>()?),
+            ip_families: Some(
+                spec.ip_families
+                    .iter()
+                    .map(|name| variant(name))
+                    .collect::<Result<_, _>>()?,
+            ),
             traffic_distribution: Some(variant(&spec.traffic_distribution)?),
         };
-        Ok(Self { metadata: metadata.into(), spec })
+        Ok(Self {
+            metadata: metadata.into(),
+            spec,
+        })
     }
 }
 
 impl From<messages::ServicePort> for ServicePort {
     fn from(message: messages::ServicePort) -> Self {
         let target = |messages::IntOrString { is_string, int, string }| {
-            if is_string { IntOrString::String(string) } else { IntOrString::Int(int) }
+            if is_string {
+                IntOrString::String(string)
+            } else {
+                IntOrString::Int(int)
+            }
         };
         Self {
             name: message.name.into(),
@@ -93,7 +126,10 @@ impl From<messages::ServicePort> for ServicePort {
 
 impl<'a> From<&'a mut messages::Endpoints> for WireEndpoints<'a> {
     fn from(message: &'a mut messages::Endpoints) -> Self {
-        Self { metadata: take(&mut message.metadata).into(), subsets: all(&message.subsets) }
+        Self {
+            metadata: take(&mut message.metadata).into(),
+            subsets: all(&message.subsets),
+        }
     }
 }
 
@@ -119,15 +155,39 @@ impl<'a> From<&'a messages::Address> for AddressFields<'a> {
 }
 
 impl From<&messages::SubsetPort> for Port {
-    fn from(messages::SubsetPort { name, port, protocol, app_protocol }: &messages::SubsetPort) -> Self {
+    fn from(
+        messages::SubsetPort {
+            name,
+            port,
+            protocol,
+            app_protocol,
+        }: &messages::SubsetPort,
+    ) -> Self {
         let app_protocol = app_protocol.as_deref().map(Into::into);
-        Self { name: name.as_str().into(), port: *port, protocol: protocol.as_str().into(), app_protocol }
+        Self {
+            name: name.as_str().into(),
+            port: *port,
+            protocol: protocol.as_str().into(),
+            app_protocol,
+        }
     }
 }
 
 impl From<messages::SlicePort> for Port {
-    fn from(messages::SlicePort { name, port, protocol, app_protocol }: messages::SlicePort) -> Self {
-        Self::from(&messages::SubsetPort { name, port, protocol, app_protocol })
+    fn from(
+        messages::SlicePort {
+            name,
+            port,
+            protocol,
+            app_protocol,
+        }: messages::SlicePort,
+    ) -> Self {
+        Self::from(&messages::SubsetPort {
+            name,
+            port,
+            protocol,
+            app_protocol,
+        })
     }
 }
 
@@ -146,12 +206,22 @@ impl<'a> TryFrom<&'a mut messages::EndpointSlice> for WireSlice<'a> {
 
 impl<'a> From<&'a messages::Endpoint> for WireEndpoint<'a> {
     fn from(message: &'a messages::Endpoint) -> Self {
-        let messages::Conditions { ready, serving, terminating } = message.conditions;
-        let hints =
-            |hints: &messages::Hints| WireHints { for_zones: all(&hints.for_zones), for_nodes: all(&hints.for_nodes) };
+        let messages::Conditions {
+            ready,
+            serving,
+            terminating,
+        } = message.conditions;
+        let hints = |hints: &messages::Hints| WireHints {
+            for_zones: all(&hints.for_zones),
+            for_nodes: all(&hints.for_nodes),
+        };
         Self {
             addresses: message.addresses.iter().map(|address| text(address)).collect(),
-            conditions: Conditions { ready, serving, terminating },
+            conditions: Conditions {
+                ready,
+                serving,
+                terminating,
+            },
             hostname: text(message.hostname.as_deref().unwrap_or_default()),
             node_name: text(message.node_name.as_deref().unwrap_or_default()),
             target_ref: message.target_ref.as_ref().map(Into::into),
@@ -163,6 +233,8 @@ impl<'a> From<&'a messages::Endpoint> for WireEndpoint<'a> {
 
 impl From<&messages::Hint> for Named {
     fn from(message: &messages::Hint) -> Self {
-        Self { name: message.name.as_str().into() }
+        Self {
+            name: message.name.as_str().into(),
+        }
     }
 }

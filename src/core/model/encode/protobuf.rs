@@ -20,25 +20,54 @@ impl Manifest<'_> {
 }
 
 fn metadata(metadata: ManifestMetadata<'_>) -> messages::ObjectMeta {
-    let ManifestMetadata { name, namespace, revision, labels, annotations, owner_references, finalizers } = metadata;
-    let (uid, resource_version) =
-        revision.map(|revision| (revision.uid, revision.resource_version)).unwrap_or_default();
+    let ManifestMetadata {
+        name,
+        namespace,
+        revision,
+        labels,
+        annotations,
+        owner_references,
+        finalizers,
+    } = metadata;
+    let (uid, resource_version) = revision
+        .map(|revision| (revision.uid, revision.resource_version))
+        .unwrap_or_default();
     messages::ObjectMeta {
         name: name.into(),
         namespace: namespace.into(),
         uid: uid.into(),
         resource_version,
         deletion_timestamp: None,
-        labels: labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-        annotations: annotations.iter().map(|(key, value)| (key.into(), value.into())).collect(),
+        labels: labels
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
+        annotations: annotations
+            .iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
         owner_references: owner_references.into_iter().map(owner).collect(),
         finalizers: finalizers.iter().map(|finalizer| finalizer.to_string()).collect(),
     }
 }
 
 fn owner(reference: OwnerReference) -> messages::OwnerReference {
-    let OwnerReference { kind, name, uid, api_version, controller, block_owner_deletion } = reference;
-    messages::OwnerReference { kind, name, uid, api_version, controller, block_owner_deletion }
+    let OwnerReference {
+        kind,
+        name,
+        uid,
+        api_version,
+        controller,
+        block_owner_deletion,
+    } = reference;
+    messages::OwnerReference {
+        kind,
+        name,
+        uid,
+        api_version,
+        controller,
+        block_owner_deletion,
+    }
 }
 
 fn port(port: &Port) -> messages::SlicePort {
@@ -51,19 +80,42 @@ fn port(port: &Port) -> messages::SlicePort {
 }
 
 fn endpoint(endpoint: ManifestEndpoint<'_>) -> messages::Endpoint {
-    let ManifestEndpoint { addresses, conditions, hostname, node_name, target_ref, zone, hints } = endpoint;
-    let Conditions { ready, serving, terminating } = conditions;
+    let ManifestEndpoint {
+        addresses,
+        conditions,
+        hostname,
+        node_name,
+        target_ref,
+        zone,
+        hints,
+    } = endpoint;
+    let Conditions {
+        ready,
+        serving,
+        terminating,
+    } = conditions;
     let if_set = |text: &str| (!text.is_empty()).then(|| bytes(text));
-    let named = |hints: &[Hint<'_>]| hints.iter().map(|hint| messages::Hint { name: hint.name.into() }).collect();
+    let named = |hints: &[Hint<'_>]| {
+        hints
+            .iter()
+            .map(|hint| messages::Hint { name: hint.name.into() })
+            .collect()
+    };
     messages::Endpoint {
         addresses: addresses.into_iter().map(bytes).collect(),
-        conditions: messages::Conditions { ready, serving, terminating },
+        conditions: messages::Conditions {
+            ready,
+            serving,
+            terminating,
+        },
         hostname: if_set(hostname),
         target_ref: target_ref.map(target),
         node_name: if_set(node_name),
         zone: zone.map(bytes),
-        hints: (!hints.is_empty())
-            .then(|| messages::Hints { for_zones: named(&hints.for_zones), for_nodes: named(&hints.for_nodes) }),
+        hints: (!hints.is_empty()).then(|| messages::Hints {
+            for_zones: named(&hints.for_zones),
+            for_nodes: named(&hints.for_nodes),
+        }),
     }
 }
 
