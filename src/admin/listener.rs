@@ -1,12 +1,11 @@
 //! Accepts connections, and keeps a burst of them from cutting off the health probes.
 
-use super::{guard::Guard, pool::Pool, routes, tls::Tls};
+use super::{guard::{Guard, Peer}, pool::Pool, routes, tls::Tls};
 use crate::telemetry::Telemetry;
 use anyhow::{Context, Result};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustls::pki_types::CertificateDer;
 use std::{
     convert::Infallible,
     io::{self, ErrorKind},
@@ -131,34 +130,43 @@ fn file_descriptors() -> usize {
 }
 
 impl Server {
-    async fn handle(self: Arc<Self>, stream: TcpStream, peer: IpAddr) {
-        let has_spoken = async {
-            let peeked = stream.peek(&mut [0]).await;
-            self.waiting.take_turn(peer).await;
-            peeked.is_ok_and(|length| length > 0)
-        };
-        if self.waiting.run(peer, timeout(GREETING_TIMEOUT, has_spoken)).await == Some(Ok(true)) {
-            // Boxed, so that the task of a waiting connection has no room for the TLS and HTTP state.
-            self.active
-                .run(peer, timeout(CONNECTION_TIMEOUT, Box::pin(self.greet(stream))))
-                .await;
+    async fn handle(self: Arc<Self>, stream: TcpStream, address: IpAddr) {
+        let first_byte = timeout(GREETING_TIMEOUT, self.wait_for_first_byte(&stream, address));
+        if self.waiting.run(address, first_byte).await != Some(Ok(true)) {
+            return;
         }
+        // Boxed, so that the task of a waiting connection has no room for the TLS and HTTP state.
+        let connection = Box::pin(self.serve_connection(stream, address));
+        self.active.run(address, timeout(CONNECTION_TIMEOUT, connection)).await;
     }
 
-    async fn greet(&self, stream: TcpStream) {
+    /// Returns false if the connection ends first.
+    async fn wait_for_first_byte(&self, stream: &TcpStream, address: IpAddr) -> bool {
+        let peeked = stream.peek(&mut [0]).await;
+        self.waiting.take_turn(address).await;
+        peeked.is_ok_and(|length| length > 0)
+    }
+
+    async fn serve_connection(&self, stream: TcpStream, address: IpAddr) {
+        let mut peer = Peer {
+            address,
+            chain: Vec::new(),
+        };
         let Some((tls, _)) = &self.security else {
-            return self.converse(stream, &[]).await;
+            return self.serve_request(stream, &peer).await;
         };
         if let Ok(Ok(stream)) = timeout(GREETING_TIMEOUT, tls.accept(stream)).await {
-            let chain: Vec<CertificateDer<'static>> = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
-            self.converse(stream, &chain).await;
+            let (_, session) = stream.get_ref();
+            peer.chain = session.peer_certificates().unwrap_or_default().into();
+            self.serve_request(stream, &peer).await;
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, chain: &[CertificateDer<'static>]) {
+    async fn serve_request(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: &Peer) {
         let guard = self.security.as_ref().map(|(_, guard)| guard);
         let service = service_fn(|request: http::Request<_>| async move {
-            Ok::<_, Infallible>(routes::respond(&request.into_parts().0, &self.telemetry, guard, chain).await)
+            let (head, _) = request.into_parts();
+            Ok::<_, Infallible>(routes::respond(&head, &self.telemetry, guard, peer).await)
         });
         let mut builder = http1::Builder::new();
         builder
@@ -166,7 +174,7 @@ impl Server {
             .header_read_timeout(GREETING_TIMEOUT)
             .max_buf_size(MAX_HEAD)
             .keep_alive(false);
-        // What goes wrong here is the caller's doing, and not worth a line.
+        // What goes wrong here is the caller's doing, and not worth a line in the log.
         let _ = builder.serve_connection(TokioIo::new(stream), service).await;
     }
 }

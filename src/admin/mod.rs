@@ -6,6 +6,7 @@ mod guard;
 mod listener;
 mod pool;
 mod possession;
+mod review_limits;
 mod routes;
 mod tls;
 pub mod tls_policy;

@@ -1,11 +1,12 @@
-use super::guard::{Denial, Guard};
+//! The answers to `/metrics` and the health paths.
+
+use super::guard::{Denial, Guard, Peer};
 use crate::telemetry::{Telemetry, health::Check};
 use http::{
     HeaderValue, Method, Response, StatusCode,
     header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
     request::Parts,
 };
-use rustls::pki_types::CertificateDer;
 use serde_json::json;
 use std::time::Instant;
 
@@ -15,7 +16,7 @@ pub async fn respond(
     request: &Parts,
     telemetry: &Telemetry,
     guard: Option<&Guard>,
-    chain: &[CertificateDer<'_>],
+    peer: &Peer,
 ) -> Response<String> {
     if ![Method::GET, Method::HEAD].contains(&request.method) {
         return status(StatusCode::METHOD_NOT_ALLOWED, "only GET is served");
@@ -25,7 +26,7 @@ pub async fn respond(
         "/readyz" => health(request, &telemetry.health.readiness(Instant::now())),
         path @ "/metrics" => {
             if let Some(guard) = guard
-                && let Err(Denial { code, message }) = guard.check(path, chain, &request.headers).await
+                && let Err(Denial { code, message }) = guard.check(path, peer, &request.headers).await
             {
                 return status(code, &message);
             }

@@ -21,6 +21,16 @@ pub struct Caller {
     pub extra: Option<BTreeMap<String, Vec<String>>>,
 }
 
+impl Caller {
+    pub fn anonymous() -> Self {
+        Self {
+            name: "system:anonymous".into(),
+            groups: vec!["system:unauthenticated".into()],
+            ..Self::default()
+        }
+    }
+}
+
 pub struct Reviewer {
     pub authentication: Client,
     pub authorization: Client,

@@ -47,7 +47,8 @@ struct Shared {
     upstream: Api,
     rule: Mutex<Rule>,
     end_watches: Notify,
-    agent: Mutex<String>,
+    /// The latest value of each header that any request had.
+    headers: Mutex<http::HeaderMap>,
     slice_media_types: Mutex<BTreeSet<String>>,
     requests: Mutex<Vec<(Instant, String)>>,
 }
@@ -69,7 +70,7 @@ impl HttpRelay {
             upstream: Api::new(&plane.api.url, "ours"),
             rule,
             end_watches: Notify::new(),
-            agent: Mutex::default(),
+            headers: Mutex::default(),
             slice_media_types: Mutex::default(),
             requests: Mutex::default(),
         });
@@ -110,7 +111,11 @@ impl HttpRelay {
     }
 
     pub fn user_agent(&self) -> String {
-        self.shared.agent.lock().unwrap().clone()
+        self.shared.headers.lock().unwrap()["user-agent"].to_str().unwrap().into()
+    }
+
+    pub fn has_seen_header(&self, name: &str) -> bool {
+        self.shared.headers.lock().unwrap().contains_key(name)
     }
 }
 
@@ -125,7 +130,7 @@ async fn relay(
     request: Request<Incoming>,
 ) -> Result<Response<impl hyper::body::Body<Data = Bytes, Error = tower::BoxError>>, tower::BoxError> {
     let (head, body) = request.into_parts();
-    *shared.agent.lock().unwrap() = head.headers["user-agent"].to_str()?.into();
+    shared.headers.lock().unwrap().extend(head.headers.clone());
     let (line, body) = (
         format!("{} {}", head.method, head.uri),
         body.collect().await?.to_bytes(),

@@ -79,11 +79,17 @@ fn default_paths() -> Result<Vec<PathBuf>> {
 }
 
 fn merge(paths: &[PathBuf]) -> Result<Kubeconfig> {
-    paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
-        let next = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
-        next.map_err(explain)
-            .with_context(|| format!("kubeconfig {}", path.display()))
-    })
+    let mut merged = Kubeconfig::default();
+    for path in paths {
+        let name = || format!("kubeconfig {}", path.display());
+        let mut next = Kubeconfig::read_from(path).map_err(explain).with_context(name)?;
+        // kubectl writes `current-context: ""` into a new file, and kube would let that hide a later file's.
+        if given(&next.current_context).is_none() {
+            next.current_context = None;
+        }
+        merged = merged.merge(next).map_err(explain).with_context(name)?;
+    }
+    Ok(merged)
 }
 
 fn select(file: Kubeconfig, context: Option<&str>) -> Result<Selection> {
@@ -133,34 +139,46 @@ fn service_account() -> Result<Selection> {
 
 impl Selection {
     fn into_cluster(self, master: Option<&Uri>) -> Result<Cluster> {
-        let address = given(&self.server.server).unwrap_or_default();
-        let url = master.cloned().or_else(|| server_url(address));
-        let mut config =
-            Config::new(url.with_context(|| format!("the server {address:?} is not an http or https URL"))?);
-        config.proxy_url = proxy::choose(&config.cluster_url, given(&self.server.proxy_url), |name| {
-            env::var(name).ok()
-        })?;
+        let url = self.url(master)?;
+        let proxy = proxy::choose(&url, given(&self.server.proxy_url), |name| env::var(name).ok())?;
+        let verifier = self.verifier(is_https(&url) || proxy.as_ref().is_some_and(is_https))?;
+        // As in client-go, no credential is read for a server that would get it in clear text.
+        let user = if is_https(&url) {
+            self.user
+        } else {
+            without_credentials(self.user)
+        };
+        let mut config = Config::new(url);
+        config.proxy_url = proxy;
         config.tls_server_name = given(&self.server.tls_server_name).map(Into::into);
         config.default_namespace = given(&self.namespace).unwrap_or("default").into();
-        config.auth_info = self.user.clone();
-        let uses_tls = config
-            .proxy_url
-            .iter()
-            .chain([&config.cluster_url])
-            .any(|url| url.scheme_str() == Some("https"));
-        let verifier = match self.server.insecure_skip_tls_verify {
-            Some(true) => Verifier::Insecure,
-            // An image without a CA bundle has no authorities to load.
-            _ if !uses_tls => Verifier::Trusting(AuthoritySource::fixed(Authorities::default())),
-            _ => Verifier::Trusting(self.authorities()?),
-        };
-        let credentials = Arc::new(Credentials::new(self.user));
+        config.disable_compression = self.server.disable_compression == Some(true);
+        config.auth_info = user.clone();
         Ok(Cluster {
             config,
             verifier: Arc::new(verifier),
-            credentials,
+            credentials: Arc::new(Credentials::new(user)),
             encoding: None,
         })
+    }
+
+    fn url(&self, master: Option<&Uri>) -> Result<Uri> {
+        if let Some(master) = master {
+            return Ok(master.clone());
+        }
+        let address = given(&self.server.server).unwrap_or_default();
+        server_url(address).with_context(|| format!("the server {address:?} is not an http or https URL"))
+    }
+
+    fn verifier(&self, uses_tls: bool) -> Result<Verifier> {
+        if self.server.insecure_skip_tls_verify == Some(true) {
+            return Ok(Verifier::Insecure);
+        }
+        // An image without a CA bundle has no authorities to load.
+        if !uses_tls {
+            return Ok(Verifier::Trusting(AuthoritySource::fixed(Authorities::default())));
+        }
+        Ok(Verifier::Trusting(self.authorities()?))
     }
 
     fn authorities(&self) -> Result<AuthoritySource> {
@@ -177,6 +195,21 @@ impl Selection {
             (None, Some(path)) => AuthoritySource::file(path.as_ref()),
             (None, None) => Authorities::of_the_system().map(AuthoritySource::fixed),
         }
+    }
+}
+
+fn is_https(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
+
+/// Keeps only whom the user impersonates.
+fn without_credentials(user: AuthInfo) -> AuthInfo {
+    AuthInfo {
+        impersonate: user.impersonate,
+        impersonate_uid: user.impersonate_uid,
+        impersonate_groups: user.impersonate_groups,
+        impersonate_user_extra: user.impersonate_user_extra,
+        ..AuthInfo::default()
     }
 }
 

@@ -31,8 +31,7 @@ pub fn run(plugin: &ExecConfig) -> Result<Issued> {
         .command
         .as_deref()
         .context("the credential plugin has no command")?;
-    let may_talk = plugin.interactive_mode != Some(ExecInteractiveMode::Never);
-    let interactive = may_talk && stdin().is_terminal();
+    let interactive = plugin.interactive_mode != Some(ExecInteractiveMode::Never) && stdin().is_terminal();
     let mut request =
         json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": {"interactive": interactive}});
     if let Some(cluster) = &plugin.cluster {
@@ -48,7 +47,8 @@ pub fn run(plugin: &ExecConfig) -> Result<Issued> {
         .envs(variables)
         .env("KUBERNETES_EXEC_INFO", request.to_string())
         .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
-        .stderr(if may_talk { Stdio::inherit() } else { Stdio::null() })
+        // That is where a plugin says why it failed, whether or not it may ask for input.
+        .stderr(Stdio::inherit())
         .output()
         .map_err(|error| {
             let hint = plugin

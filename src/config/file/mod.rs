@@ -5,13 +5,12 @@ mod shape;
 
 use super::{syntax::PairKind, values};
 use crate::core::mirror::Ranges;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource};
 use ipnet::IpNet;
 use limits::MAX_FILE;
-use serde_saphyr::Spanned;
-use shape::{Document, NAMESPACE_POLICIES, Policy, Text};
-use std::{collections::BTreeMap, error::Error, fs::File, io::Read, path::Path};
+use shape::{Document, NAMESPACE_POLICIES, Policy, Text, Values};
+use std::{any::TypeId, collections::BTreeMap, error::Error, fs::File, io::Read, path::{Path, PathBuf}};
 
 #[derive(Default)]
 pub struct ConfigFile {
@@ -25,84 +24,82 @@ impl ConfigFile {
         self.values.is_empty() && self.namespace_policies.is_empty()
     }
 
-    pub fn apply_as_defaults(&self, command: Command, given: &ArgMatches) -> Command {
-        let unset = self
-            .values
-            .iter()
-            .filter(|(id, _)| given.value_source(id) != Some(ValueSource::CommandLine));
-        // A list's items are whole values, commas included.
-        unset.fold(command, |command, (id, values)| {
-            command.mut_arg(id, |flag| flag.value_delimiter(None).default_values(values))
-        })
+    /// Makes the file's values the defaults of the flags that are not `given` on the command line.
+    pub fn apply_as_defaults(&self, mut command: Command, given: &ArgMatches) -> Command {
+        for (id, values) in &self.values {
+            if given.value_source(id) != Some(ValueSource::CommandLine) {
+                // A list's items are whole values, commas included.
+                command = command.mut_arg(id, |flag| flag.value_delimiter(None).default_values(values));
+            }
+        }
+        command
     }
 }
 
 pub fn read(path: &Path, command: &Command) -> Result<ConfigFile> {
     let name = path.display();
-    let mut bytes: Vec<u8> = Vec::new();
-    let opened = File::open(path).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes));
-    opened.with_context(|| format!("cannot read the config file {name}"))?;
-    ensure!(
-        bytes.len() as u64 <= MAX_FILE,
-        "the config file {name} is larger than 4 MiB"
-    );
-
-    let documents: Result<Vec<Document>, _> =
-        serde_saphyr::read_with_options(&mut bytes.as_slice(), limits::options()).collect();
-    let mut documents =
-        documents.map_err(|error| anyhow!("{name}: {}{}", limits::describe(&error), pasting_hint(&bytes)))?;
-    ensure!(
-        documents.len() <= 1,
-        "{name} has {} YAML documents, and a config file has one",
-        documents.len()
-    );
+    let source = read_text(path)?;
+    let mut documents: Vec<Document> = serde_saphyr::from_multiple_with_options(&source, limits::options())
+        .map_err(|error| anyhow!("{name}: {}{}", limits::describe(&error), pasting_hint(&source)))?;
+    let count = documents.len();
+    ensure!(count <= 1, "{name} has {count} YAML documents, and a config file has one");
+    let document = documents.pop().unwrap_or_default();
 
     let mut checker = Checker {
         command,
+        source: &source,
         file: ConfigFile::default(),
         problems: Vec::new(),
     };
-    let Document { options, policies } = documents.pop().unwrap_or_default();
-    options
-        .into_iter()
-        .for_each(|(key, values)| checker.option(&key, values));
-    policies
-        .into_iter()
-        .for_each(|(namespace, policy)| checker.policy(namespace, policy));
+    for (key, values) in document.options {
+        checker.add_option(&key, values);
+    }
+    for (namespace, policy) in document.policies {
+        checker.add_policy(namespace, policy);
+    }
+    if checker.problems.is_empty() {
+        return Ok(checker.file);
+    }
     checker.problems.sort();
-    let problems: Vec<String> = checker
-        .problems
-        .iter()
-        .map(|(line, problem)| format!("{name}, line {line}: {problem}"))
-        .collect();
-    ensure!(
-        problems.is_empty(),
-        "{}{}",
-        problems.join("\n       "),
-        pasting_hint(&bytes)
-    );
-    Ok(checker.file)
+    let mut lines: Vec<String> = Vec::new();
+    for (number, problem) in checker.problems {
+        lines.push(format!("{name}, line {number}: {problem}"));
+    }
+    bail!("{}{}", lines.join("\n       "), pasting_hint(&source))
 }
 
-/// What copying from a web page leaves behind, and the parser's errors do not name.
-fn pasting_hint(file: &[u8]) -> String {
-    let hint = |(line, number): (&str, usize)| match line.trim_start_matches(' ') {
-        text if text.starts_with("```") => Some(format!("; line {number} is a Markdown fence, so remove it")),
-        text if text.split('#').next()?.contains('\u{a0}') => Some(format!(
-            "; line {number} has a non-breaking space, so replace it by a plain one"
-        )),
-        _ => None,
-    };
-    String::from_utf8_lossy(file)
-        .lines()
-        .zip(1..)
-        .find_map(hint)
-        .unwrap_or_default()
+fn read_text(path: &Path) -> Result<String> {
+    let name = path.display();
+    let mut bytes: Vec<u8> = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the config file {name}"))?;
+    ensure!(bytes.len() as u64 <= MAX_FILE, "the config file {name} is larger than 4 MiB");
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "the config file {name} is not UTF-8 or UTF-16 text");
+    Ok(text.into())
 }
 
+/// Names what copying from a web page leaves behind, as the parser's errors do not. It is empty if there is no such thing.
+fn pasting_hint(source: &str) -> String {
+    for (line, number) in source.lines().zip(1..) {
+        if line.trim_start_matches(' ').starts_with("```") {
+            return format!("; line {number} is a Markdown fence, so remove it");
+        }
+        let before_comment = line.split('#').next().unwrap_or_default();
+        if before_comment.contains('\u{a0}') {
+            return format!("; line {number} has a non-breaking space, so replace it by a plain one");
+        }
+    }
+    String::new()
+}
+
+/// Fills a `ConfigFile`, and gathers every problem on the way.
 struct Checker<'a> {
     command: &'a Command,
+    source: &'a str,
     file: ConfigFile,
+    /// Each problem follows its line number.
     problems: Vec<(u64, String)>,
 }
 
@@ -111,75 +108,111 @@ impl Checker<'_> {
         self.problems.push((about.referenced.line(), problem));
     }
 
-    fn option(&mut self, key: &Text, given: shape::Values) {
+    fn add_option(&mut self, key: &Text, mut given: Values) {
+        let name = &key.value;
         let mut flags = self.command.get_arguments().filter(|flag| flag.get_id() != "config");
-        let Some(flag) = flags.find(|flag| flag.get_long() == Some(&key.value)) else {
-            return self.complain(
-                key,
-                format!("unknown key {:?}; the keys are the flags' long names", key.value),
-            );
+        let Some(flag) = flags.find(|flag| flag.get_long() == Some(name)) else {
+            return self.complain(key, format!("unknown key {name:?}; the keys are the flags' long names"));
         };
-        let values: Vec<Text> = match (given, flag.get_value_delimiter()) {
-            (shape::Values::Absent, _) => return,
-            (shape::Values::One(text), None) => vec![text],
-            (given, Some(_)) => given.into_list(),
-            (shape::Values::Many(items), None) if matches!(flag.get_action(), ArgAction::Append) => items,
-            (_, None) => return self.complain(key, format!("{} takes one value", key.value)),
-        };
-        for text in &values {
-            for problem in value_problems(flag, &key.value, &text.value) {
-                self.complain(text, format!("{}: {problem}", key.value));
-            }
+        if takes_text(flag) {
+            given = given.into_written(self.source);
         }
-        self.file.values.push((
-            flag.get_id().to_string(),
-            values.into_iter().map(|text| text.value).collect(),
-        ));
+        let texts: Vec<Text> = match given {
+            Values::Absent => return,
+            _ if flag.get_value_delimiter().is_some() => given.into_list(),
+            Values::One(text) | Values::Typed(text) => vec![text],
+            Values::Many(items) if matches!(flag.get_action(), ArgAction::Append) => items,
+            Values::Many(_) => return self.complain(key, format!("{name} takes one value")),
+        };
+        let mut values: Vec<String> = Vec::new();
+        for text in texts {
+            for problem in value_problems(flag, name, &text.value) {
+                self.complain(&text, format!("{name}: {problem}"));
+            }
+            values.push(text.value);
+        }
+        self.file.values.push((flag.get_id().to_string(), values));
     }
 
-    fn policy(&mut self, namespace: Text, policy: Policy) {
+    fn add_policy(&mut self, namespace: Text, policy: Policy) {
         if let Err(problem) = values::namespace(&namespace.value) {
-            self.complain(
-                &namespace,
-                format!("{NAMESPACE_POLICIES}: the namespace {:?} {problem}", namespace.value),
-            );
+            let problem = format!("{NAMESPACE_POLICIES}: the namespace {:?} {problem}", namespace.value);
+            self.complain(&namespace, problem);
         }
-        let mut parse = |given: shape::Values| -> Vec<IpNet> {
-            let mut one = |text: Spanned<String>| {
-                let complain =
-                    |problem: &str| self.complain(&text, format!("{NAMESPACE_POLICIES}: {:?} {problem}", text.value));
-                values::cidr(&text.value).map_err(complain).ok()
-            };
-            given.into_list().into_iter().filter_map(&mut one).collect()
-        };
         let ranges = Ranges {
-            allow: parse(policy.allow_cidr),
-            deny: parse(policy.deny_cidr),
+            allow: self.parse_ranges(policy.allow_cidr),
+            deny: self.parse_ranges(policy.deny_cidr),
         };
         self.file.namespace_policies.insert(namespace.value, ranges);
     }
+
+    fn parse_ranges(&mut self, given: Values) -> Vec<IpNet> {
+        let mut ranges: Vec<IpNet> = Vec::new();
+        for text in given.into_list() {
+            match values::cidr(&text.value) {
+                Ok(range) => ranges.push(range),
+                Err(problem) => self.complain(&text, format!("{NAMESPACE_POLICIES}: {:?} {problem}", text.value)),
+            }
+        }
+        ranges
+    }
+}
+
+fn takes_text(flag: &Arg) -> bool {
+    let parsed_type = flag.get_value_parser().type_id();
+    parsed_type == TypeId::of::<String>() || parsed_type == TypeId::of::<PathBuf>()
 }
 
 fn value_problems(flag: &Arg, key: &str, value: &str) -> Vec<String> {
-    if let Some(kind) = PairKind::ALL
-        .into_iter()
-        .find(|kind| kind.flag() == key && !value.is_empty())
-    {
-        return kind.problems(value);
+    for kind in PairKind::ALL {
+        if kind.flag() == key && !value.is_empty() {
+            return kind.problems(value);
+        }
     }
-    let alone = Command::new("config")
+    // A command with only this flag runs the flag's own parser on the value.
+    let command = Command::new("config")
         .no_binary_name(true)
         .arg(flag.clone().value_delimiter(None));
-    let Err(error) = alone.try_get_matches_from([format!("--{key}={value}")]) else {
+    let Err(error) = command.try_get_matches_from([format!("--{key}={value}")]) else {
         return Vec::new();
     };
-    let choices: Vec<String> = flag
-        .get_possible_values()
-        .iter()
-        .map(|choice| choice.get_name().into())
-        .collect();
-    let problem = error
-        .source()
-        .map_or_else(|| format!("must be {}", choices.join(" or ")), ToString::to_string);
-    vec![format!("invalid value {value:?}: {problem}")]
+    if let Some(problem) = error.source() {
+        return vec![format!("invalid value {value:?}: {problem}")];
+    }
+    let choices = flag.get_possible_values();
+    let names: Vec<&str> = choices.iter().map(|choice| choice.get_name()).collect();
+    vec![format!("invalid value {value:?}: must be {}", names.join(" or "))]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::command_line::with_options;
+
+    fn values_in(file: &[u8]) -> Vec<String> {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        std::fs::write(&path, file).unwrap();
+        let file = read(&path, &with_options(Command::new("test"))).unwrap();
+        file.values.into_iter().flat_map(|(_, values)| values).collect()
+    }
+
+    #[test]
+    fn text_stays_as_written_and_switches_and_numbers_follow_yaml() {
+        for (yaml, expected) in [
+            ("claim-namespaces: no", &["no"][..]),
+            ("claim-namespaces: [no, 010]", &["no", "010"]),
+            ("# größer\r\nexclude-labels: 1.10 # a comment\r\n", &["1.10"]),
+            ("{as-group: On, context: 0x1f, namespace: 1e3}", &["On", "0x1f", "1e3"]),
+            ("instance: &name off\nclaim-namespaces: *name", &["off", "off"]),
+            ("topology: yes\nprobes: Off", &["true", "false"]),
+            ("kube-api-burst: 0x10\ncoalesce-period: 0", &["16", "0"]),
+            ("instance:\nv: 2", &["2"]),
+        ] {
+            assert_eq!(values_in(yaml.as_bytes()), expected, "{yaml}");
+            let with_mark = format!("\u{feff}{yaml}");
+            assert_eq!(values_in(with_mark.as_bytes()), expected, "{yaml} after a BOM");
+            let utf16: Vec<u8> = with_mark.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            assert_eq!(values_in(&utf16), expected, "{yaml} in UTF-16");
+        }
+    }
 }

@@ -1,5 +1,4 @@
-//! The YAML of a config file as text with line numbers. Scalars stay as they were written, so
-//! that a label value such as `010` or `no` is not taken for a number or a boolean.
+//! The YAML of a config file, as text with line numbers.
 
 use serde::{
     Deserialize, Deserializer,
@@ -25,30 +24,45 @@ pub struct Policy {
     pub deny_cidr: Values,
 }
 
+/// What stands after a key.
 #[derive(Default)]
 pub enum Values {
     #[default]
     Absent,
+    /// A scalar that YAML reads as a string.
     One(Text),
-    /// A mapping's entries become `key=value`.
+    /// A scalar that YAML reads as a boolean or a number, spelt as a flag would take that: `no` is `false`.
+    Typed(Text),
+    /// The items of a list as they were written, or the entries of a mapping as `key=value`.
     Many(Vec<Text>),
 }
 
 impl Values {
+    /// For an option that takes text, to which `no` and `010` are names. `source` is the whole file.
+    pub fn into_written(self, source: &str) -> Self {
+        let Self::Typed(mut text) = self else {
+            return self;
+        };
+        let span = text.defined.span();
+        let rest = source.chars().skip(span.offset() as usize);
+        text.value = rest.take(span.len() as usize).collect();
+        Self::One(text)
+    }
+
     /// One value is split at commas, as on the command line.
     pub fn into_list(self) -> Vec<Text> {
         match self {
             Self::Absent => Vec::new(),
-            Self::One(text) => text
-                .value
-                .split(',')
-                .map(|item| at(&text, item.trim().into()))
-                .collect(),
+            Self::One(text) | Self::Typed(text) => {
+                let items = text.value.split(',');
+                items.map(|item| at(&text, item.trim().into())).collect()
+            }
             Self::Many(items) => items,
         }
     }
 }
 
+/// Gives `value` the position of `place` in the file.
 fn at<T>(place: &Spanned<T>, value: String) -> Text {
     Spanned::new(value, place.referenced, place.defined)
 }
@@ -70,18 +84,9 @@ impl<'de> Visitor<'de> for Document {
         while let Some(key) = entries.next_key::<Text>()? {
             if key.value == NAMESPACE_POLICIES {
                 let policies: Option<BTreeMap<String, Spanned<Option<Policy>>>> = entries.next_value()?;
-                let placed = |(name, policy): (String, Spanned<Option<Policy>>)| {
-                    (at(&policy, name), policy.value.unwrap_or_default())
-                };
-                self.policies.extend(policies.into_iter().flatten().map(placed));
-            } else if TEXT_OPTIONS.contains(&key.value.as_str()) {
-                let text: Spanned<Option<String>> = entries.next_value()?;
-                self.options.push((
-                    key,
-                    text.value
-                        .clone()
-                        .map_or(Values::Absent, |value| Values::One(at(&text, value))),
-                ));
+                for (namespace, policy) in policies.unwrap_or_default() {
+                    self.policies.push((at(&policy, namespace), policy.value.unwrap_or_default()));
+                }
             } else {
                 self.options.push((key, entries.next_value()?));
             }
@@ -90,30 +95,23 @@ impl<'de> Visitor<'de> for Document {
     }
 }
 
-/// The options whose one value is a name that could be mistaken for a number or a boolean.
-const TEXT_OPTIONS: [&str; 6] = [
-    "as",
-    "context",
-    "instance",
-    "namespace",
-    "leader-elect-resource-name",
-    "leader-elect-resource-namespace",
-];
-
 impl<'de> Deserialize<'de> for Values {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let node: Spanned<Node> = Spanned::deserialize(deserializer)?;
         Ok(match node.value {
             Node::Null => Self::Absent,
-            Node::Scalar(ref text) => Self::One(at(&node, text.clone())),
+            Node::String(ref text) => Self::One(at(&node, text.clone())),
+            Node::Typed(ref text) => Self::Typed(at(&node, text.clone())),
             Node::Items(items) => Self::Many(items),
         })
     }
 }
 
+/// `Values` before its position is known.
 enum Node {
     Null,
-    Scalar(String),
+    String(String),
+    Typed(String),
     Items(Vec<Text>),
 }
 
@@ -137,29 +135,31 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_bool<E: Error>(self, value: bool) -> Result<Node, E> {
-        Ok(Node::Scalar(value.to_string()))
+        Ok(Node::Typed(value.to_string()))
     }
 
     fn visit_i64<E: Error>(self, value: i64) -> Result<Node, E> {
-        Ok(Node::Scalar(value.to_string()))
+        Ok(Node::Typed(value.to_string()))
     }
 
     fn visit_u64<E: Error>(self, value: u64) -> Result<Node, E> {
-        Ok(Node::Scalar(value.to_string()))
+        Ok(Node::Typed(value.to_string()))
     }
 
     fn visit_f64<E: Error>(self, value: f64) -> Result<Node, E> {
-        Ok(Node::Scalar(value.to_string()))
+        Ok(Node::Typed(value.to_string()))
     }
 
     fn visit_str<E: Error>(self, value: &str) -> Result<Node, E> {
-        Ok(Node::Scalar(value.into()))
+        Ok(Node::String(value.into()))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Node::Items)
+        let mut texts: Vec<Text> = Vec::new();
+        while let Some(text) = items.next_element()? {
+            texts.push(text);
+        }
+        Ok(Node::Items(texts))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {

@@ -198,3 +198,32 @@ fn with_a_token_that_ends_in_a_line_break() {
         run.stderr
     );
 }
+
+#[test]
+fn without_credentials_if_the_server_is_plain_http() {
+    let site = Site::shared();
+    let relay = HttpRelay::start(&site.plane);
+    for user in [
+        json!({"token": "s3cret", "as": "someone"}),
+        json!({"username": "someone", "password": "s3cret"}),
+        json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/false"}}),
+    ] {
+        let kubeconfig = site.plane.kubeconfig_for(json!({"server": relay.url}), user);
+        let run = run(&["diff", "-n", &site.namespace, "--kubeconfig", &kubeconfig]);
+        assert_eq!(run.code, 0, "{}", run.stderr);
+    }
+    assert!(relay.has_seen_header("impersonate-user"));
+    assert!(!relay.has_seen_header("authorization"));
+}
+
+#[test]
+fn by_the_first_current_context_that_is_not_empty() {
+    let (site, scratch) = (Site::shared(), Scratch::new());
+    let first = scratch.write("first", "apiVersion: v1\nkind: Config\ncurrent-context: \"\"\n");
+    let last = scratch.write("last", "current-context: missing\n");
+    let mut diff = std::process::Command::new(BINARY);
+    diff.env_clear()
+        .env("KUBECONFIG", format!("{first}:{}:{last}", site.plane.kubeconfig("ours")));
+    let run = Run::of(diff.args(["diff", "-n", &site.namespace]));
+    assert_eq!(run.code, 0, "{}", run.stderr);
+}

@@ -1,4 +1,4 @@
-//! How often a credential plugin runs.
+//! How often a credential plugin runs, and what is shown of it.
 
 use crate::rig::*;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -50,26 +50,17 @@ fn once_for_all_clients() {
 #[test]
 fn not_again_after_a_timeout() {
     let (site, plugin) = (Site::shared(), Plugin::new(json!({"token": "ours"})));
-    let relay = HttpRelay::start(&site.plane);
-    relay.rule(|request| {
-        if request.contains("/leases") {
-            Treatment::Hold
-        } else {
-            Treatment::Pass
-        }
-    });
-    let timing = [
+    // The kernel accepts its connections, and nothing answers them.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let controller = site.launch(&[
+        "--kubeconfig",
+        &plugin.kubeconfig(&site),
+        "--master",
+        &silent.local_addr().unwrap().to_string(),
         "--leader-elect",
         "--leader-elect-renew-deadline=2s",
         "--leader-elect-retry-period=200ms",
-    ];
-    let controller = site.launch(
-        &[
-            &["--kubeconfig", &plugin.kubeconfig(&site), "--master", &relay.url],
-            &timing[..],
-        ]
-        .concat(),
-    );
+    ]);
     eventually("timeouts", || {
         controller
             .metrics()
@@ -98,4 +89,19 @@ fn once_more_after_expiry() {
     assert!(Timestamp::now() >= expiry);
     site.settle(&controller);
     assert_eq!(plugin.runs().len(), 2);
+}
+
+#[test]
+fn its_stderr_is_shown_although_it_may_not_ask_for_input() {
+    let site = Site::shared();
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never",
+        "command": "/bin/sh", "args": ["-c", "echo the session has expired >&2; exit 1"],
+    });
+    let kubeconfig = site
+        .plane
+        .kubeconfig_for(json!({"server": site.plane.api.url}), json!({"exec": exec}));
+    let run = run(&["diff", "--kubeconfig", &kubeconfig]);
+    assert_eq!(run.code, 2);
+    assert!(run.stderr.starts_with("the session has expired\n"), "{}", run.stderr);
 }

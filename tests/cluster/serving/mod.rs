@@ -70,6 +70,31 @@ fn metrics_are_guarded_and_health_is_open() {
 }
 
 #[test]
+fn junk_tokens_do_not_lock_a_scraper_out() {
+    let site = Site::shared();
+    let (_controller, url) = secured(&site, &[]);
+    let admin = Api::new(&url, "admin");
+    let reviews = || Metrics::scrape(&admin).sum("rest_client_requests_total{code=\"201\"");
+    reviews();
+    let junk = || Api::new(&url, &format!("junk-{}", fastrand::u64(..))).text("/metrics").0;
+    let use_up_the_limit = || while junk() != 429 {};
+
+    // A scraper that is new comes from another address.
+    use_up_the_limit();
+    let newcomer = ["--insecure", "--interface", "127.0.0.2", "--oauth2-bearer", "ours"];
+    assert_eq!(curl(&format!("{url}/metrics"), &newcomer), "200");
+
+    // One that has been here before may share the junk's address, also when its token is due for a new review.
+    let started = std::time::Instant::now();
+    while started.elapsed().as_secs() < 11 {
+        use_up_the_limit();
+        assert_eq!(admin.text("/metrics").0, 200);
+    }
+    let seconds = started.elapsed().as_secs_f64();
+    assert!(reviews() < 100.0 + 10.0 * seconds, "the junk reaches the API server");
+}
+
+#[test]
 fn access_is_refused_when_the_review_cannot_be_made() {
     let site = Site::shared();
     for flag in ["--authentication-kubeconfig", "--authorization-kubeconfig"] {
