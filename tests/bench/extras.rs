@@ -7,7 +7,7 @@ use crate::{
     report::{Figures, quantile},
     rig::{Fate, Process, RUNTIME, TcpRelay, eventually, eventually_eq},
     sightings::Sent,
-    subject::{Kind, NAMESPACES, Subject},
+    subject::{Kind, Subject},
     world::World,
 };
 use std::time::{Duration, Instant};
@@ -57,11 +57,10 @@ fn live_change_during_start(world: &World, figures: &mut Figures) -> Process {
     world.delete_mirrored_slices();
     let process = Contender::Ours.start(world).unwrap();
     world.sightings.await_slices(1);
-    // The backlog is worked off in the order of the keys, so these would come last.
-    let late = (0..world.services)
-        .rev()
-        .filter(|index| index % NAMESPACES == NAMESPACES - 1)
-        .take(20);
+    // Each namespace's backlog is worked off in the order of the names, so these would come last.
+    let mut indices: Vec<usize> = (0..world.services).collect();
+    indices.sort_by_cached_key(|index| Subject::mirrored(*index).name());
+    let late = indices.into_iter().rev().take(20);
     let latency = |index| {
         world
             .sightings

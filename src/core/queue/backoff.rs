@@ -1,3 +1,5 @@
+//! Exponential backoff.
+
 use std::time::Duration;
 
 /// Delays that double from `first` to `cap`.
@@ -14,7 +16,7 @@ impl Backoff {
             .min(self.cap)
     }
 
-    /// Between half of the delay and all of it, so that what failed together does not return together.
+    /// Returns between half of the delay and all of it, so that what failed together does not return together.
     pub fn jittered(self, earlier_failures: u32, rng: &mut fastrand::Rng) -> Duration {
         self.delay(earlier_failures).mul_f64(0.5 + rng.f64() / 2.0)
     }

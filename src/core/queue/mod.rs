@@ -1,15 +1,18 @@
-//! The workqueue: one worker a key, repeats merged, live changes first, and no key ever dropped.
+//! The workqueue. A key has one worker at a time, repeats are merged, live changes go first, and no key is dropped.
 //! It is given the time and reads no clock.
 
 mod backoff;
 mod rate;
+mod ready;
 #[cfg(test)]
 mod tests;
 
 pub use backoff::Backoff;
 pub use rate::RateLimit;
+pub use ready::Priority;
 
 use crate::core::model::Key;
+use ready::Ready;
 use std::{
     collections::{BTreeMap, HashMap},
     time::{Duration, Instant},
@@ -19,16 +22,6 @@ const RETRY: Backoff = Backoff {
     first: Duration::from_millis(50),
     cap: Duration::from_secs(30),
 };
-/// One pick in this many goes to the lowest priority that waits, so that churn cannot starve it.
-const FAIRNESS: u64 = 8;
-
-/// The most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Priority {
-    Live,
-    Retry,
-    Backlog,
-}
 
 /// A key handed to a worker. It comes back through `done` or `retry`.
 #[derive(Debug)]
@@ -47,10 +40,10 @@ struct Pending {
     priority: Priority,
     due: Instant,
     since: Instant,
-    /// Keeps the order of arrival, and makes the place in `ready` or `delayed` unique.
+    /// This keeps the order of arrival, and makes the place in `ready` or `delayed` unique.
     serial: u64,
     failures: u32,
-    /// The server asked not to be troubled before then, whatever changes.
+    /// The server asked us to wait until then, whatever changes.
     not_before: Instant,
 }
 
@@ -68,13 +61,12 @@ pub struct Counts {
 }
 
 pub struct Queue {
-    /// Also holds keys that are running and have to run again. Those are in neither line.
+    /// Every key that has to run. One that is running now is in neither `ready` nor `delayed`, and any other is in one.
     pending: HashMap<Key, Box<Pending>>,
     running: HashMap<Key, Running>,
-    ready: BTreeMap<(Priority, u64), Key>,
+    ready: Ready,
     delayed: BTreeMap<(Instant, u64), Key>,
     serials: u64,
-    picks: u64,
     counts: Counts,
     rng: fastrand::Rng,
 }
@@ -84,10 +76,9 @@ impl Queue {
         Self {
             pending: HashMap::new(),
             running: HashMap::new(),
-            ready: BTreeMap::new(),
+            ready: Ready::default(),
             delayed: BTreeMap::new(),
             serials: 0,
-            picks: 0,
             counts: Counts::default(),
             rng,
         }
@@ -95,53 +86,43 @@ impl Queue {
 
     /// A key that is already waiting keeps its higher priority and its earlier time.
     pub fn add(&mut self, key: Key, priority: Priority, delay: Duration, now: Instant) {
-        let serial = self.next_serial();
-        self.merge(
-            key,
-            Pending {
-                priority,
-                due: now + delay,
-                since: now,
-                serial,
-                failures: 0,
-                not_before: now,
-            },
-            now,
-        );
+        let pending = Pending {
+            priority,
+            due: now + delay,
+            since: now,
+            serial: self.next_serial(),
+            failures: 0,
+            not_before: now,
+        };
+        self.merge(key, pending, now);
     }
 
     pub fn pop(&mut self, now: Instant) -> Option<Ticket> {
-        while let Some(entry) = self.delayed.first_entry().filter(|entry| entry.key().0 <= now) {
+        while let Some(entry) = self.delayed.first_entry() {
+            let (due, _) = *entry.key();
+            if due > now {
+                break;
+            }
             let key = entry.remove();
             self.counts.adds += 1;
             self.line_up(key, now);
         }
-        let lowest = self.ready.last_key_value()?.0.0;
-        self.picks += 1;
-        let from = if self.picks.is_multiple_of(FAIRNESS) {
-            lowest
-        } else {
-            Priority::Live
-        };
-        let place = *self.ready.range((from, 0)..).next()?.0;
-        let key = self.ready.remove(&place)?;
-        let Pending {
-            priority,
-            due,
-            since,
-            failures,
-            ..
-        } = *self.pending.remove(&key)?;
+        let key = self.ready.pop()?;
+        let pending = self.pending.remove(&key)?;
         if self.pending.is_empty() {
             self.pending.shrink_to(64);
         }
-        self.running.insert(key.clone(), Running { started: now, since });
+        let running = Running {
+            started: now,
+            since: pending.since,
+        };
+        self.running.insert(key.clone(), running);
         Some(Ticket {
             key,
-            priority,
-            since,
-            waited: now.saturating_duration_since(due),
-            failures,
+            priority: pending.priority,
+            since: pending.since,
+            waited: now.saturating_duration_since(pending.due),
+            failures: pending.failures,
         })
     }
 
@@ -153,7 +134,7 @@ impl Queue {
         self.line_up(ticket.key, now);
     }
 
-    /// Comes back after a backoff, or sooner on a change, but never before `retry_after`.
+    /// The key comes back after a backoff, or sooner on a change, but never before `retry_after`.
     pub fn retry(&mut self, ticket: Ticket, retry_after: Duration, now: Instant) {
         self.counts.retries += 1;
         let again = Pending {
@@ -171,7 +152,7 @@ impl Queue {
     fn merge(&mut self, key: Key, mut new: Pending, now: Instant) {
         let mut was_ready = false;
         if let Some(old) = self.pending.get(&key) {
-            was_ready = self.ready.remove(&(old.priority, old.serial)).is_some();
+            was_ready = self.ready.remove(&key, old.priority, old.serial);
             self.delayed.remove(&(old.due, old.serial));
             new = Pending {
                 priority: old.priority.min(new.priority),
@@ -193,17 +174,23 @@ impl Queue {
         new.due = new.due.max(new.not_before);
         self.pending.insert(key.clone(), Box::new(new));
         if !self.running.contains_key(&key) {
-            self.counts.adds += u64::from(!was_ready && new.due <= now);
+            if !was_ready && new.due <= now {
+                self.counts.adds += 1;
+            }
             self.line_up(key, now);
         }
     }
 
+    /// Puts a pending key into `ready` or `delayed`.
     fn line_up(&mut self, key: Key, now: Instant) {
-        match self.pending.get(&key) {
-            Some(pending) if pending.due <= now => self.ready.insert((pending.priority, pending.serial), key),
-            Some(pending) => self.delayed.insert((pending.due, pending.serial), key),
-            None => None,
+        let Some(pending) = self.pending.get(&key) else {
+            return;
         };
+        if pending.due <= now {
+            self.ready.insert(key, pending.priority, pending.serial);
+        } else {
+            self.delayed.insert((pending.due, pending.serial), key);
+        }
     }
 
     fn next_serial(&mut self) -> u64 {
@@ -237,7 +224,7 @@ impl Queue {
         waiting.chain(self.running.values().map(|running| running.since)).min()
     }
 
-    /// The counts since the last call.
+    /// Returns the counts since the last call.
     pub fn take_counts(&mut self) -> Counts {
         std::mem::take(&mut self.counts)
     }

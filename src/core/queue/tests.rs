@@ -96,6 +96,21 @@ fn churn_does_not_starve_the_backlog() {
 }
 
 #[test]
+fn namespaces_take_turns_within_a_priority() {
+    let (mut queue, now) = start();
+    for index in 0..1700 {
+        queue.add(Key::new("tenant", &index.to_string()), Priority::Live, NOW, now);
+    }
+    assert_eq!(queue.pop(now).unwrap().key.name(), "0");
+    for (namespace, name) in [("web", "w1"), ("web", "w2"), ("db", "d1"), ("db", "d2")] {
+        queue.add(Key::new(namespace, name), Priority::Live, NOW, now);
+    }
+    let order = drain(&mut queue, now);
+    assert_eq!(order[..7], ["w1", "d1", "1", "w2", "d2", "2", "3"]);
+    assert_eq!(order.len(), 1703);
+}
+
+#[test]
 fn a_rate_limit_allows_its_burst_and_then_its_rate() {
     let (mut limit, now) = (RateLimit::new(SECOND, 3), Instant::now());
     assert_eq!([(); 4].map(|()| limit.admit(now)), [true, true, true, false]);
