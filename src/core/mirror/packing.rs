@@ -4,7 +4,7 @@ use super::Group;
 use crate::core::model::{AddressId, Endpoint, Family, Port, Slice};
 use std::{cmp::Reverse, collections::HashMap};
 
-/// One slice to be: some endpoints of a group, in a slice that exists or in a new one.
+/// A slice as it will be: some endpoints of a group, in a slice that exists or in a new one.
 pub struct Bin<'a> {
     pub group: &'a Group,
     pub slice: Option<&'a Slice>,
@@ -46,9 +46,9 @@ pub fn pack<'a>(groups: &'a [Group], slices: &[&'a Slice], capacity: usize) -> P
 
     // A slice whose ports changed goes to the group that has its addresses, so that they never leave it.
     for related_only in [true, false] {
-        packers
-            .iter_mut()
-            .for_each(|packer| packer.recycle(&mut spare, related_only));
+        for packer in &mut packers {
+            packer.recycle(&mut spare, related_only);
+        }
     }
     Packing {
         bins: packers.into_iter().flat_map(Packer::finish).collect(),
@@ -60,7 +60,9 @@ pub fn pack<'a>(groups: &'a [Group], slices: &[&'a Slice], capacity: usize) -> P
 struct Packer<'a> {
     group: &'a Group,
     capacity: usize,
+    /// The id of each of the group's endpoints. They are sorted.
     ids: Vec<AddressId<'a>>,
+    /// Whether each of the group's endpoints is in a bin.
     placed: Vec<bool>,
     bins: Vec<Bin<'a>>,
     /// How many more slices the endpoints without a place need.
@@ -93,16 +95,18 @@ impl<'a> Packer<'a> {
                 (Reverse(wanted), endpoints.len(), slice.key.clone())
             });
         }
-        slices.into_iter().for_each(|slice| self.adopt(slice));
+        for slice in slices {
+            self.adopt(slice);
+        }
 
         let mut dropped: Vec<Bin<'a>> = self.shed_surplus();
         // For the fewest writes, slices that are written anyway come first, and then those with the most room.
         self.bins
             .sort_by_key(|bin| (!bin.changed, bin.changed && bin.members.is_empty(), bin.members.len()));
         let mut unplaced = self.unplaced();
-        self.bins
-            .iter_mut()
-            .for_each(|bin| top_up(bin, &mut unplaced, &mut self.placed, self.capacity));
+        for bin in &mut self.bins {
+            top_up(bin, &mut unplaced, &mut self.placed, self.capacity);
+        }
         self.slices_lacking = unplaced.len().div_ceil(self.capacity);
         dropped.extend(self.bins.extract_if(.., |bin| bin.members.is_empty()));
         dropped.into_iter().filter_map(|bin| bin.slice).collect()
@@ -131,10 +135,11 @@ impl<'a> Packer<'a> {
         bins.sort_by_cached_key(|bin| (Reverse(bin.members.len()), self.overlaps(bin)));
         self.bins = bins;
         let surplus = self.bins.split_off(kept.min(self.bins.len()));
-        surplus
-            .iter()
-            .flat_map(|bin| &bin.members)
-            .for_each(|&index| self.placed[index] = false);
+        for bin in &surplus {
+            for &index in &bin.members {
+                self.placed[index] = false;
+            }
+        }
         surplus
     }
 
@@ -144,6 +149,7 @@ impl<'a> Packer<'a> {
         endpoints.any(|endpoint| self.ids.binary_search(&endpoint.address.id()).is_ok())
     }
 
+    /// Takes spare slices in place of new ones. With `related_only`, it takes only those that have some of its addresses.
     fn recycle(&mut self, spare: &mut Vec<&'a Slice>, related_only: bool) {
         while self.slices_lacking > 0 {
             let suits =
@@ -156,7 +162,7 @@ impl<'a> Packer<'a> {
         }
     }
 
-    /// Judged by a sample, since every group looks at every spare slice.
+    /// This goes by a sample of the addresses, since every group looks at every spare slice.
     fn is_related(&self, slice: &Slice) -> bool {
         const SAMPLE: usize = 16;
         slice
@@ -178,30 +184,34 @@ impl<'a> Packer<'a> {
             changed,
         };
         for endpoint in &current.endpoints {
-            match self
-                .unplaced_index(endpoint)
-                .filter(|_| bin.members.len() < self.capacity)
-            {
-                Some(index) => {
-                    self.placed[index] = true;
-                    bin.members.push(index);
-                    bin.changed |= !endpoint.is_equivalent(&self.group.endpoints[index]);
-                }
-                None => bin.changed = true,
+            let Some(index) = self.unplaced_index(endpoint) else {
+                bin.changed = true;
+                continue;
+            };
+            if bin.members.len() == self.capacity {
+                bin.changed = true;
+                break;
+            }
+            self.placed[index] = true;
+            bin.members.push(index);
+            if !endpoint.is_equivalent(&self.group.endpoints[index]) {
+                bin.changed = true;
             }
         }
         self.bins.push(bin);
     }
 
+    /// Puts the endpoints that are left into the recycled slices and into new ones.
     fn finish(mut self) -> Vec<Bin<'a>> {
         let mut unplaced = self.unplaced();
-        let group = self.group;
-        self.bins.extend((0..self.slices_lacking).map(|_| Bin {
-            group,
-            slice: None,
-            members: Vec::new(),
-            changed: true,
-        }));
+        for _ in 0..self.slices_lacking {
+            self.bins.push(Bin {
+                group: self.group,
+                slice: None,
+                members: Vec::new(),
+                changed: true,
+            });
+        }
         for bin in self.bins.iter_mut().filter(|bin| bin.changed) {
             top_up(bin, &mut unplaced, &mut self.placed, self.capacity);
             bin.members.sort_unstable();
@@ -216,7 +226,7 @@ impl<'a> Packer<'a> {
             .filter(|&index| !self.placed[index])
     }
 
-    /// In reverse, so that popping gives the group's order.
+    /// Returns the indices in reverse, so that popping gives the group's order.
     fn unplaced(&self) -> Vec<usize> {
         (0..self.placed.len())
             .rev()

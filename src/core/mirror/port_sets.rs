@@ -23,12 +23,12 @@ pub struct Member {
 }
 
 pub struct PortGroup<'a> {
-    /// Sorted. Empty for the subsets without ports, unless they joined another group.
+    /// The ports are sorted. There are none for the subsets without ports, unless they joined another group.
     pub ports: Vec<&'a Port>,
     pub members: Vec<Member>,
 }
 
-/// `None` as soon as it is clear that the groups need too many slices.
+/// Returns `None` as soon as it is clear that the groups need too many slices.
 pub fn group_ports<'a>(
     mut subsets: Vec<NumberedSubset<'a>>,
     address_count: usize,
@@ -40,6 +40,7 @@ pub fn group_ports<'a>(
     let mut by_fingerprint: HashMap<u128, usize> = HashMap::new();
     let mut union = Union::new(address_count);
     let mut slices_left = rules.max_slices_per_service;
+    // The subsets that are in the union now. From one class to the next, only the difference is applied.
     let mut applied: Vec<usize> = Vec::new();
     for (class, ports) in classes(&subsets) {
         let shared = applied
@@ -47,12 +48,12 @@ pub fn group_ports<'a>(
             .zip(&class)
             .take_while(|(left, right)| left == right)
             .count();
-        applied[shared..]
-            .iter()
-            .for_each(|&index| union.adjust(&subsets[index].members, -1));
-        class[shared..]
-            .iter()
-            .for_each(|&index| union.adjust(&subsets[index].members, 1));
+        for &index in &applied[shared..] {
+            union.adjust(&subsets[index].members, -1);
+        }
+        for &index in &class[shared..] {
+            union.adjust(&subsets[index].members, 1);
+        }
         applied = class;
         match by_fingerprint.entry(union.fingerprint) {
             Entry::Occupied(known) => groups[*known.get()].ports.extend(ports),
@@ -64,25 +65,24 @@ pub fn group_ports<'a>(
             }
         }
     }
-    groups.iter_mut().for_each(|group| group.ports.sort());
+    for group in &mut groups {
+        group.ports.sort();
+    }
     Some(groups)
 }
 
-/// The ports, by the list of non-empty subsets that they stand in.
+/// Sorts the ports into classes. The ports of a class stand in the same subsets, whose indices are its key.
 fn classes<'a>(subsets: &[NumberedSubset<'a>]) -> BTreeMap<Vec<usize>, Vec<&'a Port>> {
-    // `None` is the invisible port of the subsets that have no ports.
-    let mut subsets_of: BTreeMap<Option<&'a Port>, Vec<usize>> = BTreeMap::new();
-    for (index, subset) in subsets
-        .iter()
-        .enumerate()
-        .filter(|(_, subset)| !subset.members.is_empty())
-    {
-        for port in subset
-            .ports
-            .iter()
-            .map(Some)
-            .chain(subset.ports.is_empty().then_some(None))
-        {
+    let mut subsets_of: BTreeMap<&'a Port, Vec<usize>> = BTreeMap::new();
+    let mut without_ports: Vec<usize> = Vec::new();
+    for (index, subset) in subsets.iter().enumerate() {
+        if subset.members.is_empty() {
+            continue;
+        }
+        if subset.ports.is_empty() {
+            without_ports.push(index);
+        }
+        for port in subset.ports {
             let indices = subsets_of.entry(port).or_default();
             if indices.last() != Some(&index) {
                 indices.push(index);
@@ -90,75 +90,87 @@ fn classes<'a>(subsets: &[NumberedSubset<'a>]) -> BTreeMap<Vec<usize>, Vec<&'a P
         }
     }
     let mut classes: BTreeMap<Vec<usize>, Vec<&'a Port>> = BTreeMap::new();
+    if !without_ports.is_empty() {
+        classes.insert(without_ports, Vec::new());
+    }
     for (port, indices) in subsets_of {
-        classes.entry(indices).or_default().extend(port);
+        classes.entry(indices).or_default().push(port);
     }
     classes
 }
 
 /// The union of some subsets, which can be added and taken away again.
 struct Union {
-    tallies: Vec<Tally>,
+    by_address: Vec<Occurrences>,
     /// The XOR of a random 128-bit token for each address and its readiness.
     fingerprint: u128,
 }
 
-struct Tally {
+/// How often one address stands in the union's subsets.
+struct Occurrences {
     ready: isize,
     not_ready: isize,
     ready_token: u128,
     not_ready_token: u128,
 }
 
-impl Tally {
-    /// Not ready wins.
+impl Occurrences {
+    /// Not ready wins over ready. It is `None` if the address is not in the union.
     fn readiness(&self) -> Option<bool> {
-        (self.ready + self.not_ready > 0).then_some(self.not_ready == 0)
+        if self.not_ready > 0 {
+            Some(false)
+        } else if self.ready > 0 {
+            Some(true)
+        } else {
+            None
+        }
     }
 
     fn token(&self) -> u128 {
-        self.readiness()
-            .map_or(0, |ready| if ready { self.ready_token } else { self.not_ready_token })
+        match self.readiness() {
+            Some(true) => self.ready_token,
+            Some(false) => self.not_ready_token,
+            None => 0,
+        }
     }
 }
 
 impl Union {
     fn new(address_count: usize) -> Self {
         let mut tokens = fastrand::Rng::with_seed(0);
-        let tally = |_: usize| Tally {
+        let absent = |_: usize| Occurrences {
             ready: 0,
             not_ready: 0,
             ready_token: tokens.u128(..),
             not_ready_token: tokens.u128(..),
         };
         Self {
-            tallies: (0..address_count).map(tally).collect(),
+            by_address: (0..address_count).map(absent).collect(),
             fingerprint: 0,
         }
     }
 
+    /// A `step` of 1 adds a subset's members, and -1 takes them away.
     fn adjust(&mut self, members: &[Member], step: isize) {
         for member in members {
-            let tally = &mut self.tallies[member.address];
-            self.fingerprint ^= tally.token();
-            *(if member.ready {
-                &mut tally.ready
+            let occurrences = &mut self.by_address[member.address];
+            self.fingerprint ^= occurrences.token();
+            if member.ready {
+                occurrences.ready += step;
             } else {
-                &mut tally.not_ready
-            }) += step;
-            self.fingerprint ^= tally.token();
+                occurrences.not_ready += step;
+            }
+            self.fingerprint ^= occurrences.token();
         }
     }
 
     fn members(&self) -> Vec<Member> {
-        let tallies = self.tallies.iter().enumerate();
-        tallies
-            .filter_map(|(address, tally)| {
-                Some(Member {
-                    address,
-                    ready: tally.readiness()?,
-                })
-            })
-            .collect()
+        let mut members: Vec<Member> = Vec::with_capacity(self.by_address.len());
+        for (address, occurrences) in self.by_address.iter().enumerate() {
+            if let Some(ready) = occurrences.readiness() {
+                members.push(Member { address, ready });
+            }
+        }
+        members
     }
 }

@@ -1,7 +1,7 @@
 //! One write to a slice.
 
 use crate::core::model::{AddressId, Content, Endpoint, Slice};
-use std::{collections::HashMap, ops::AddAssign, sync::Arc};
+use std::{collections::BTreeMap, ops::AddAssign, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
@@ -65,12 +65,18 @@ impl Write {
             updated: 0,
             removed: before.len(),
         };
-        if self.before().map(|content| &content.ports) == self.after().map(|content| &content.ports) {
-            let old: HashMap<AddressId<'_>, &Endpoint> = before.iter().map(|old| (old.address.id(), old)).collect();
-            for (old, new) in after.iter().filter_map(|new| Some((old.get(&new.address.id())?, new))) {
-                churn.added -= 1;
-                churn.removed -= 1;
-                churn.updated += usize::from(!old.is_equivalent(new));
+        if self.before().map(|content| &content.ports) != self.after().map(|content| &content.ports) {
+            return churn;
+        }
+        let by_id: BTreeMap<AddressId<'_>, &Endpoint> = before.iter().map(|old| (old.address.id(), old)).collect();
+        for new in after {
+            let Some(old) = by_id.get(&new.address.id()) else {
+                continue;
+            };
+            churn.added -= 1;
+            churn.removed -= 1;
+            if !old.is_equivalent(new) {
+                churn.updated += 1;
             }
         }
         churn

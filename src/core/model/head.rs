@@ -26,6 +26,13 @@ impl Encoded {
         }
     }
 
+    pub fn as_json(&self) -> Option<&str> {
+        match self {
+            Self::Json(json) => str::from_utf8(json).ok(),
+            Self::Protobuf(_) => None,
+        }
+    }
+
     pub fn version(&self) -> Option<Version> {
         let [version] = match self {
             Self::Json(json) => metadata_fields(str::from_utf8(json).ok()?, ["resourceVersion"])?,

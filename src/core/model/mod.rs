@@ -11,6 +11,8 @@ mod key;
 mod messages;
 mod pairs;
 mod slice;
+#[cfg(test)]
+mod tests;
 pub mod well_known;
 
 pub use address::{Address, AddressFields, AddressId, Family};

@@ -1,0 +1,115 @@
+//! Checks the two encodings against each other on random objects, and fuzzes both decoders.
+
+mod objects;
+mod schema;
+
+use super::*;
+use fastrand::Rng;
+use schema::{Schema, to_protobuf};
+use serde_json::Value;
+use std::fmt::Debug;
+
+type Generator = fn(&mut Rng) -> Value;
+
+fn both_encodings(object: &Value, schema: Schema) -> [Encoded; 2] {
+    [
+        Encoded::Json(object.to_string().into()),
+        Encoded::Protobuf(to_protobuf(object, schema).into()),
+    ]
+}
+
+fn decoders_agree<T: Decode + Debug + PartialEq>(generate: Generator, schema: Schema) {
+    for seed in 0..300 {
+        let object = generate(&mut Rng::with_seed(seed));
+        let encodings = both_encodings(&object, schema);
+        let expected: Object<T> = encodings[0].decode().unwrap();
+        assert!(
+            !format!("{expected:?}").contains("defect: Some"),
+            "seed {seed}: {expected:?}"
+        );
+        for encoded in encodings {
+            assert_eq!(encoded.decode::<T>().unwrap(), expected, "seed {seed}: {object}");
+            let deferred: Object<Deferred<T>> = encoded.decode().unwrap();
+            assert_eq!(deferred.map(Deferred::decode), expected, "seed {seed}: {object}");
+            assert_eq!(encoded.version(), Some(expected.version));
+        }
+    }
+}
+
+#[test]
+fn protobuf_and_json_give_the_same_records() {
+    decoders_agree::<Service>(objects::service, schema::SERVICE);
+    decoders_agree::<Endpoints>(objects::endpoints, schema::ENDPOINTS);
+    decoders_agree::<Slice>(objects::slice, schema::SLICE);
+    decoders_agree::<Node>(objects::node, schema::NODE);
+}
+
+#[test]
+fn a_slice_that_is_written_reads_back_the_same_in_both_encodings() {
+    for seed in 0..300 {
+        let json = objects::slice(&mut Rng::with_seed(seed)).to_string();
+        let mut slice: Slice = Object::decode(&json).unwrap().body;
+        // Only the server sets the deletionTimestamp.
+        slice.terminating = false;
+        let manifest = || Manifest::replacing(&slice, &slice.content);
+        let (_, _, message) = manifest().into_protobuf();
+        let json = serde_json::to_string(&manifest()).unwrap();
+        for encoded in [Encoded::Json(json.into()), Encoded::Protobuf(message.into())] {
+            assert_eq!(encoded.decode::<Slice>().unwrap().body, slice, "seed {seed}");
+        }
+    }
+}
+
+fn garble(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for _ in 0..rng.usize(1..4) {
+        let position = rng.usize(..bytes.len());
+        match rng.u8(..5) {
+            0 => bytes[position] = rng.u8(..),
+            1 => bytes[position] = rng.choice(*b"\0\x7f\x80\xff\"{}[],:19").unwrap(),
+            2 => bytes.insert(position, bytes[rng.usize(..bytes.len())]),
+            3 => bytes.extend_from_within(position..),
+            _ => bytes.truncate(position + 1),
+        }
+    }
+    bytes
+}
+
+/// Returns how many of the garbled objects were refused, marked as defective, and accepted.
+fn fuzz<T: Decode + Debug>(generate: Generator, schema: Schema) -> [usize; 3] {
+    let mut counts = [0; 3];
+    for seed in 0..100 {
+        let mut rng = Rng::with_seed(seed);
+        let encodings = both_encodings(&generate(&mut rng), schema);
+        for encoded in encodings.iter().cycle().take(30) {
+            let garbled = match encoded {
+                Encoded::Json(json) => Encoded::Json(garble(json, &mut rng).into()),
+                Encoded::Protobuf(message) => Encoded::Protobuf(garble(message, &mut rng).into()),
+            };
+            garbled.version();
+            if let Ok(deferred) = garbled.decode::<Deferred<T>>() {
+                deferred.body.decode();
+            }
+            match garbled.decode::<T>() {
+                Err(_) => counts[0] += 1,
+                Ok(object) if format!("{object:?}").contains("defect: Some") => counts[1] += 1,
+                Ok(_) => counts[2] += 1,
+            }
+        }
+    }
+    counts
+}
+
+#[test]
+fn no_garbled_object_causes_a_panic() {
+    for counts in [
+        fuzz::<Service>(objects::service, schema::SERVICE),
+        fuzz::<Endpoints>(objects::endpoints, schema::ENDPOINTS),
+        fuzz::<Slice>(objects::slice, schema::SLICE),
+    ] {
+        assert!(
+            counts.iter().all(|count| *count > 0),
+            "the fuzzer misses a path: {counts:?}"
+        );
+    }
+}
