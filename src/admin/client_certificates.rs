@@ -54,7 +54,7 @@ impl Trust {
 
 #[derive(Default)]
 struct Lookup {
-    /// Stays while the ConfigMap cannot be read.
+    /// This stays in use while the ConfigMap cannot be read.
     published: Arc<Trust>,
     attempted: Option<Instant>,
     failing: bool,
@@ -62,31 +62,28 @@ struct Lookup {
 
 pub struct ClientCertificates {
     given: Trust,
+    /// It is `None` if the ConfigMap is not to be read, or has nothing to add.
     lookup: Option<Mutex<Lookup>>,
 }
 
 impl ClientCertificates {
-    pub fn new(
-        ClientTrust {
-            client_ca,
-            front_proxy,
-            lookup,
-        }: ClientTrust,
-    ) -> Result<Self> {
-        let clients = client_ca
-            .map(|path| AuthoritySource::file(&path))
-            .transpose()
-            .context("--client-ca-file")?;
-        let front_proxy = front_proxy.map(|(path, proxy)| AuthoritySource::file(&path).map(|source| (source, proxy)));
-        let front_proxy = front_proxy.transpose().context("--requestheader-client-ca-file")?;
-        let lookup = (lookup && (clients.is_none() || front_proxy.is_none())).then(Mutex::default);
+    pub fn new(trust: ClientTrust) -> Result<Self> {
+        let mut given = Trust::default();
+        if let Some(path) = trust.client_ca {
+            given.clients = Some(AuthoritySource::file(&path).context("--client-ca-file")?);
+        }
+        if let Some((path, proxy)) = trust.front_proxy {
+            let authorities = AuthoritySource::file(&path).context("--requestheader-client-ca-file")?;
+            given.front_proxy = Some((authorities, proxy));
+        }
+        let needs_lookup = trust.lookup && (given.clients.is_none() || given.front_proxy.is_none());
         Ok(Self {
-            given: Trust { clients, front_proxy },
-            lookup,
+            given,
+            lookup: needs_lookup.then(Mutex::default),
         })
     }
 
-    /// `None` without a certificate, or without authorities to judge it by. An error says why it is not trusted.
+    /// Returns `None` without a certificate, or without authorities to judge it by. An error says why it is not trusted.
     pub async fn identify(
         &self,
         chain: &[CertificateDer<'_>],
@@ -96,7 +93,8 @@ impl ClientCertificates {
         if chain.is_empty() {
             return Ok(None);
         }
-        let (published, now) = (self.published(reviewer).await, UnixTime::now());
+        let published = self.published(reviewer).await;
+        let now = UnixTime::now();
         if let Some((authorities, proxy)) = self.given.front_proxy.as_ref().or(published.front_proxy.as_ref())
             && let Ok(certificate) = authorities.current().verify_client(chain, now)
             && let Some(caller) = proxy.caller(certificate.common_name().unwrap_or_default(), headers)
@@ -117,7 +115,7 @@ impl ClientCertificates {
         })))
     }
 
-    /// Read when a caller shows a certificate, so that a role without the right costs nothing until then.
+    /// The ConfigMap is read when a caller shows a certificate, so that a role without the right costs nothing until then.
     async fn published(&self, reviewer: &Reviewer) -> Arc<Trust> {
         let Some(lookup) = &self.lookup else {
             return Arc::default();
@@ -127,28 +125,40 @@ impl ClientCertificates {
             .attempted
             .is_none_or(|attempted| attempted.elapsed() >= LOOKUP_INTERVAL)
         {
-            let result = reviewer.published_authentication().await;
-            lookup.attempted = Some(Instant::now());
-            let was_failing = std::mem::replace(&mut lookup.failing, result.is_err());
-            match result {
-                Ok(data) => lookup.published = Arc::new(Trust::published(&data)),
-                Err(_) if was_failing => {}
-                Err(failure) => tracing::warn!(
-                    cause = failure.message,
-                    "cannot read the cluster's client authorities from kube-system/extension-apiserver-authentication; \
-                     allow that, or pass --client-ca-file and --authentication-skip-lookup"
-                ),
-            }
+            lookup.refresh(reviewer).await;
         }
         lookup.published.clone()
     }
 }
 
+impl Lookup {
+    async fn refresh(&mut self, reviewer: &Reviewer) {
+        match reviewer.published_authentication().await {
+            Ok(data) => {
+                self.published = Arc::new(Trust::published(&data));
+                self.failing = false;
+            }
+            Err(failure) => {
+                if !self.failing {
+                    tracing::warn!(
+                        cause = failure.message,
+                        "cannot read the cluster's client authorities from kube-system/extension-apiserver-authentication; \
+                         allow that, or pass --client-ca-file and --authentication-skip-lookup"
+                    );
+                }
+                self.failing = true;
+            }
+        }
+        self.attempted = Some(Instant::now());
+    }
+}
+
+/// Adds the group that Kubernetes gives to everyone who is not anonymous.
 fn authenticated(mut caller: Caller) -> Caller {
     let is_anonymous =
         caller.name == "system:anonymous" || caller.groups.iter().any(|group| group == "system:unauthenticated");
-    caller
-        .groups
-        .extend((!is_anonymous).then(|| "system:authenticated".into()));
+    if !is_anonymous {
+        caller.groups.push("system:authenticated".into());
+    }
     caller
 }

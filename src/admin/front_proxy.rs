@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 /// The `--requestheader-*` options, but for the authorities.
 pub struct FrontProxy {
-    /// The common names that the proxy's certificate may have. Empty allows all.
+    /// The common names that the proxy's certificate may have. An empty list allows all.
     pub allowed_names: Vec<String>,
     pub username_headers: Vec<String>,
     pub uid_headers: Vec<String>,
@@ -18,12 +18,12 @@ pub struct FrontProxy {
 impl FrontProxy {
     /// The ConfigMap's keys are the API server's flags, and its values are JSON lists.
     pub(super) fn published(data: &BTreeMap<String, String>) -> Option<Self> {
-        let list = |key: &str| match data
-            .get(&format!("requestheader-{key}"))
-            .filter(|json| !json.is_empty())
-        {
-            Some(json) => serde_json::from_str(json).ok().map(Option::unwrap_or_default),
-            None => Some(Vec::new()),
+        let list = |key: &str| -> Option<Vec<String>> {
+            let json = data.get(&format!("requestheader-{key}")).map_or("", String::as_str);
+            match json {
+                "" | "null" => Some(Vec::new()),
+                json => serde_json::from_str(json).ok(),
+            }
         };
         Some(Self {
             allowed_names: list("allowed-names")?,

@@ -152,7 +152,10 @@ impl Guard {
         if lock(&self.limits).admit(requester, Instant::now()) {
             return Ok(());
         }
-        Err(Denial::new(StatusCode::TOO_MANY_REQUESTS, "too many callers are being reviewed"))
+        Err(Denial::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            "too many callers are being reviewed",
+        ))
     }
 }
 

@@ -1,6 +1,10 @@
 //! Accepts connections, and keeps a burst of them from cutting off the health probes.
 
-use super::{guard::{Guard, Peer}, pool::Pool, routes, tls::Tls};
+use super::{
+    guard::{Guard, Peer},
+    pool::Pool,
+    routes,
+};
 use crate::telemetry::Telemetry;
 use anyhow::{Context, Result};
 use hyper::{server::conn::http1, service::service_fn};
@@ -18,13 +22,14 @@ use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     time::{sleep, timeout},
 };
+use tokio_rustls::TlsAcceptor;
 
 /// Each port may use a quarter of these for waiting connections, and a sixteenth for active ones.
 const FILE_DESCRIPTORS: u64 = 8192;
 /// A connection that does not fit into the kernel's queue is retried after a second, too late for a probe.
 const BACKLOG: u32 = 4096;
 const MAX_HEAD: usize = 32 * 1024;
-/// For the first byte, for the TLS handshake, and again for the head of the request.
+/// A caller has this long for its first byte, as long for the TLS handshake, and as long for the head of the request.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection carries one request.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,17 +39,22 @@ pub struct Listener {
     server: Arc<Server>,
 }
 
+pub struct Security {
+    pub tls: TlsAcceptor,
+    pub guard: Guard,
+}
+
 struct Server {
     telemetry: Arc<Telemetry>,
-    /// `None` for plain HTTP, which is open to all.
-    security: Option<(Tls, Guard)>,
+    /// Plain HTTP has none, and is open to all.
+    security: Option<Security>,
     /// Connections that are yet to be read have no buffers, so there can be many.
     waiting: Pool,
     active: Pool,
 }
 
 impl Listener {
-    pub(super) fn bind(address: SocketAddr, security: Option<(Tls, Guard)>, telemetry: Arc<Telemetry>) -> Result<Self> {
+    pub(super) fn bind(address: SocketAddr, security: Option<Security>, telemetry: Arc<Telemetry>) -> Result<Self> {
         let flag = if security.is_some() {
             "--secure-port"
         } else {
@@ -52,14 +62,13 @@ impl Listener {
         };
         let socket = bind(address).with_context(|| format!("cannot listen on {address} ({flag})"))?;
         let descriptors = file_descriptors();
-        let (waiting, active) = (Pool::new(descriptors / 4), Pool::new(descriptors / 16));
         Ok(Self {
             socket: socket.into_std()?,
             server: Arc::new(Server {
                 telemetry,
                 security,
-                waiting,
-                active,
+                waiting: Pool::new(descriptors / 4),
+                active: Pool::new(descriptors / 16),
             }),
         })
     }
@@ -77,8 +86,10 @@ impl Listener {
         );
         loop {
             match socket.accept().await {
-                Ok((stream, peer)) => drop(tokio::spawn(self.server.clone().handle(stream, peer.ip()))),
-                // Out of file descriptors, most likely.
+                Ok((stream, peer)) => {
+                    tokio::spawn(self.server.clone().handle(stream, peer.ip()));
+                }
+                // Most likely the file descriptors have run out.
                 Err(_) => sleep(Duration::from_millis(100)).await,
             }
         }
@@ -98,35 +109,28 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() {
-        TcpSocket::new_v4()
+        TcpSocket::new_v4()?
     } else {
-        TcpSocket::new_v6()
-    }?;
+        TcpSocket::new_v6()?
+    };
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
 
 /// Raises the soft limit, which container runtimes may set as low as 1024, and returns how many there are to plan with.
-fn file_descriptors() -> usize {
+pub fn file_descriptors() -> usize {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(FILE_DESCRIPTORS);
-    match current {
-        Some(low)
-            if low < wanted
-                && setrlimit(
-                    Resource::Nofile,
-                    Rlimit {
-                        current: Some(wanted),
-                        maximum,
-                    },
-                )
-                .is_err() =>
-        {
-            low as usize
-        }
-        _ => wanted as usize,
+    let current = current.unwrap_or(u64::MAX);
+    let raised = Rlimit {
+        current: Some(wanted),
+        maximum,
+    };
+    if current < wanted && setrlimit(Resource::Nofile, raised).is_err() {
+        return current as usize;
     }
+    wanted as usize
 }
 
 impl Server {
@@ -152,10 +156,10 @@ impl Server {
             address,
             chain: Vec::new(),
         };
-        let Some((tls, _)) = &self.security else {
+        let Some(security) = &self.security else {
             return self.serve_request(stream, &peer).await;
         };
-        if let Ok(Ok(stream)) = timeout(GREETING_TIMEOUT, tls.accept(stream)).await {
+        if let Ok(Ok(stream)) = timeout(GREETING_TIMEOUT, security.tls.accept(stream)).await {
             let (_, session) = stream.get_ref();
             peer.chain = session.peer_certificates().unwrap_or_default().into();
             self.serve_request(stream, &peer).await;
@@ -163,7 +167,7 @@ impl Server {
     }
 
     async fn serve_request(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: &Peer) {
-        let guard = self.security.as_ref().map(|(_, guard)| guard);
+        let guard = self.security.as_ref().map(|security| &security.guard);
         let service = service_fn(|request: http::Request<_>| async move {
             let (head, _) = request.into_parts();
             Ok::<_, Infallible>(routes::respond(&head, &self.telemetry, guard, peer).await)

@@ -24,7 +24,7 @@ struct Members {
 
 #[derive(Default)]
 struct Peer {
-    /// By order of arrival. Dropping the sender ends the connection.
+    /// Its connections, by their order of arrival. Dropping the sender ends one.
     open: BTreeMap<u64, oneshot::Sender<()>>,
     turn: Arc<tokio::sync::Mutex<()>>,
 }
@@ -37,7 +37,7 @@ impl Pool {
         }
     }
 
-    /// Does `work` as a member of the pool. `None` if it had to make room.
+    /// Does `work` as a member of the pool. Returns `None` if it was cut off to make room.
     pub async fn run<T>(&self, peer: IpAddr, work: impl Future<Output = T>) -> Option<T> {
         let (sender, evicted) = oneshot::channel::<()>();
         let arrival = lock(&self.members).add(peer, sender, self.capacity);
@@ -74,21 +74,23 @@ impl Members {
         self.arrivals
     }
 
+    /// Returns the oldest connection of the peer that has the most.
     fn first_to_go(&self) -> Option<(IpAddr, u64)> {
-        let oldest = self
+        let oldest = |peer: &Peer| peer.open.keys().next().copied();
+        let (address, busiest) = self
             .by_peer
             .iter()
-            .filter_map(|(peer, Peer { open, .. })| Some((open.len(), *open.keys().next()?, *peer)));
-        oldest
-            .min_by_key(|(open, arrival, _)| (Reverse(*open), *arrival))
-            .map(|(_, arrival, peer)| (peer, arrival))
+            .min_by_key(|(_, peer)| (Reverse(peer.open.len()), oldest(peer)))?;
+        Some((*address, oldest(busiest)?))
     }
 
     fn remove(&mut self, peer: IpAddr, arrival: u64) {
         let Some(Peer { open, .. }) = self.by_peer.get_mut(&peer) else {
             return;
         };
-        self.count -= usize::from(open.remove(&arrival).is_some());
+        if open.remove(&arrival).is_some() {
+            self.count -= 1;
+        }
         if open.is_empty() {
             self.by_peer.remove(&peer);
         }
@@ -100,17 +102,15 @@ mod tests {
     use super::*;
     use futures::future::join_all;
 
-    #[test]
-    fn a_late_peer_does_not_wait_behind_a_burst() {
+    #[tokio::test]
+    async fn a_late_peer_does_not_wait_behind_a_burst() {
         let (pool, order) = (Pool::new(200), Mutex::<Vec<IpAddr>>::default());
         let (burster, prober): (IpAddr, IpAddr) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
         let connect = async |peer: IpAddr| {
             pool.run(peer, pool.take_turn(peer)).await.unwrap();
             lock(&order).push(peer);
         };
-        crate::run::runtime()
-            .unwrap()
-            .block_on(join_all([burster; 100].into_iter().chain([prober]).map(&connect)));
+        join_all([burster; 100].into_iter().chain([prober]).map(&connect)).await;
         assert!(lock(&order)[..2].contains(&prober));
     }
 }

@@ -51,16 +51,17 @@ impl ClientCertVerifier for ProofOfPossession {
     ) -> Result<HandshakeSignatureValid, Error> {
         let key = public_key(leaf)?;
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
-        let of_scheme = algorithms()
-            .mapping
-            .iter()
-            .filter(|(scheme, _)| *scheme == signed.scheme);
-        let mut candidates = of_scheme.flat_map(|(_, candidates)| *candidates);
-        let is_valid =
-            candidates.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok());
-        is_valid
-            .then(HandshakeSignatureValid::assertion)
-            .ok_or(CertificateError::BadSignature.into())
+        for (scheme, candidates) in algorithms().mapping {
+            if *scheme != signed.scheme {
+                continue;
+            }
+            for algorithm in *candidates {
+                if key.verify_signature(*algorithm, message, signed.signature()).is_ok() {
+                    return Ok(HandshakeSignatureValid::assertion());
+                }
+            }
+        }
+        Err(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(

@@ -12,12 +12,7 @@ use std::time::Instant;
 
 const PLAIN: &str = "text/plain; charset=utf-8";
 
-pub async fn respond(
-    request: &Parts,
-    telemetry: &Telemetry,
-    guard: Option<&Guard>,
-    peer: &Peer,
-) -> Response<String> {
+pub async fn respond(request: &Parts, telemetry: &Telemetry, guard: Option<&Guard>, peer: &Peer) -> Response<String> {
     if ![Method::GET, Method::HEAD].contains(&request.method) {
         return status(StatusCode::METHOD_NOT_ALLOWED, "only GET is served");
     }
@@ -45,23 +40,30 @@ pub async fn respond(
 fn health(request: &Parts, checks: &[Check]) -> Response<String> {
     let healthy = checks.iter().all(|check| check.problem.is_none());
     let mut parameters = request.uri.query().unwrap_or_default().split('&');
-    if healthy && !parameters.any(|parameter| parameter.split('=').next() == Some("verbose")) {
+    let verbose = parameters.any(|parameter| parameter.split('=').next() == Some("verbose"));
+    if healthy && !verbose {
         return response(StatusCode::OK, PLAIN, "ok".into());
     }
-    let lines = checks.iter().map(|Check { name, problem }| match problem {
-        None => format!("[+]{name} ok\n"),
-        Some(problem) => format!("[-]{name} failed: {problem}\n"),
-    });
-    let (code, verdict) = if healthy {
-        (StatusCode::OK, "passed")
+    let mut page = String::new();
+    for Check { name, problem } in checks {
+        match problem {
+            None => page += &format!("[+]{name} ok\n"),
+            Some(problem) => page += &format!("[-]{name} failed: {problem}\n"),
+        }
+    }
+    let name = request.uri.path().trim_start_matches('/');
+    if healthy {
+        response(StatusCode::OK, PLAIN, format!("{page}{name} check passed\n"))
     } else {
-        (StatusCode::INTERNAL_SERVER_ERROR, "failed")
-    };
-    let summary = format!("{} check {verdict}\n", request.uri.path().trim_start_matches('/'));
-    response(code, PLAIN, lines.chain([summary]).collect())
+        response(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            PLAIN,
+            format!("{page}{name} check failed\n"),
+        )
+    }
 }
 
-/// A Kubernetes `Status`.
+/// Answers with a Kubernetes `Status`, as kube-controller-manager does.
 fn status(code: StatusCode, message: &str) -> Response<String> {
     let reason = match code {
         StatusCode::INTERNAL_SERVER_ERROR => "InternalError".into(),

@@ -11,7 +11,7 @@ use std::sync::Arc;
 /// rustls has nothing older than TLS 1.2, so the first three mean the same.
 pub const VERSIONS: [&str; 4] = ["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"];
 
-/// Go's other suites. Lists that are copied from hardening guides name some, and rustls never offers them.
+/// These are Go's other suites. Lists that are copied from hardening guides name some, and rustls never offers them.
 const NEVER_OFFERED: [&str; 16] = [
     "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA",
     "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256",
@@ -40,9 +40,10 @@ fn is_named(suite: &SupportedCipherSuite, name: &str) -> bool {
 pub fn cipher_suite(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
     let is_known = NEVER_OFFERED.contains(&name) || PROVIDER.cipher_suites.iter().any(|suite| is_named(suite, name));
-    (is_known || name.is_empty())
-        .then(|| name.into())
-        .ok_or("must be a suite such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256")
+    if !is_known && !name.is_empty() {
+        return Err("must be a suite such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256");
+    }
+    Ok(name.into())
 }
 
 pub struct TlsPolicy {

@@ -1,14 +1,17 @@
 //! Requests, each with the words that name it in an error. kube builds the URLs.
 
-use super::{Encoding, wire};
+use super::{
+    Encoding,
+    wire::{self, Payload},
+};
 use crate::core::{
     engine::{Failure, FailureKind},
-    model::{Key, Manifest, Version},
+    model::{Key, Version},
 };
 use bytes::Bytes;
 use http::{
     HeaderValue,
-    header::{ACCEPT, CONTENT_TYPE},
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE},
 };
 use kube::core::{
     Request,
@@ -18,23 +21,35 @@ use kube::core::{
 use serde::Serialize;
 
 pub struct Call {
-    /// Reads like `list services`.
+    /// The words for it in an error, such as `list services`.
     pub action: String,
     /// A request that could not be built fails when it is sent.
     pub request: Result<http::Request<Vec<u8>>, Error>,
 }
 
 impl Call {
-    /// JSON stays acceptable, for a proxy that speaks nothing else.
+    /// Asks for the reply in this encoding. JSON stays acceptable, for a proxy that speaks nothing else.
     pub(super) fn accepting(mut self, encoding: Encoding) -> Self {
-        if let (Encoding::Protobuf, Ok(request)) = (encoding, &mut self.request) {
-            let json = request
-                .headers()
-                .get(ACCEPT)
-                .and_then(|value| value.to_str().ok())
-                .unwrap_or(wire::JSON);
-            let both = HeaderValue::try_from(format!("{},{json}", json.replace(wire::JSON, wire::PROTOBUF)));
-            request.headers_mut().extend(both.ok().map(|both| (ACCEPT, both)));
+        if encoding == Encoding::Protobuf
+            && let Ok(request) = &mut self.request
+        {
+            // A request for metadata alone has an Accept header already, whose parameters must be kept.
+            let given = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
+            let json = given.unwrap_or(wire::JSON);
+            let protobuf = json.replace(wire::JSON, wire::PROTOBUF);
+            if let Ok(both) = HeaderValue::try_from(format!("{protobuf},{json}")) {
+                request.headers_mut().insert(ACCEPT, both);
+            }
+        }
+        self
+    }
+
+    /// Lets the server compress the reply. Only `Client::stream` can read such a reply.
+    pub(super) fn accepting_gzip(mut self) -> Self {
+        if let Ok(request) = &mut self.request {
+            request
+                .headers_mut()
+                .insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         self
     }
@@ -55,6 +70,7 @@ impl Call {
 pub struct Resource {
     pub group: &'static str,
     pub plural: &'static str,
+    /// Lists and watches return only the metadata of objects.
     pub metadata_only: bool,
     /// Creates and updates are admitted, but not stored.
     pub dry_run: bool,
@@ -107,23 +123,17 @@ impl Resource {
         })
     }
 
-    /// Creates the slice, or replaces the one with this name if it `exists`.
-    pub(super) fn put_slice(self, key: &Key, exists: bool, manifest: Manifest<'_>, encoding: Encoding) -> Call {
-        self.call(if exists { "update" } else { "create" }, key.namespace(), |url| {
-            let (media_type, body) = match encoding {
-                Encoding::Json => (wire::JSON, json(&manifest)?),
-                Encoding::Protobuf => (wire::PROTOBUF, wire::seal(manifest)),
-            };
-            let parameters = self.post_parameters();
-            let mut request = if exists {
-                url.replace(key.name(), &parameters, body)
-            } else {
-                url.create(&parameters, body)
-            }?;
-            request
-                .headers_mut()
-                .insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-            Ok(request)
+    pub(super) fn create_encoded(self, namespace: &str, payload: Payload) -> Call {
+        self.call("create", namespace, |url| {
+            let request = url.create(&self.post_parameters(), payload.bytes)?;
+            Ok(with_content_type(request, payload.media_type))
+        })
+    }
+
+    pub(super) fn update_encoded(self, key: &Key, payload: Payload) -> Call {
+        self.call("update", key.namespace(), |url| {
+            let request = url.replace(key.name(), &self.post_parameters(), payload.bytes)?;
+            Ok(with_content_type(request, payload.media_type))
         })
     }
 
@@ -163,4 +173,11 @@ impl Resource {
 
 fn json(object: &impl Serialize) -> Result<Vec<u8>, Error> {
     serde_json::to_vec(object).map_err(Error::SerializeBody)
+}
+
+fn with_content_type(mut request: http::Request<Vec<u8>>, media_type: &'static str) -> http::Request<Vec<u8>> {
+    request
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    request
 }

@@ -2,9 +2,9 @@
 
 use super::{
     Call, Cluster, Encoding,
-    connection::{Connection, RenewalCause},
+    connection::Connection,
     failure,
-    retry::{MAX_RETRIES, Retry},
+    retry::{MAX_RETRIES, Retry, retry_after},
     wire::{self, Reader},
 };
 use crate::{
@@ -17,8 +17,9 @@ use crate::{
 };
 use anyhow::Result;
 use bytes::Bytes;
+use futures::{StreamExt, stream};
 use http::{
-    HeaderValue, Method, Request, Response, StatusCode,
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode,
     header::{ACCEPT, USER_AGENT, WARNING},
 };
 use http_body_util::BodyExt;
@@ -33,11 +34,11 @@ use std::{
 use tokio::time::{sleep, timeout_at};
 
 const AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-/// Longer than an admission webhook may take.
+/// This is longer than an admission webhook may take.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(35);
-/// Longer than the server gives itself.
+/// This is longer than the server gives itself.
 const LIST_TIMEOUT: Duration = Duration::from_secs(65);
-/// For a request that the server did not process. The next connection nearly always takes it.
+/// The wait before a request that the server did not process is sent again. The next connection nearly always takes it.
 const RESEND: Backoff = Backoff {
     first: Duration::from_millis(1),
     cap: Duration::from_secs(1),
@@ -52,9 +53,9 @@ pub struct Throttle {
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
-    /// For one attempt.
+    /// The time for one attempt.
     timeout: Duration,
-    /// For all the attempts of a call, and the waits between them.
+    /// The time for all the attempts of a call, and the waits between them.
     total_timeout: Option<Duration>,
     for_watches: bool,
 }
@@ -62,6 +63,7 @@ pub struct Client {
 struct Shared {
     host: String,
     encoding: Encoding,
+    allows_compression: bool,
     connection: Connection,
     limit: Option<Mutex<RateLimit>>,
     metrics: RestMetrics,
@@ -80,6 +82,7 @@ impl Client {
         let shared = Shared {
             host: cluster.host().into(),
             encoding: cluster.encoding.unwrap_or(Encoding::Protobuf),
+            allows_compression: cluster.allows_compression(),
             connection: Connection::new(cluster)?,
             limit: throttle.map(|Throttle { interval, burst }| Mutex::new(RateLimit::new(interval, burst))),
             metrics,
@@ -109,7 +112,7 @@ impl Client {
         }
     }
 
-    /// For the requests that keep a watch going. They pass the rate limit, and a refusal comes back at once:
+    /// Returns a client for the requests that keep a watch going. They pass the rate limit, and a refusal comes back at once:
     /// the caller has its own backoff, and must report that it is blind.
     pub fn for_watches(&self) -> Self {
         Self {
@@ -122,9 +125,13 @@ impl Client {
         &self.shared.host
     }
 
-    /// For the resources that are watched. The others are always in JSON.
+    /// The encoding of the resources that are watched. The others are always in JSON.
     pub(super) fn encoding(&self) -> Encoding {
         self.shared.encoding
+    }
+
+    pub(super) fn allows_compression(&self) -> bool {
+        self.shared.allows_compression
     }
 
     pub(super) fn record_version(&self, plural: &'static str, version: Version) {
@@ -155,7 +162,7 @@ impl Client {
         Ok(self.exchange(call, || Ok(())).await?.into_body())
     }
 
-    /// Like `send`, for a reply that is decoded into a record. `permit` is asked right before each attempt.
+    /// Sends, and returns the object in a successful reply. `permit` is asked right before each attempt.
     pub(super) async fn send_if(
         &self,
         call: Call,
@@ -173,9 +180,8 @@ impl Client {
         let (action, request) = call.into_parts()?;
         let Opened { response, deadline } = self.open(&action, &request, permit).await?;
         let (head, body) = response.into_parts();
-        let body = self
-            .by_deadline(&action, request.method(), deadline, self.read_body(&action, body))
-            .await??;
+        let reading = self.read_body(&action, body);
+        let body = self.by_deadline(&action, request.method(), deadline, reading).await??;
         Ok(Response::from_parts(head, body))
     }
 
@@ -185,13 +191,24 @@ impl Client {
         Ok(self.open(&action, &request, || Ok(())).await?.response)
     }
 
-    /// For a reply that is parsed as it arrives, and that may be silent for `quiet` beyond the usual timeout.
+    /// Sends, and returns a reply that is parsed as it arrives. It may be silent for `quiet` beyond the usual timeout.
     pub(super) async fn stream(&self, call: Call, quiet: Duration) -> Result<Reader, Failure> {
         let action = call.action.clone();
-        let response = self.send_for_head(call.accepting(self.encoding())).await?;
-        Ok(Reader::new(self.clone(), action, response, self.timeout + quiet))
+        let (head, body) = self.send_for_head(call).await?.into_parts();
+        let streamed = StreamedBody {
+            client: self.clone(),
+            action: action.clone(),
+            max_silence: self.timeout + quiet,
+            body,
+        };
+        let chunks = stream::try_unfold(streamed, async |mut streamed: StreamedBody| {
+            let chunk = streamed.next_chunk().await?;
+            Ok(chunk.map(|chunk| (chunk, streamed)))
+        });
+        Ok(Reader::new(action, &head.headers, chunks.boxed()))
     }
 
+    /// Makes attempts until the head of a successful reply has come, or a failure is final.
     async fn open(
         &self,
         action: &str,
@@ -233,11 +250,10 @@ impl Client {
         if self.for_watches {
             return;
         }
-        let wait = self
-            .shared
-            .limit
-            .as_ref()
-            .map_or(Duration::ZERO, |limit| lock(limit).reserve(Instant::now()));
+        let wait = match &self.shared.limit {
+            Some(limit) => lock(limit).reserve(Instant::now()),
+            None => Duration::ZERO,
+        };
         if !wait.is_zero() {
             sleep(wait).await;
         }
@@ -247,20 +263,19 @@ impl Client {
     async fn attempt(&self, action: &str, request: &Request<Bytes>) -> Result<Response<Incoming>, (Failure, Retry)> {
         let method = request.method();
         let mut request = request.clone().map(Body::from);
-        request
-            .headers_mut()
-            .insert(USER_AGENT, HeaderValue::from_static(AGENT));
-        request
-            .headers_mut()
-            .entry(ACCEPT)
-            .or_insert(HeaderValue::from_static(wire::JSON));
-        let response = self.shared.connection.send(request).await.map_err(|error| {
-            let retry = Retry::of_error(method, &*error);
-            if retry != Retry::Unprocessed {
-                self.shared.metrics.record_code(self.host(), method, None);
+        let headers = request.headers_mut();
+        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static(wire::JSON));
+        let response = match self.shared.connection.send(request).await {
+            Ok(response) => response,
+            Err(error) => {
+                let retry = Retry::of_error(method, &*error);
+                if retry != Retry::Unprocessed {
+                    self.shared.metrics.record_code(self.host(), method, None);
+                }
+                return Err((failure::unanswered(action, self.host(), &*error), retry));
             }
-            (failure::unanswered(action, self.host(), &*error), retry)
-        })?;
+        };
         let code = response.status();
         self.shared.metrics.record_code(self.host(), method, Some(code));
         tracing::trace!(action, code = code.as_u16(), "request");
@@ -272,19 +287,14 @@ impl Client {
         // The code says enough if the explanation is lost.
         let body = self.read_body(action, body).await.unwrap_or_default();
         if code == StatusCode::UNAUTHORIZED {
-            self.shared
-                .connection
-                .renew(RenewalCause::Unauthorized, self.timeout)
-                .await;
+            self.shared.connection.renew_credentials(self.timeout).await;
         }
-        Err((
-            failure::from_response(action, code, &head.headers, body),
-            Retry::of_response(code, &head.headers),
-        ))
+        let failure = failure_in_reply(action, code, &head.headers, body);
+        Err((failure, Retry::of_response(code, &head.headers)))
     }
 
     /// A connection that lets a deadline pass is not used again.
-    pub(super) async fn by_deadline<T>(
+    async fn by_deadline<T>(
         &self,
         action: &str,
         method: &Method,
@@ -295,7 +305,7 @@ impl Client {
             return Ok(outcome);
         }
         self.shared.metrics.record_code(self.host(), method, None);
-        self.shared.connection.renew(RenewalCause::Timeout, self.timeout).await;
+        self.shared.connection.reconnect();
         let cause = std::io::Error::other(format!("no answer within {:?}", self.timeout));
         Err(failure::unanswered(action, self.host(), &cause))
     }
@@ -307,6 +317,44 @@ impl Client {
             .map_err(|error| failure::unanswered(action, self.host(), &error))?;
         Ok(collected.to_bytes())
     }
+}
+
+struct StreamedBody {
+    client: Client,
+    action: String,
+    max_silence: Duration,
+    body: Incoming,
+}
+
+impl StreamedBody {
+    /// Returns `None` at the end of the body.
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+        let deadline = Instant::now() + self.max_silence;
+        let frame = self.body.frame();
+        match self
+            .client
+            .by_deadline(&self.action, &Method::GET, deadline, frame)
+            .await?
+        {
+            Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+            Some(Err(error)) => Err(failure::unanswered(&self.action, self.client.host(), &error)),
+            None => Ok(None),
+        }
+    }
+}
+
+fn failure_in_reply(action: &str, code: StatusCode, headers: &HeaderMap, body: Bytes) -> Failure {
+    let object = wire::object(headers, body).ok();
+    let mut status = object.and_then(wire::status).unwrap_or_default();
+    status.code = code.as_u16();
+    if status.message.is_empty() {
+        status.message = code.to_string();
+    }
+    let mut failure = failure::from_status(action, &status);
+    if let Some(wait) = retry_after(headers) {
+        failure.retry_after = wait;
+    }
+    failure
 }
 
 /// The API server repeats that Endpoints is deprecated with every reply.

@@ -46,57 +46,60 @@ pub struct EventSink {
     dropped: IntCounter,
 }
 
+/// The last Event for one Service and reason.
 struct Recent {
-    said: (Subjects, String),
-    at: Instant,
+    subjects: Subjects,
+    message: String,
+    sent: Instant,
     limit: RateLimit,
 }
 
 impl EventSink {
     pub fn new(dropped: IntCounter) -> (Self, mpsc::Receiver<PendingEvent>) {
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        (
-            Self {
-                sender,
-                recent: HashMap::new(),
-                dropped,
-            },
-            receiver,
-        )
+        let sink = Self {
+            sender,
+            recent: HashMap::new(),
+            dropped,
+        };
+        (sink, receiver)
     }
 
-    /// Returns whether the Warning is news.
+    /// Returns false if the Warning is held back as a repeat.
     pub fn publish(&mut self, key: &Key, subjects: Subjects, warning: &Warning, now: Instant) -> bool {
         let recent = self
             .recent
             .entry((key.clone(), warning.reason))
             .or_insert_with(|| Recent {
-                said: Default::default(),
-                at: now,
+                subjects: Subjects::default(),
+                message: String::new(),
+                sent: now,
                 limit: RateLimit::new(REWORD_INTERVAL, REWORD_BURST),
             });
-        let said = (subjects.clone(), warning.message.clone());
-        if recent.said == said && now < recent.at + REPEAT_AFTER || !recent.limit.admit(now) {
+        let is_same = recent.subjects == subjects && recent.message == warning.message;
+        if is_same && now < recent.sent + REPEAT_AFTER {
             return false;
         }
-        if self
-            .sender
-            .try_send(PendingEvent {
-                key: key.clone(),
-                subjects,
-                warning: warning.clone(),
-            })
-            .is_err()
-        {
-            self.dropped.inc();
+        if !recent.limit.admit(now) {
+            return false;
+        }
+        let event = PendingEvent {
+            key: key.clone(),
+            subjects: subjects.clone(),
+            warning: warning.clone(),
+        };
+        if self.sender.try_send(event).is_ok() {
+            recent.subjects = subjects;
+            recent.message = warning.message.clone();
+            recent.sent = now;
         } else {
-            (recent.said, recent.at) = (said, now);
+            self.dropped.inc();
         }
         true
     }
 
     pub fn forget_old(&mut self, now: Instant) {
-        self.recent.retain(|_, recent| now < recent.at + REPEAT_AFTER);
+        self.recent.retain(|_, recent| now < recent.sent + REPEAT_AFTER);
     }
 }
 
@@ -121,14 +124,15 @@ pub async fn send_events(client: Client, mut pending: mpsc::Receiver<PendingEven
 
 impl PendingEvent {
     /// The built-in's Events are about the Endpoints, but people look at the Service.
-    fn objects(&self) -> impl Iterator<Item = Event> {
-        let subjects = [
-            ("Endpoints", &self.subjects.endpoints),
-            ("Service", &self.subjects.service),
-        ];
-        subjects
-            .into_iter()
-            .filter_map(|(kind, uid)| Some(self.about(kind, uid.as_deref()?)))
+    fn objects(&self) -> Vec<Event> {
+        let mut events: Vec<Event> = Vec::new();
+        if let Some(uid) = &self.subjects.endpoints {
+            events.push(self.about("Endpoints", uid));
+        }
+        if let Some(uid) = &self.subjects.service {
+            events.push(self.about("Service", uid));
+        }
+        events
     }
 
     fn about(&self, kind: &str, uid: &str) -> Event {

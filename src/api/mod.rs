@@ -1,4 +1,8 @@
 //! All traffic with the API server.
+//!
+//! A `Call` is a request, and the `Client` sends it over a `connection`. `wire` cuts replies into objects, and `list`
+//! and `watch` build on that. `slices`, `events` and `review` make the requests of the engine, of Warnings and of the
+//! metrics port.
 
 mod call;
 mod client;
@@ -17,8 +21,8 @@ pub use call::{Call, Resource};
 pub use client::{Client, Throttle};
 pub use connection::{Cluster, Encoding, kubeconfig};
 pub use events::{COMPONENT as EVENT_SOURCE, EventSink, send_events};
-pub use list::list_all;
+pub use list::{list_all, list_json};
 pub use resource::{Scope, Watched, get};
 pub use review::{Caller, Reviewer};
-pub use slices::{SliceApi, preconditions, service_selector};
+pub use slices::{SliceApi, WritePermit, preconditions, service_selector};
 pub use watch::{Informer, ListProgress};

@@ -8,8 +8,10 @@ use crate::core::{
 };
 use std::fmt::Debug;
 
+/// A record of a resource that can be listed and watched.
 pub trait Watched: Decode + Clone + Debug + Send + 'static {
     const RESOURCE: Resource;
+    /// Tells the cache which resource a change is about.
     const OBSERVE: fn(Change<Self>) -> Observation;
 }
 
@@ -57,11 +59,14 @@ pub fn decode<T: Watched>(verb: &str, object: &Encoded) -> Result<Object<T>, Fai
 
 /// Decodes the reply to a read or a write, and records that etcd has come as far as its version.
 pub fn accept_reply<T: Watched>(client: &Client, verb: &str, reply: &Encoded) -> Result<Object<T>, Failure> {
-    decode(verb, reply).inspect(|object| client.record_version(T::RESOURCE.plural, object.version))
+    let object: Object<T> = decode(verb, reply)?;
+    client.record_version(T::RESOURCE.plural, object.version);
+    Ok(object)
 }
 
 pub async fn get_existing<T: Watched>(client: &Client, key: &Key) -> Result<Object<T>, Failure> {
-    accept_reply(client, "get", &client.send_if(T::RESOURCE.get(key), || Ok(())).await?)
+    let reply = client.send_if(T::RESOURCE.get(key), || Ok(())).await?;
+    accept_reply(client, "get", &reply)
 }
 
 pub async fn get<T: Watched>(client: &Client, key: &Key) -> Result<Option<T>, Failure> {

@@ -1,11 +1,10 @@
 //! Which failed attempts client-go repeats, and after how long.
 
-use super::failure::causes;
+use super::failure::{MAX_RETRY_AFTER, causes};
 use http::{HeaderMap, Method, StatusCode, header::RETRY_AFTER};
 use std::{error::Error, io, time::Duration};
 
 pub const MAX_RETRIES: u32 = 10;
-pub const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 const AFTER_BROKEN_READ: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,10 +17,11 @@ pub enum Retry {
 
 impl Retry {
     pub fn of_response(code: StatusCode, headers: &HeaderMap) -> Self {
-        let is_passing = code == StatusCode::TOO_MANY_REQUESTS || code.is_server_error();
-        retry_after(headers)
-            .filter(|_| is_passing)
-            .map_or(Self::Never, Self::After)
+        let is_temporary = code == StatusCode::TOO_MANY_REQUESTS || code.is_server_error();
+        match retry_after(headers) {
+            Some(wait) if is_temporary => Self::After(wait),
+            _ => Self::Never,
+        }
     }
 
     pub fn of_error(method: &Method, error: &(dyn Error + 'static)) -> Self {
@@ -43,19 +43,22 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 /// h2 reports a graceful GOAWAY only to the streams above the last one that the server took.
 /// hyper calls a request canceled if it never left.
 fn is_unprocessed(error: &(dyn Error + 'static)) -> bool {
-    let is_turned_away = |error: &h2::Error| match error.reason() {
-        Some(h2::Reason::NO_ERROR) => error.is_go_away() && error.is_remote(),
-        reason => reason == Some(h2::Reason::REFUSED_STREAM),
-    };
-    error.downcast_ref().is_some_and(is_turned_away) || error.downcast_ref().is_some_and(hyper::Error::is_canceled)
+    if let Some(error) = error.downcast_ref::<h2::Error>() {
+        return match error.reason() {
+            Some(h2::Reason::NO_ERROR) => error.is_go_away() && error.is_remote(),
+            Some(h2::Reason::REFUSED_STREAM) => true,
+            _ => false,
+        };
+    }
+    error.downcast_ref().is_some_and(hyper::Error::is_canceled)
 }
 
 fn is_broken_connection(error: &(dyn Error + 'static)) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    error
-        .downcast_ref()
-        .is_some_and(|error: &io::Error| matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof))
-        || error.downcast_ref().is_some_and(hyper::Error::is_incomplete_message)
+    if let Some(error) = error.downcast_ref::<io::Error>() {
+        return matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof);
+    }
+    error.downcast_ref().is_some_and(hyper::Error::is_incomplete_message)
 }
 
 #[cfg(test)]

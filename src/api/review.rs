@@ -37,7 +37,7 @@ pub struct Reviewer {
 }
 
 impl Reviewer {
-    /// `None` for a token that is not valid.
+    /// Returns `None` for a token that is not valid.
     pub async fn identify(&self, token: &str) -> Result<Option<Caller>, Failure> {
         let review = TokenReview {
             spec: TokenReviewSpec {
@@ -47,12 +47,7 @@ impl Reviewer {
             ..TokenReview::default()
         };
         let reply: Result<TokenReview, Failure> = self.authentication.call(TOKEN_REVIEWS.create("", &review)).await;
-        // An error may quote the request, perhaps cut short.
-        let reply = reply.map_err(|mut failure| {
-            let quoted = failure.message.find(&token[..token.floor_char_boundary(16)]);
-            failure.message.truncate(quoted.unwrap_or(failure.message.len()));
-            failure
-        })?;
+        let reply = reply.map_err(|failure| without_token(failure, token))?;
         let user = reply
             .status
             .filter(|status| status.authenticated == Some(true))
@@ -65,7 +60,7 @@ impl Reviewer {
         }))
     }
 
-    /// How the API server itself identifies callers by certificate, by the names of its flags.
+    /// Returns the settings by which the API server identifies callers by certificate. The keys are its flags.
     pub async fn published_authentication(&self) -> Result<BTreeMap<String, String>, Failure> {
         #[derive(Deserialize)]
         struct ConfigMap {
@@ -104,4 +99,13 @@ impl Reviewer {
         let reply: SubjectAccessReview = self.authorization.call(ACCESS_REVIEWS.create("", &review)).await?;
         Ok(reply.status.is_some_and(|status| status.allowed))
     }
+}
+
+/// An error may quote the request, perhaps cut short, so the message ends where the token would begin.
+fn without_token(mut failure: Failure, token: &str) -> Failure {
+    let beginning = &token[..token.floor_char_boundary(16)];
+    if let Some(position) = failure.message.find(beginning) {
+        failure.message.truncate(position);
+    }
+    failure
 }

@@ -2,54 +2,40 @@
 
 use super::{
     Call, Client, Resource, Scope, Watched,
-    list::{Source, list_from},
+    list::{List, ListMode, Listed},
     resource::{accept_reply, decode, get_existing},
+    wire::Payload,
 };
-use crate::{
-    core::{
-        engine::{Failure, FailureKind, Reply, Request},
-        mirror::Write,
-        model::{Deferred, Encoded, Endpoints, Key, Manifest, Slice, well_known},
-    },
-    election::WriteFence,
+use crate::core::{
+    engine::{Failure, FailureKind, Reply, Request},
+    mirror::Write,
+    model::{Deferred, Encoded, Endpoints, Key, Manifest, Slice, Version, well_known},
 };
 use kube::core::params::Preconditions;
 use serde_json::json;
 
-pub struct SliceApi {
-    pub client: Client,
-    pub manager: String,
-    pub fence: WriteFence,
+/// This is asked right before each attempt to write.
+pub trait WritePermit {
+    fn allows_write(&self) -> bool;
 }
 
-impl SliceApi {
+pub struct SliceApi<P> {
+    pub client: Client,
+    /// The value of the managed-by label on our slices.
+    pub manager: String,
+    pub fence: P,
+}
+
+impl<P: WritePermit> SliceApi<P> {
+    /// `key` names the Service that the request is about.
     pub async fn execute(&self, key: &Key, request: &Request) -> Result<Reply, Failure> {
         match request {
-            Request::GetService => get_existing(&self.client, key).await.map(Reply::Service),
-            Request::GetEndpoints => get_existing(&self.client, key).await.map(Reply::Endpoints),
+            Request::GetService => Ok(Reply::Service(get_existing(&self.client, key).await?)),
+            Request::GetEndpoints => Ok(Reply::Endpoints(get_existing(&self.client, key).await?)),
             Request::GetSlice(name) => Ok(Reply::Slice(get_existing(&self.client, &key.sibling(name)).await?.body)),
             Request::ListSlices => self.list(key, "=").await,
             Request::ListOtherSlices => self.list(key, "!=").await,
-            Request::LabelEndpoints { instance, version } => {
-                let labels = json!({well_known::INSTANCE: instance, well_known::SKIP_MIRROR: "true"});
-                let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
-                let body = self
-                    .send_as_leader(Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch))
-                    .await?;
-                let stored = accept_reply::<Deferred<Endpoints>>(&self.client, "patch", &body)?
-                    .body
-                    .decode()
-                    .labels;
-                let is_kept = stored.get(well_known::SKIP_MIRROR) == Some("true")
-                    && stored.get(well_known::INSTANCE) == Some(instance);
-                let undone = || {
-                    Failure::new(
-                        FailureKind::Refused,
-                        "admission removes the claim's labels from the Endpoints",
-                    )
-                };
-                is_kept.then_some(Reply::Done).ok_or_else(undone)
-            }
+            Request::LabelEndpoints { instance, version } => self.label_endpoints(key, instance, *version).await,
             Request::Write(write) => self.write(key, write).await,
             Request::DryRun(write) => self.dry_run(key, write).await,
         }
@@ -66,60 +52,72 @@ impl SliceApi {
             namespace: Some(key.namespace().into()),
             labels: Some(labels),
         };
+        let mut list = List::new::<Slice>(&self.client, &scope, ListMode::Paged);
         let mut slices: Vec<Slice> = Vec::new();
-        let version = list_from(&self.client, &scope, Source::Storage, |slice| slices.push(slice.body)).await?;
-        Ok(Reply::Slices(slices, version))
+        loop {
+            match list.next().await? {
+                Listed::Item(item) => slices.push(decode("list", &item)?.body),
+                Listed::End(version) => return Ok(Reply::Slices(slices, version)),
+            }
+        }
     }
 
-    async fn send_as_leader(&self, call: Call) -> Result<Encoded, Failure> {
-        let action = call.action.clone();
-        let lapsed = || {
-            Failure::new(
-                FailureKind::NotLeader,
-                format!("may not {action}: the Lease was not renewed in time"),
-            )
-        };
-        self.client
-            .send_if(call, || self.fence.is_open().then_some(()).ok_or_else(lapsed))
-            .await
+    async fn label_endpoints(&self, key: &Key, instance: &str, version: Version) -> Result<Reply, Failure> {
+        let labels = json!({well_known::INSTANCE: instance, well_known::SKIP_MIRROR: "true"});
+        let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
+        let call = Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch);
+        let reply = self.send_as_leader(call).await?;
+        let endpoints: Deferred<Endpoints> = accept_reply(&self.client, "patch", &reply)?.body;
+        let stored = endpoints.decode().labels;
+        if stored.get(well_known::SKIP_MIRROR) != Some("true") || stored.get(well_known::INSTANCE) != Some(instance) {
+            let message = "admission removes the claim's labels from the Endpoints";
+            return Err(Failure::new(FailureKind::Refused, message));
+        }
+        Ok(Reply::Done)
     }
 
     async fn write(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {
-        let body = self.send_as_leader(self.call(Slice::RESOURCE, key, write)).await?;
-        match write {
-            Write::Delete { .. } => Ok(Reply::Done),
-            _ => Ok(Reply::Slice(accept_reply(&self.client, "write", &body)?.body)),
+        let reply = self.send_as_leader(self.call(Slice::RESOURCE, key, write)).await?;
+        if matches!(write, Write::Delete { .. }) {
+            return Ok(Reply::Done);
         }
+        Ok(Reply::Slice(accept_reply(&self.client, "write", &reply)?.body))
     }
 
     async fn dry_run(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {
         if matches!(write, Write::Delete { .. }) {
             return Ok(Reply::Done);
         }
-        let body = self
-            .send_as_leader(self.call(
-                Resource {
-                    dry_run: true,
-                    ..Slice::RESOURCE
-                },
-                key,
-                write,
-            ))
-            .await?;
-        Ok(Reply::Slice(decode("write", &body)?.body))
+        let slices = Resource {
+            dry_run: true,
+            ..Slice::RESOURCE
+        };
+        let reply = self.send_as_leader(self.call(slices, key, write)).await?;
+        Ok(Reply::Slice(decode("write", &reply)?.body))
+    }
+
+    async fn send_as_leader(&self, call: Call) -> Result<Encoded, Failure> {
+        let action = call.action.clone();
+        let permit = || {
+            if self.fence.allows_write() {
+                return Ok(());
+            }
+            let message = format!("may not {action}: the Lease was not renewed in time");
+            Err(Failure::new(FailureKind::NotLeader, message))
+        };
+        self.client.send_if(call, permit).await
     }
 
     fn call(&self, slices: Resource, key: &Key, write: &Write) -> Call {
         let encoding = self.client.encoding();
         match write {
-            Write::Create { name, content } => slices.put_slice(
-                &key.sibling(name),
-                false,
-                Manifest::new(key, name, &self.manager, content),
-                encoding,
-            ),
+            Write::Create { name, content } => {
+                let manifest = Manifest::new(key, name, &self.manager, content);
+                slices.create_encoded(key.namespace(), Payload::of(manifest, encoding))
+            }
             Write::Update { slice, content } => {
-                slices.put_slice(&slice.key, true, Manifest::replacing(slice, content), encoding)
+                let manifest = Manifest::replacing(slice, content);
+                slices.update_encoded(&slice.key, Payload::of(manifest, encoding))
             }
             Write::Delete { slice } => slices.delete(&slice.key, preconditions(slice)),
         }

@@ -42,23 +42,27 @@ const WITH_VALUES: &str = "\
     show-hidden-metrics-for-version stderrthreshold terminated-pod-gc-threshold tls-sni-cert-key
     unhealthy-zone-threshold vmodule volume-host-cidr-denylist";
 
-/// Those that `arguments` name. Declaring no others keeps them out of completions, suggestions and the config file.
+/// Returns the ignored flags that `arguments` name. Declaring no others keeps them out of completions, suggestions and
+/// the config file.
 pub fn flags_in(arguments: &[OsString]) -> Vec<Arg> {
-    let named = |name: &&str| {
-        let mut flags = arguments
-            .iter()
-            .filter_map(|argument| argument.to_str()?.strip_prefix("--"));
-        flags.any(|flag| flag.split('=').next() == Some(name))
-    };
-    let flag = |name: &'static str| Arg::new(name).long(name).hide(true).global(true);
-    let switches = SWITCHES
-        .split_whitespace()
-        .filter(named)
-        .map(|name| flag(name).go_bool(false));
-    // A list of controllers may begin with a minus.
-    let others = WITH_VALUES
-        .split_whitespace()
-        .filter(named)
-        .map(|name| flag(name).allow_hyphen_values(true));
-    switches.chain(others).collect()
+    let named: Vec<&str> = arguments.iter().filter_map(flag_name).collect();
+    let hidden = |name: &'static str| Arg::new(name).long(name).hide(true).global(true);
+    let mut flags: Vec<Arg> = Vec::new();
+    for name in SWITCHES.split_whitespace() {
+        if named.contains(&name) {
+            flags.push(hidden(name).go_bool(false));
+        }
+    }
+    for name in WITH_VALUES.split_whitespace() {
+        if named.contains(&name) {
+            // A list of controllers may begin with a minus.
+            flags.push(hidden(name).allow_hyphen_values(true));
+        }
+    }
+    flags
+}
+
+/// Returns `name` for `--name` and for `--name=value`.
+fn flag_name(argument: &OsString) -> Option<&str> {
+    argument.to_str()?.strip_prefix("--")?.split('=').next()
 }

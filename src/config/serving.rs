@@ -3,7 +3,7 @@
 use super::values::{self, GoBool, path};
 use crate::{
     admin::{
-        ClientTrust, FrontProxy, TlsFiles,
+        ClientTrust, FrontProxy, SecureServing, TlsFiles,
         tls_policy::{self, TlsPolicy},
     },
     api::{Cluster, kubeconfig},
@@ -91,16 +91,6 @@ pub struct ServingOptions {
     /// Also serve plain HTTP, with no access control
     #[arg(long, value_name = "[IP]:PORT", value_parser = values::listen_address)]
     pub metrics_bind_address: Option<SocketAddr>,
-}
-
-pub struct SecureServing {
-    pub address: SocketAddr,
-    pub files: TlsFiles,
-    pub policy: TlsPolicy,
-    pub trust: ClientTrust,
-    pub authentication: Cluster,
-    pub authorization: Cluster,
-    pub open_paths: Vec<String>,
 }
 
 impl ServingOptions {

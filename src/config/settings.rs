@@ -1,7 +1,8 @@
 //! From options to what the controller and the subcommands run with, checking what spans several options.
 
-use super::{command_line::EMPTY_CONFIG, options::Options, serving::SecureServing, values::path};
+use super::{command_line::EMPTY_CONFIG, options::Options, values::path};
 use crate::{
+    admin::SecureServing,
     api::{Client, Cluster, Throttle, kubeconfig},
     core::{engine::WorkerSettings, mirror::Rules, model::Key},
     election::Timing,
@@ -21,7 +22,7 @@ pub struct Settings {
     pub dns_server: Option<SocketAddr>,
     pub lease: Key,
     pub published_options: String,
-    /// `None` without leader election.
+    /// It is `None` without leader election.
     pub election: Option<Timing>,
     pub secure_serving: Option<SecureServing>,
     pub plain_address: Option<SocketAddr>,
@@ -34,14 +35,14 @@ impl Options {
 
     pub async fn cluster_config(&self) -> Result<Cluster> {
         let cluster = &self.cluster;
-        let (file, context) = (path(&cluster.kubeconfig), cluster.context.as_deref());
-        let mut loaded = kubeconfig::load(file.as_deref(), context, cluster.master.as_ref())?;
+        let file = path(&cluster.kubeconfig);
+        let mut loaded = kubeconfig::load(file.as_deref(), cluster.context.as_deref(), cluster.master.as_ref())?;
         loaded.impersonate(cluster.as_user.as_deref(), &cluster.as_group)?;
         loaded.encoding = cluster.kube_api_content_type;
         Ok(loaded)
     }
 
-    /// For a subcommand, which serves no metrics.
+    /// Returns a client for a subcommand, which serves no metrics.
     pub fn client(&self, cluster: &Cluster) -> Result<Client> {
         Client::new(
             cluster,
@@ -51,16 +52,21 @@ impl Options {
     }
 
     fn throttle(&self) -> Option<Throttle> {
-        let (rate, burst) = (self.cluster.kube_api_qps, self.cluster.kube_api_burst);
-        (rate > 0.0).then(|| Throttle {
-            interval: Duration::from_secs_f64(rate.recip()),
-            burst,
+        if self.cluster.kube_api_qps <= 0.0 {
+            return None;
+        }
+        Some(Throttle {
+            interval: Duration::from_secs_f64(self.cluster.kube_api_qps.recip()),
+            burst: self.cluster.kube_api_burst,
         })
     }
 
     pub async fn settings(&self) -> Result<Settings> {
         self.log_what_has_no_effect();
-        let (rules, election, tls_files) = (self.rules()?, self.timing()?, self.serving.tls_files()?);
+        // Mistakes in the flags are reported before any in the kubeconfig.
+        let rules = self.rules()?;
+        let election = self.timing()?;
+        let tls_files = self.serving.tls_files()?;
         let cluster = self.cluster_config().await?;
         Ok(Settings {
             secure_serving: self.serving.secure(tls_files, &cluster)?,
@@ -88,22 +94,16 @@ impl Options {
         let namespace = election
             .leader_elect_resource_namespace
             .clone()
-            .or_else(|| self.cluster.namespace.clone());
-        let name =
-            election
-                .leader_elect_resource_name
-                .clone()
-                .unwrap_or_else(|| match &self.rules.mirroring.instance {
-                    Some(instance) => format!("endpointslice-mirror-{instance}"),
-                    None => "endpointslice-mirror".into(),
-                });
-        Key::new(
-            namespace
-                .or_else(kubeconfig::pod_namespace)
-                .as_deref()
-                .unwrap_or("kube-system"),
-            &name,
-        )
+            .or_else(|| self.cluster.namespace.clone())
+            .or_else(kubeconfig::pod_namespace)
+            .unwrap_or_else(|| "kube-system".into());
+        if let Some(name) = &election.leader_elect_resource_name {
+            return Key::new(&namespace, name);
+        }
+        match &self.rules.mirroring.instance {
+            Some(instance) => Key::new(&namespace, &format!("endpointslice-mirror-{instance}")),
+            None => Key::new(&namespace, "endpointslice-mirror"),
+        }
     }
 
     fn timing(&self) -> Result<Option<Timing>> {
@@ -111,11 +111,9 @@ impl Options {
         if !election.leader_elect {
             return Ok(None);
         }
-        let (lease_duration, renew_deadline, retry_period) = (
-            election.leader_elect_lease_duration,
-            election.leader_elect_renew_deadline,
-            election.leader_elect_retry_period,
-        );
+        let lease_duration = election.leader_elect_lease_duration;
+        let renew_deadline = election.leader_elect_renew_deadline;
+        let retry_period = election.leader_elect_retry_period;
         ensure!(
             !retry_period.is_zero(),
             "--leader-elect-retry-period must be more than zero"

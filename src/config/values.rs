@@ -14,18 +14,16 @@ use std::{
 };
 
 pub trait GoBool {
-    /// `--flag` or `--flag=false`, and never `--flag false`.
+    /// Makes the flag a switch as Go has them: `--flag` or `--flag=false`, and never `--flag false`.
     fn go_bool(self, default: bool) -> Self;
 }
 
 impl GoBool for Arg {
     fn go_bool(self, default: bool) -> Self {
-        let valued = self
-            .action(ArgAction::Set)
+        self.action(ArgAction::Set)
             .num_args(0..=1)
             .require_equals(true)
-            .value_name("BOOL");
-        valued
+            .value_name("BOOL")
             .default_missing_value("true")
             .default_value(default.to_string())
             .value_parser(boolean)
@@ -61,17 +59,17 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     if parsed.is_negative() {
         return Err("must not be negative");
     }
-    Some(Duration::from(parsed))
-        .filter(|duration| *duration <= LONGEST)
-        .ok_or("must be at most a year")
+    if Duration::from(parsed) > LONGEST {
+        return Err("must be at most a year");
+    }
+    Ok(parsed.into())
 }
 
 pub fn rate(text: &str) -> Result<f64, &'static str> {
-    let rate = text
-        .parse()
-        .ok()
-        .filter(|rate: &f64| rate.is_finite() && (*rate <= 0.0 || *rate >= 0.001));
-    rate.ok_or("must be a number of at least 0.001, or 0 for no limit")
+    match text.parse::<f64>() {
+        Ok(rate) if rate.is_finite() && (rate <= 0.0 || rate >= 0.001) => Ok(rate),
+        _ => Err("must be a number of at least 0.001, or 0 for no limit"),
+    }
 }
 
 pub fn server_url(text: &str) -> Result<http::Uri, &'static str> {
@@ -92,7 +90,7 @@ pub fn namespace(text: &str) -> Result<String, String> {
     syntax::dns_label(text, 63).map(|()| text.into())
 }
 
-/// It has to fit into the value of the managed-by label.
+/// An instance's name has to fit into the value of the managed-by label.
 pub fn instance(text: &str) -> Result<String, String> {
     syntax::dns_label(text, 63 - INSTANCE_MANAGER_SUFFIX.len()).map(|()| text.into())
 }
@@ -103,21 +101,18 @@ pub fn object_name(text: &str) -> Result<String, String> {
 
 /// A lone IP is a range of one. An IPv4-mapped range becomes the IPv4 one, as addresses do.
 pub fn cidr(text: &str) -> Result<IpNet, &'static str> {
-    let range = text
-        .trim()
-        .parse()
-        .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    let text = text.trim();
+    let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
     let range: IpNet = range.map_err(|_| "must be a range such as 10.0.0.0/8 or fd00::/8")?;
-    Ok(match (range, range.addr().to_canonical()) {
-        (IpNet::V6(_), IpAddr::V4(ip)) => {
-            let length = range
-                .prefix_len()
-                .checked_sub(96)
-                .ok_or("an IPv4-mapped range needs a prefix of at least 96")?;
-            Ipv4Net::new(ip, length).map_or(range, IpNet::V4).trunc()
-        }
-        _ => range.trunc(),
-    })
+    if let IpAddr::V6(ip) = range.addr()
+        && let Some(mapped) = ip.to_ipv4_mapped()
+    {
+        let Some(length) = range.prefix_len().checked_sub(96) else {
+            return Err("an IPv4-mapped range needs a prefix of at least 96");
+        };
+        return Ok(Ipv4Net::new(mapped, length).map_or(range, IpNet::V4).trunc());
+    }
+    Ok(range.trunc())
 }
 
 pub fn zone_range(text: &str) -> Result<ZoneRange, String> {

@@ -1,4 +1,4 @@
-//! The rules of leader election on a Lease, as client-go has them. No I/O, no clock.
+//! The rules of leader election on a Lease, as client-go has them. They do no I/O and read no clock.
 
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use std::time::{Duration, Instant};
@@ -28,35 +28,37 @@ impl Candidate {
 
     /// A deleted Lease changes nothing: its holder may not have noticed yet.
     pub fn observe(&mut self, record: Option<&LeaseSpec>, now: Instant) {
-        if let Some(record) = record.filter(|record| self.observed.as_ref().map(|(seen, _)| seen) != Some(record)) {
+        let Some(record) = record else { return };
+        let is_known = self.observed.as_ref().is_some_and(|(seen, _)| seen == record);
+        if !is_known {
             self.observed = Some((record.clone(), now));
         }
     }
 
-    /// The other holder, and when its Lease runs out.
+    /// If someone else holds the Lease, returns who that is and when it runs out.
     pub fn rival(&self) -> Option<(&str, Instant)> {
         let (record, seen) = self.observed.as_ref()?;
-        let holder = record
-            .holder_identity
-            .as_deref()
-            .filter(|holder| !["", &self.identity].contains(holder))?;
-        let seconds = record
-            .lease_duration_seconds
-            .and_then(|seconds| u64::try_from(seconds).ok());
-        Some((
-            holder,
-            *seen + seconds.map_or(self.timing.lease_duration, Duration::from_secs),
-        ))
+        let holder = record.holder_identity.as_deref()?;
+        if holder.is_empty() || holder == self.identity {
+            return None;
+        }
+        let duration = match record.lease_duration_seconds {
+            Some(seconds @ 0..) => Duration::from_secs(seconds as u64),
+            _ => self.timing.lease_duration,
+        };
+        Some((holder, *seen + duration))
     }
 
-    /// The record that takes or renews the Lease.
+    /// Returns the record that takes or renews the Lease.
     pub fn claim(&self, current: Option<&LeaseSpec>, wall_clock: Timestamp) -> LeaseSpec {
         let mut record = current.cloned().unwrap_or_default();
         if !self.holds(&record) {
             record.holder_identity = Some(self.identity.clone());
             record.acquire_time = Some(MicroTime(wall_clock));
-            record.lease_transitions =
-                Some(current.map_or(0, |old| old.lease_transitions.unwrap_or(0).saturating_add(1)));
+            record.lease_transitions = match current {
+                Some(old) => Some(old.lease_transitions.unwrap_or(0).saturating_add(1)),
+                None => Some(0),
+            };
         }
         record.lease_duration_seconds = Some(self.timing.lease_duration.as_secs_f64().ceil() as i32);
         record.renew_time = Some(MicroTime(wall_clock));

@@ -23,7 +23,7 @@ use std::{
 };
 use tokio::{sync::Notify, time::sleep};
 
-/// Only wakes a standby early. The election is right without it.
+/// This only wakes a standby early. The election is right without it.
 pub async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &Notify) -> Infallible {
     let api: Api<Lease> = Api::namespaced(paced(client.for_watches(), pause), key.namespace());
     let config = watcher::Config::default()
@@ -43,9 +43,12 @@ pub async fn watch_lease(client: Client, key: Key, pause: Duration, changed: &No
 
 /// The watcher reopens a watch the moment it ends, so after a list and a watch each request waits its turn.
 fn paced(client: Client, pause: Duration) -> kube::Client {
-    let (mut limit, outage) = (RateLimit::new(pause, 2), Arc::new(Outage::new(LEASES.plural)));
+    let mut limit = RateLimit::new(pause, 2);
+    let outage = Arc::new(Outage::new(LEASES.plural));
     let send = move |request: Request<Body>| {
-        let (client, outage, wait) = (client.clone(), outage.clone(), limit.reserve(Instant::now()));
+        let client = client.clone();
+        let outage = outage.clone();
+        let wait = limit.reserve(Instant::now());
         async move {
             sleep(wait).await;
             let call = Call {

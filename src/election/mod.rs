@@ -2,8 +2,10 @@
 
 mod lease;
 mod lease_watch;
+mod state;
 
 pub use lease::Timing;
+pub use state::{LeaderState, WriteFence};
 
 use crate::{
     api::{Client, Resource},
@@ -37,38 +39,17 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A standby looks at the Lease at least this often, which also feeds its health check.
 const MAX_PAUSE: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum LeaderState {
-    Undecided,
-    Standby,
-    Leading {
-        /// The renew deadline, counted from when the last good renewal was sent.
-        until: Option<Instant>,
-        /// Another replica may have led since this one listed the slices.
-        follows_another: bool,
-    },
-}
-
-/// Says whether a write may be sent now. It reads the clock, so it is right even if the elector is stuck.
-pub struct WriteFence(pub watch::Receiver<LeaderState>);
-
-impl WriteFence {
-    pub fn is_open(&self) -> bool {
-        matches!(*self.0.borrow(), LeaderState::Leading { until, .. } if until.is_none_or(|until| Instant::now() < until))
-    }
-}
-
 pub struct Elector {
     client: Client,
     key: Key,
     timing: Timing,
-    /// Goes into an annotation, from which the subcommands learn how the controller is set up.
+    /// This goes into an annotation, from which the subcommands learn how the controller is set up.
     published_options: String,
     candidate: Candidate,
     /// The Lease as our last write left it, which saves a read before each renewal.
     held: Option<Lease>,
-    /// The Lease as it was, free or absent, before the first lists or after our own release.
-    /// If it is still so when we take it, nobody has led in between.
+    /// The Lease as it was when nobody held it, before the first lists or after our own release. The inner `None`
+    /// means that it did not exist. If it is still the same when we take it, nobody has led in between.
     vacant: Option<Option<Lease>>,
     follows_another: bool,
     /// We offered the Lease to the others. If none wants it, leading with a lost watch beats having no leader.
@@ -109,7 +90,7 @@ impl Elector {
     /// Returns `Ok` after `stop`, with the Lease released, and an error when the Lease is lost.
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<()> {
         let result = tokio::select! {
-            result = self.campaign() => result.map(|never| match never {}),
+            Err(lost) = self.campaign() => Err(lost),
             () = stop => Ok(()),
         };
         self.leader_state.send_replace(LeaderState::Standby);
@@ -119,12 +100,19 @@ impl Elector {
         result
     }
 
+    /// Takes the Lease and leads, again and again. It returns only when the Lease is lost.
     async fn campaign(&mut self) -> Result<Infallible> {
         let mut next_offer = Instant::now();
         loop {
             let changed = Notify::new();
+            let watch = watch_lease(
+                self.client.clone(),
+                self.key.clone(),
+                self.timing.retry_period,
+                &changed,
+            );
             let taken = tokio::select! {
-                never = watch_lease(self.client.clone(), self.key.clone(), self.timing.retry_period, &changed) => match never {},
+                never = watch => match never {},
                 sent = self.acquire(&changed) => sent,
             };
             tracing::info!(lease = self.key.as_str(), identity = self.candidate.identity, "leading");
@@ -137,11 +125,12 @@ impl Elector {
             self.leader_state.send_replace(LeaderState::Standby);
             self.release().await;
             sleep(self.pause() * 2).await;
-            (self.is_incumbent, next_offer) = (true, Instant::now() + OFFER_INTERVAL);
+            self.is_incumbent = true;
+            next_offer = Instant::now() + OFFER_INTERVAL;
         }
     }
 
-    /// Returns `Ok` when it is time to offer the Lease, and an error when that is lost.
+    /// Returns `Ok` when it is time to offer the Lease, and an error when the Lease is lost.
     async fn lead(&mut self, mut renewed: Instant, next_offer: Instant) -> Result<()> {
         let follows_another = self.follows_another;
         loop {
@@ -163,22 +152,25 @@ impl Elector {
         }
     }
 
-    /// Returns when the write that took the Lease was sent, like `renew`.
+    /// Waits until the Lease is ours, and returns the time at which the write that took it was sent.
     async fn acquire(&mut self, changed: &Notify) -> Instant {
         let mut announced: Option<String> = None;
         loop {
             if let Some(sent) = self.attempt().await {
                 return sent;
             }
-            self.leader_state.send_if_modified(|leader_state| {
-                std::mem::replace(leader_state, LeaderState::Standby) != LeaderState::Standby
-            });
+            if *self.leader_state.borrow() != LeaderState::Standby {
+                self.leader_state.send_replace(LeaderState::Standby);
+            }
             let now = Instant::now();
             let mut wake = now + self.pause();
-            if let Some((holder, expiry)) = self.candidate.rival().filter(|(_, expiry)| *expiry > now) {
+            if let Some((holder, expiry)) = self.candidate.rival()
+                && expiry > now
+            {
                 wake = wake.min(expiry);
-                if announced.replace(holder.into()).as_deref() != Some(holder) {
+                if announced.as_deref() != Some(holder) {
                     tracing::info!(lease = self.key.as_str(), holder, "standing by");
+                    announced = Some(holder.into());
                 }
             }
             tokio::select! {
@@ -189,6 +181,7 @@ impl Elector {
         }
     }
 
+    /// Returns the time at which the write that renewed the Lease was sent.
     async fn renew(&mut self, mut last_try: Instant) -> Result<Instant> {
         loop {
             sleep_until((last_try + self.pause()).into()).await;
@@ -206,13 +199,13 @@ impl Elector {
         self.timing.retry_period.min(MAX_PAUSE)
     }
 
+    /// Tries to take or renew the Lease. If that worked, it returns the time at which the write was sent.
     async fn attempt(&mut self) -> Option<Instant> {
-        let is_race = |failure: &Failure| matches!(failure.kind, FailureKind::Conflict | FailureKind::AlreadyExists);
-        let had_copy = self.held.is_some();
+        let used_copy = self.held.is_some();
         let mut result = self.try_claim().await;
-        if result
-            .as_ref()
-            .is_err_and(|failure| is_race(failure) || had_copy && failure.kind == FailureKind::NotFound)
+        // The Lease has changed or gone since we last saw it, so the second try reads it first.
+        if let Err(failure) = &result
+            && (is_race(failure) || used_copy && failure.kind == FailureKind::NotFound)
         {
             result = self.try_claim().await;
         }
@@ -220,10 +213,10 @@ impl Elector {
             Err(failure) if !is_race(failure) => self.outage.report(&failure.message),
             _ => self.outage.end(),
         }
-        result.ok().flatten()
+        result.unwrap_or(None)
     }
 
-    /// The write is a compare-and-swap on the resourceVersion. `None` if someone else holds the Lease.
+    /// Writes by compare-and-swap on the resourceVersion. Returns `None` if the Lease is left to someone else.
     async fn try_claim(&mut self) -> Result<Option<Instant>, Failure> {
         self.telemetry.health.elector.set_now();
         let current = match self.held.take() {
@@ -237,17 +230,19 @@ impl Elector {
         if state == LeaderState::Undecided && self.candidate.rival().is_none() {
             self.vacant = Some(current.clone());
         }
-        self.is_incumbent &= self.candidate.rival().is_none();
+        if self.candidate.rival().is_some() {
+            self.is_incumbent = false;
+        }
         // A replica that cannot list must leave the Lease to one that can.
         let wants_it =
             matches!(state, LeaderState::Leading { .. }) || self.is_incumbent || self.telemetry.health.is_fit_to_lead();
         if !wants_it || self.candidate.rival().is_some_and(|(_, expiry)| sent < expiry) {
             return Ok(None);
         }
-        self.follows_another = self.vacant.take().as_ref() != Some(&current);
-        let lease = self
-            .write(current, self.candidate.claim(record.as_ref(), Timestamp::now()))
-            .await?;
+        self.follows_another = self.vacant.as_ref() != Some(&current);
+        self.vacant = None;
+        let claim = self.candidate.claim(record.as_ref(), Timestamp::now());
+        let lease = self.write(current, claim).await?;
         self.candidate.observe(lease.spec.as_ref(), sent);
         self.held = Some(lease);
         Ok(Some(sent))
@@ -272,8 +267,9 @@ impl Elector {
             };
             match self.write(current, released(record, Timestamp::now())).await {
                 Err(failure) if failure.kind == FailureKind::Conflict => {}
-                result => {
-                    self.vacant = Some(Some(result?));
+                Err(failure) => return Err(failure),
+                Ok(lease) => {
+                    self.vacant = Some(Some(lease));
                     tracing::info!(lease = self.key.as_str(), "released the Lease");
                     return Ok(());
                 }
@@ -312,25 +308,7 @@ impl Elector {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_fence_closes_at_the_deadline_without_the_electors_help() {
-        let is_open = |leader_state| WriteFence(watch::channel(leader_state).1).is_open();
-        assert!(is_open(LeaderState::Leading {
-            until: None,
-            follows_another: false
-        }));
-        assert!(is_open(LeaderState::Leading {
-            until: Some(Instant::now() + Duration::from_secs(3600)),
-            follows_another: false
-        }));
-        assert!(!is_open(LeaderState::Leading {
-            until: Some(Instant::now()),
-            follows_another: false
-        }));
-        assert!(!is_open(LeaderState::Standby) && !is_open(LeaderState::Undecided));
-    }
+/// Returns whether someone else wrote the Lease at the same time.
+fn is_race(failure: &Failure) -> bool {
+    matches!(failure.kind, FailureKind::Conflict | FailureKind::AlreadyExists)
 }

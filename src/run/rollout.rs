@@ -8,7 +8,7 @@ const MIN_EMPTIED: usize = 5;
 const RECHECK: Duration = Duration::from_secs(5);
 
 pub struct RolloutCheck {
-    /// `None` once the check has passed, as it is only about the start.
+    /// It becomes `None` once the check has passed, as that is only about the start.
     max_emptied_percent: Option<u8>,
     last_failed: Option<Instant>,
 }
@@ -23,28 +23,36 @@ impl RolloutCheck {
 
     /// The engine's caches must be full. A check that failed is repeated, as the Endpoints may be corrected.
     pub fn passes(&mut self, engine: &Engine, now: Instant) -> bool {
-        let is_due = self.last_failed.is_none_or(|failed| now >= failed + RECHECK);
-        if let Some(limit) = self.max_emptied_percent.filter(|_| is_due) {
-            match judge(&engine.policy_impact(), limit) {
-                Some(cause) if self.last_failed.replace(now).is_none() => tracing::error!(cause, "not starting work"),
-                Some(_) => {}
-                None => self.max_emptied_percent = None,
-            }
+        let Some(limit) = self.max_emptied_percent else {
+            return true;
+        };
+        if self.last_failed.is_some_and(|failed| now < failed + RECHECK) {
+            return false;
         }
-        self.max_emptied_percent.is_none()
+        let Some(cause) = objection(&engine.policy_impact(), limit) else {
+            self.max_emptied_percent = None;
+            return true;
+        };
+        if self.last_failed.is_none() {
+            tracing::error!(cause, "not starting work");
+        }
+        self.last_failed = Some(now);
+        false
     }
 }
 
-fn judge(PolicyImpact { populated, emptied }: &PolicyImpact, limit: u8) -> Option<String> {
-    (emptied.len() >= MIN_EMPTIED && emptied.len() * 100 > populated * usize::from(limit)).then(|| {
-        let examples: Vec<&str> = emptied.iter().take(3).map(|key| key.as_str()).collect();
-        format!(
-            "the address policy would take the last address from {} of {populated} Services, such as {}, which is more \
-             than --max-emptied-percent={limit} allows. Correct --allow-cidr and --deny-cidr, or raise that limit",
-            emptied.len(),
-            examples.join(", ")
-        )
-    })
+/// Says what is wrong, if the policy empties more than `limit` percent of the Services.
+fn objection(PolicyImpact { populated, emptied }: &PolicyImpact, limit: u8) -> Option<String> {
+    if emptied.len() < MIN_EMPTIED || emptied.len() * 100 <= populated * usize::from(limit) {
+        return None;
+    }
+    let examples: Vec<&str> = emptied.iter().take(3).map(|key| key.as_str()).collect();
+    Some(format!(
+        "the address policy would take the last address from {} of {populated} Services, such as {}, which is more \
+         than --max-emptied-percent={limit} allows. Correct --allow-cidr and --deny-cidr, or raise that limit",
+        emptied.len(),
+        examples.join(", ")
+    ))
 }
 
 #[cfg(test)]
@@ -55,7 +63,7 @@ mod tests {
     #[test]
     fn it_takes_more_than_the_share_and_at_least_five() {
         let refuses = |emptied, populated| {
-            judge(
+            objection(
                 &PolicyImpact {
                     populated,
                     emptied: vec![Key::new("ns", "db"); emptied],

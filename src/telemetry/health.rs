@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 const WEDGED_AFTER: Duration = Duration::from_secs(60);
 const WATCH_GRACE: Duration = Duration::from_secs(30);
 
-/// A moment that may be unset.
+/// A moment that may be unset. Clones share it.
 #[derive(Clone, Default)]
 pub struct Mark(Arc<Mutex<Option<Instant>>>);
 
@@ -20,7 +20,7 @@ impl Mark {
         *lock(&self.0) = Some(Instant::now());
     }
 
-    /// Keeps an earlier moment.
+    /// Sets it to now, unless it is set already.
     pub fn set(&self) {
         lock(&self.0).get_or_insert_with(Instant::now);
     }
@@ -33,6 +33,7 @@ impl Mark {
         lock(&self.0).is_some()
     }
 
+    /// Returns its age in seconds, if that is above the limit.
     fn older_than(&self, limit: Duration, now: Instant) -> Option<u64> {
         let age = now.saturating_duration_since((*lock(&self.0))?);
         (age > limit).then_some(age.as_secs())
@@ -50,8 +51,9 @@ pub enum Start {
 
 #[derive(Default)]
 pub struct Health {
-    /// When each loop last ran.
+    /// When the mirroring loop last ran.
     pub workers: Mark,
+    /// When the election last looked at the Lease.
     pub elector: Mark,
     start: Mutex<Start>,
     /// Wakes the election when the start is complete.
@@ -72,15 +74,16 @@ impl Health {
         failing_since
     }
 
-    /// To be called once the caches are full.
+    /// Call this only once the caches are full.
     pub fn set_start(&self, new: Start) {
-        let old = std::mem::replace(&mut *lock(&self.start), new);
-        if old == Start::Listing {
+        let mut start = lock(&self.start);
+        if *start == Start::Listing {
             tracing::info!("caches are synced");
         }
-        if old != Start::Complete && new == Start::Complete {
+        if *start != Start::Complete && new == Start::Complete {
             self.started.notify_one();
         }
+        *start = new;
     }
 
     /// Whether this replica could do a leader's work now.
@@ -95,15 +98,15 @@ impl Health {
             .any(|(_, since)| since.older_than(WATCH_GRACE, now).is_some())
     }
 
-    /// Only what a restart would mend.
+    /// These checks fail only for what a restart would mend.
     pub fn liveness(&self, now: Instant) -> Vec<Check> {
-        let beat = |name: &str, mark: &Mark| Check {
+        let check = |name: &str, mark: &Mark| Check {
             name: name.into(),
             problem: mark
                 .older_than(WEDGED_AFTER, now)
                 .map(|seconds| format!("has not run for {seconds} s")),
         };
-        vec![beat("workers", &self.workers), beat("leaderElection", &self.elector)]
+        vec![check("workers", &self.workers), check("leaderElection", &self.elector)]
     }
 
     pub fn readiness(&self, now: Instant) -> Vec<Check> {
@@ -123,14 +126,13 @@ impl Health {
                 problem: None,
             }),
         }
-        checks.extend(lock(&self.watches).iter().map(|(resource, since)| {
-            Check {
+        for (resource, failing_since) in lock(&self.watches).iter() {
+            let seconds = failing_since.older_than(WATCH_GRACE, now);
+            checks.push(Check {
                 name: format!("watch-{resource}"),
-                problem: since
-                    .older_than(WATCH_GRACE, now)
-                    .map(|seconds| format!("failing for {seconds} s")),
-            }
-        }));
+                problem: seconds.map(|seconds| format!("failing for {seconds} s")),
+            });
+        }
         checks
     }
 }

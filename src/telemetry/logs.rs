@@ -62,7 +62,8 @@ impl Outage {
     }
 
     pub fn report(&self, cause: &str) {
-        let (mut state, now) = (lock(&self.state), Instant::now());
+        let mut state = lock(&self.state);
+        let now = Instant::now();
         let is_repeat = state
             .logged
             .as_ref()
@@ -97,17 +98,17 @@ impl Default for LogLimiter {
 
 impl LogLimiter {
     pub fn admits(&mut self, now: Instant) -> bool {
-        let admitted = tracing::enabled!(Level::DEBUG) || self.limit.admit(now);
-        self.withheld += u64::from(!admitted);
-        admitted
+        if tracing::enabled!(Level::DEBUG) || self.limit.admit(now) {
+            return true;
+        }
+        self.withheld += 1;
+        false
     }
 
     pub fn summarise(&mut self, now: Instant) {
         if self.withheld > 0 && self.limit.admit(now) {
-            tracing::warn!(
-                lines = std::mem::take(&mut self.withheld),
-                "left out lines about Services; -v=2 shows all"
-            );
+            tracing::warn!(lines = self.withheld, "left out lines about Services; -v=2 shows all");
+            self.withheld = 0;
         }
     }
 }

@@ -47,7 +47,7 @@ struct Shared {
     upstream: Api,
     rule: Mutex<Rule>,
     end_watches: Notify,
-    /// The latest value of each header that any request had.
+    /// The latest value of each header that any request had, and of the replies' `content-encoding`.
     headers: Mutex<http::HeaderMap>,
     slice_media_types: Mutex<BTreeSet<String>>,
     requests: Mutex<Vec<(Instant, String)>>,
@@ -111,7 +111,10 @@ impl HttpRelay {
     }
 
     pub fn user_agent(&self) -> String {
-        self.shared.headers.lock().unwrap()["user-agent"].to_str().unwrap().into()
+        self.shared.headers.lock().unwrap()["user-agent"]
+            .to_str()
+            .unwrap()
+            .into()
     }
 
     pub fn has_seen_header(&self, name: &str) -> bool {
@@ -168,7 +171,7 @@ async fn relay(
     let passed: &[&str] = if matches!(treatment, Treatment::Garble(..)) {
         &["content-type"]
     } else {
-        &["content-type", "accept"]
+        &["content-type", "accept", "accept-encoding"]
     };
     let headers = head.headers.iter().filter(|(name, _)| passed.contains(&name.as_str()));
     let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -202,8 +205,16 @@ async fn relay(
             BodyStream::new(body).take_until(async move { ended.end_watches.notified().await }),
         )),
     };
-    Ok(Response::builder()
+    let mut response = Response::builder()
         .status(reply.status)
-        .header("content-type", &reply.headers["content-type"])
-        .body(body)?)
+        .header("content-type", &reply.headers["content-type"]);
+    if let Some(encoding) = reply.headers.get("content-encoding") {
+        shared
+            .headers
+            .lock()
+            .unwrap()
+            .insert("content-encoding", encoding.clone());
+        response = response.header("content-encoding", encoding);
+    }
+    Ok(response.body(body)?)
 }

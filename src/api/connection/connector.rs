@@ -1,4 +1,4 @@
-//! The HTTP stack under a client. kube's own speaks HTTP/1.1 only, and cannot notice a silent peer.
+//! Builds the HTTP stack under a client: TCP, a proxy if there is one, TLS, and HTTP/2 with pings.
 
 use super::{Cluster, credentials::without_secrets, pki::PROVIDER, verifier::Verifier};
 use anyhow::{Result, anyhow};
@@ -20,6 +20,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
+    Config,
     client::{
         Body, ConfigExt,
         middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
@@ -38,11 +39,11 @@ use tower::{BoxError, Service, ServiceBuilder, ServiceExt, timeout::Timeout, uti
 
 pub type Stack = BoxCloneService<Request<Body>, Response<Incoming>, BoxError>;
 
-/// Includes the TLS handshake.
+/// This time includes the TLS handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A quiet connection is pinged after this long, and dropped if the ping takes as long again.
 const PING_PERIOD: Duration = Duration::from_secs(5);
-/// Bounds what a list that streams in holds in memory.
+/// The window bounds how much of a list waits in memory.
 const STREAM_WINDOW: u32 = 256 * 1024;
 
 pub struct Connector {
@@ -50,7 +51,7 @@ pub struct Connector {
     server_name: Option<ServerName<'static>>,
     proxy: Option<Uri>,
     base_uri: BaseUriLayer,
-    /// For a user with a password or an `auth-provider`.
+    /// This is set for a user with a password or an `auth-provider`.
     legacy_login: Option<AuthLayer>,
     impersonation: ExtraHeadersLayer,
 }
@@ -58,37 +59,19 @@ pub struct Connector {
 impl Connector {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let config = &cluster.config;
-        let parse = |name: &String| {
-            name.clone()
-                .try_into()
-                .map_err(|_| anyhow!("tls-server-name {name:?} is no host name"))
-        };
-        let mut legacy = config.clone();
-        let AuthInfo {
-            username,
-            password,
-            auth_provider,
-            ..
-        } = legacy.auth_info;
-        legacy.auth_info = AuthInfo {
-            username,
-            password,
-            auth_provider,
-            ..AuthInfo::default()
-        };
         Ok(Self {
             verifier: cluster.verifier.clone(),
-            server_name: config.tls_server_name.as_ref().map(parse).transpose()?,
+            server_name: config.tls_server_name.as_deref().map(server_name).transpose()?,
             proxy: config.proxy_url.clone(),
             base_uri: config.base_uri_layer(),
-            legacy_login: legacy.auth_layer().map_err(explain)?,
+            legacy_login: legacy_login(config)?,
             impersonation: config
                 .extra_headers_layer()
                 .map_err(|_| anyhow!("cannot impersonate a name with a control character"))?,
         })
     }
 
-    /// A stack with no connection yet.
+    /// Returns a stack that has no connection yet.
     pub fn stack(&self, certificate: Option<Arc<CertifiedKey>>) -> Result<Stack> {
         let tls = self.tls_config(certificate)?;
         let mut tcp = HttpConnector::new();
@@ -100,17 +83,18 @@ impl Connector {
         };
         let login = proxy_login(proxy);
         if proxy.scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
-            let socks = SocksV5::new(proxy.clone(), tcp);
-            let socks = login
-                .into_iter()
-                .fold(socks, |socks, (user, password)| socks.with_auth(user, password));
+            let mut socks = SocksV5::new(proxy.clone(), tcp);
+            if let Some((user, password)) = login {
+                socks = socks.with_auth(user, password);
+            }
             return Ok(self.over(socks, tls));
         }
         let towards_proxy = HttpsConnectorBuilder::new()
             .with_tls_config(tls.clone())
             .https_or_http()
-            .enable_http1();
-        Ok(self.over(tunnel(proxy, towards_proxy.wrap_connector(tcp), login)?, tls))
+            .enable_http1()
+            .wrap_connector(tcp);
+        Ok(self.over(tunnel(proxy, towards_proxy, login)?, tls))
     }
 
     fn tls_config(&self, certificate: Option<Arc<CertifiedKey>>) -> Result<ClientConfig> {
@@ -127,6 +111,7 @@ impl Connector {
         Ok(config)
     }
 
+    /// Puts TLS, HTTP and kube's layers on top of a connector that reaches the server.
     fn over<C>(&self, connector: C, tls: ClientConfig) -> Stack
     where
         C: Service<Uri> + Clone + Send + Sync + 'static,
@@ -158,6 +143,26 @@ impl Connector {
     }
 }
 
+fn server_name(name: &str) -> Result<ServerName<'static>> {
+    ServerName::try_from(name.to_string()).map_err(|_| anyhow!("tls-server-name {name:?} is no host name"))
+}
+
+/// kube is given only the kinds of login that `Credentials` does not handle.
+fn legacy_login(config: &Config) -> Result<Option<AuthLayer>> {
+    let mut legacy = config.clone();
+    legacy.auth_info = AuthInfo {
+        username: config.auth_info.username.clone(),
+        password: config.auth_info.password.clone(),
+        auth_provider: config.auth_info.auth_provider.clone(),
+        ..AuthInfo::default()
+    };
+    legacy.auth_layer().map_err(|error| match error {
+        kube::Error::Auth(error) => without_secrets(&error),
+        other => anyhow!("{other}"),
+    })
+}
+
+/// Returns the user and password in a proxy's URL. Go allows an `@` in the password, and hyper-util's parser does not.
 fn proxy_login(proxy: &Uri) -> Option<(String, String)> {
     let (login, _) = proxy.authority()?.as_str().rsplit_once('@')?;
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -172,11 +177,4 @@ fn tunnel<C>(proxy: &Uri, connector: C, login: Option<(String, String)>) -> Resu
     };
     let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
     Ok(tunnel.with_auth(HeaderValue::try_from(format!("Basic {encoded}"))?))
-}
-
-fn explain(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Auth(error) => without_secrets(&error),
-        other => anyhow!("{other}"),
-    }
 }

@@ -1,7 +1,7 @@
 //! The token and client certificate of a kubeconfig's user, read once for all connections and replaced when due.
 
 use super::{
-    kubeconfig::{decode, given},
+    fields::{decode, given, given_secret},
     pki::certified_key,
     plugin,
 };
@@ -10,7 +10,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::HeaderValue;
 use kube::{client::AuthError, config::AuthInfo};
 use rustls::sign::CertifiedKey;
-use secrecy::ExposeSecret;
 use std::{
     sync::{
         Arc, Mutex,
@@ -33,7 +32,7 @@ pub struct Credential {
 }
 
 impl Credential {
-    /// The API server answered 401 to it. Late answers to an older credential leave a newer one alone.
+    /// Records that the API server answered 401 to it. A late answer to an older credential leaves a newer one alone.
     pub fn reject(&self) {
         self.rejected.store(true, Ordering::Relaxed);
     }
@@ -44,40 +43,44 @@ impl Credential {
 
     /// As in client-go, a plugin runs only for a user who has no other credential.
     fn read(user: &AuthInfo) -> Result<Self> {
-        let (token, certificate) = (
-            read_token(user)?,
-            read_certificate(user).context("the client certificate")?,
-        );
-        match &user.exec {
-            Some(exec) if token.is_none() && certificate.is_none() => Self::issued(plugin::run(exec)?),
-            _ => Ok(Self {
-                token,
-                certificate,
-                expiry: Some(SystemTime::now() + REREAD_PERIOD),
-                rejected: false.into(),
-            }),
+        let token = read_token(user)?;
+        let certificate = read_certificate(user).context("the client certificate")?;
+        if let Some(exec) = &user.exec
+            && token.is_none()
+            && certificate.is_none()
+        {
+            return Self::from_plugin(plugin::run(exec)?);
         }
-    }
-
-    fn issued(issued: plugin::Issued) -> Result<Self> {
-        let token = given(&issued.token)
-            .map(bearer)
-            .transpose()
-            .context("the credential plugin's token")?;
-        let pair = given(&issued.client_certificate_data).zip(given(&issued.client_key_data));
-        let certificate = pair.map(|(chain, key)| certified_key(chain.as_bytes(), key.as_bytes()));
-        let certificate = certificate.transpose().context("the credential plugin's certificate")?;
-        ensure!(
-            token.is_some() || certificate.is_some(),
-            "the credential plugin gave no token and no certificate"
-        );
-        let expiry = issued.expiration_timestamp.map(|time| time.0.into());
         Ok(Self {
             token,
             certificate,
-            expiry,
+            expiry: Some(SystemTime::now() + REREAD_PERIOD),
             rejected: false.into(),
         })
+    }
+
+    fn from_plugin(issued: plugin::Issued) -> Result<Self> {
+        let mut credential = Self {
+            token: None,
+            certificate: None,
+            expiry: issued.expiration_timestamp.map(|time| time.0.into()),
+            rejected: false.into(),
+        };
+        if let Some(token) = given(&issued.token) {
+            credential.token = Some(bearer(token).context("the credential plugin's token")?);
+        }
+        if let Some(chain) = given(&issued.client_certificate_data)
+            && let Some(key) = given(&issued.client_key_data)
+        {
+            let pair =
+                certified_key(chain.as_bytes(), key.as_bytes()).context("the credential plugin's certificate")?;
+            credential.certificate = Some(pair);
+        }
+        ensure!(
+            credential.token.is_some() || credential.certificate.is_some(),
+            "the credential plugin gave no token and no certificate"
+        );
+        Ok(credential)
     }
 }
 
@@ -90,46 +93,43 @@ fn bearer(token: &str) -> Result<HeaderValue> {
 
 fn read_token(user: &AuthInfo) -> Result<Option<HeaderValue>> {
     if let Some(path) = given(&user.token_file) {
-        let token = std::fs::read_to_string(path).map_err(anyhow::Error::from);
-        return token
-            .and_then(|token| bearer(&token))
-            .map(Some)
-            .with_context(|| format!("token file {path}"));
+        let name = || format!("token file {path}");
+        let token = std::fs::read_to_string(path).with_context(name)?;
+        return Ok(Some(bearer(&token).with_context(name)?));
     }
-    let token = user
-        .token
-        .as_ref()
-        .map(ExposeSecret::expose_secret)
-        .filter(|token| !token.is_empty());
-    token.map(bearer).transpose().context("the kubeconfig's token")
+    match given_secret(&user.token) {
+        Some(token) => Ok(Some(bearer(token).context("the kubeconfig's token")?)),
+        None => Ok(None),
+    }
 }
 
 fn read_certificate(user: &AuthInfo) -> Result<Option<Arc<CertifiedKey>>> {
-    let read = |data: Option<&str>, path: Option<&str>| match (data, path) {
-        (Some(data), _) => decode(data).map(Some),
-        (None, Some(path)) => std::fs::read(path)
-            .map(Some)
-            .with_context(|| format!("cannot read {path}")),
-        (None, None) => Ok(None),
-    };
-    let key_data = user
-        .client_key_data
-        .as_ref()
-        .map(ExposeSecret::expose_secret)
-        .filter(|data| !data.is_empty());
-    let chain = read(given(&user.client_certificate_data), given(&user.client_certificate))?;
-    match (chain, read(key_data, given(&user.client_key))?) {
+    let chain = read_pem(given(&user.client_certificate_data), given(&user.client_certificate))?;
+    let key = read_pem(given_secret(&user.client_key_data), given(&user.client_key))?;
+    match (chain, key) {
         (Some(chain), Some(key)) => certified_key(&chain, &key).map(Some),
         (None, None) => Ok(None),
         _ => bail!("client-certificate and client-key must be given together"),
     }
 }
 
+/// A `-data` field wins over the path of a file.
+fn read_pem(data: Option<&str>, path: Option<&str>) -> Result<Option<Vec<u8>>> {
+    if let Some(data) = data {
+        return Ok(Some(decode(data)?));
+    }
+    let Some(path) = path else {
+        return Ok(None);
+    };
+    let pem = std::fs::read(path).with_context(|| format!("cannot read {path}"))?;
+    Ok(Some(pem))
+}
+
 pub struct Credentials {
     user: AuthInfo,
-    /// The latest good one, and when a read last ended.
+    /// The latest good credential, and the time at which the last read ended.
     held: Mutex<Option<(Arc<Credential>, Instant)>>,
-    /// Held during a read, so that requests wait for it and do not start their own.
+    /// This is locked during a read, so that requests wait for it and do not start their own.
     reading: Arc<tokio::sync::Mutex<()>>,
     outage: Outage,
 }
@@ -175,7 +175,8 @@ impl Credentials {
         if let Some(credential) = self.usable() {
             return Ok(credential);
         }
-        let (turn, credentials) = (self.reading.clone().lock_owned().await, self.clone());
+        let turn = self.reading.clone().lock_owned().await;
+        let credentials = self.clone();
         let read = spawn_blocking(move || {
             let _turn = turn;
             credentials.current_blocking()
@@ -185,7 +186,10 @@ impl Credentials {
 
     fn usable(&self) -> Option<Arc<Credential>> {
         let (credential, read_at) = lock(&self.held).clone()?;
-        (!credential.is_spent() || read_at.elapsed() < MIN_READ_INTERVAL).then_some(credential)
+        if credential.is_spent() && read_at.elapsed() >= MIN_READ_INTERVAL {
+            return None;
+        }
+        Some(credential)
     }
 }
 

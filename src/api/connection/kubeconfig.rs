@@ -3,12 +3,12 @@
 use super::{
     Cluster,
     credentials::Credentials,
+    fields::{decode, given},
     pki::{Authorities, AuthoritySource},
     proxy,
     verifier::Verifier,
 };
 use anyhow::{Context, Result, anyhow, bail};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
 use kube::{
     Config,
@@ -22,7 +22,7 @@ use std::{
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
-/// What a kubeconfig's context names. kube's own loader is not used, as it has other rules for proxies than Go.
+/// The server, user and namespace that a kubeconfig's context names.
 #[derive(Default)]
 struct Selection {
     server: Server,
@@ -30,31 +30,37 @@ struct Selection {
     namespace: Option<String>,
 }
 
+/// `master` replaces the address of the server, wherever the rest comes from.
 pub fn load(path: Option<&Path>, context: Option<&str>, master: Option<&Uri>) -> Result<Cluster> {
-    let paths: Vec<PathBuf> = path.map_or_else(default_paths, |path| Ok(vec![path.into()]))?;
+    let paths: Vec<PathBuf> = match path {
+        Some(path) => vec![path.into()],
+        None => default_paths()?,
+    };
     if !paths.is_empty() {
         let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
         let cluster = select(merge(&paths)?, context).and_then(|selection| selection.into_cluster(master));
         return cluster.with_context(|| format!("kubeconfig {}", names.join(", ")));
     }
-    match master {
-        _ if context.is_some() => bail!("--context needs a kubeconfig, and none was found"),
-        _ if env::var_os("KUBERNETES_SERVICE_HOST").is_some() => service_account()?.into_cluster(master),
-        Some(_) => Selection::default().into_cluster(master),
-        None => bail!("no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run in a pod"),
+    if context.is_some() {
+        bail!("--context needs a kubeconfig, and none was found");
     }
+    if env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+        return service_account()?.into_cluster(master);
+    }
+    if master.is_none() {
+        bail!("no cluster to talk to: pass --kubeconfig, set KUBECONFIG, or run in a pod");
+    }
+    Selection::default().into_cluster(master)
 }
 
-/// An address without a scheme means HTTPS.
+/// Parses the address of an API server. One without a scheme means HTTPS.
 pub fn server_url(text: &str) -> Option<Uri> {
-    let url: Uri = if text.contains("://") {
-        text.parse()
-    } else {
-        format!("https://{text}").parse()
+    let default_scheme = if text.contains("://") { "" } else { "https://" };
+    let url: Uri = format!("{default_scheme}{text}").parse().ok()?;
+    if !matches!(url.scheme_str()?, "http" | "https") || url.host()?.is_empty() {
+        return None;
     }
-    .ok()?;
-    (matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty()))
-        .then_some(url)
+    Some(url)
 }
 
 pub fn pod_namespace() -> Option<String> {
@@ -65,11 +71,10 @@ pub fn pod_namespace() -> Option<String> {
 /// Like kubectl, this passes over entries of KUBECONFIG that do not exist.
 fn default_paths() -> Result<Vec<PathBuf>> {
     let Some(list) = env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) else {
-        return Ok(Vec::from_iter(
-            env::home_dir()
-                .map(|home| home.join(".kube/config"))
-                .filter(|path| path.exists()),
-        ));
+        return match env::home_dir().map(|home| home.join(".kube/config")) {
+            Some(path) if path.exists() => Ok(vec![path]),
+            _ => Ok(Vec::new()),
+        };
     };
     let paths: Vec<PathBuf> = env::split_paths(&list).filter(|path| path.exists()).collect();
     if paths.is_empty() {
@@ -113,7 +118,9 @@ fn select(file: Kubeconfig, context: Option<&str>) -> Result<Selection> {
         .into_iter()
         .find(|entry| Some(&entry.name) == context.user.as_ref());
     let mut user = user.and_then(|entry| entry.auth_info).unwrap_or_default();
-    if let Some(plugin) = user.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+    if let Some(plugin) = &mut user.exec
+        && plugin.provide_cluster_info
+    {
         plugin.cluster = Some((&server).try_into().map_err(explain)?);
     }
     Ok(Selection {
@@ -182,19 +189,15 @@ impl Selection {
     }
 
     fn authorities(&self) -> Result<AuthoritySource> {
-        match (
-            given(&self.server.certificate_authority_data),
-            given(&self.server.certificate_authority),
-        ) {
-            (Some(data), _) => {
-                let authorities = decode(data).and_then(|pem| Authorities::from_pem(&pem));
-                authorities
-                    .map(AuthoritySource::fixed)
-                    .context("certificate-authority-data")
-            }
-            (None, Some(path)) => AuthoritySource::file(path.as_ref()),
-            (None, None) => Authorities::of_the_system().map(AuthoritySource::fixed),
+        if let Some(data) = given(&self.server.certificate_authority_data) {
+            let pem = decode(data).context("certificate-authority-data")?;
+            let authorities = Authorities::from_pem(&pem).context("certificate-authority-data")?;
+            return Ok(AuthoritySource::fixed(authorities));
         }
+        if let Some(path) = given(&self.server.certificate_authority) {
+            return AuthoritySource::file(path.as_ref());
+        }
+        Ok(AuthoritySource::fixed(Authorities::of_the_system()?))
     }
 }
 
@@ -211,18 +214,6 @@ fn without_credentials(user: AuthInfo) -> AuthInfo {
         impersonate_user_extra: user.impersonate_user_extra,
         ..AuthInfo::default()
     }
-}
-
-/// To Go, an empty field is an absent one.
-pub(super) fn given(field: &Option<String>) -> Option<&str> {
-    field.as_deref().filter(|text| !text.is_empty())
-}
-
-/// A `-data` field, which may be wrapped over several lines.
-pub(super) fn decode(data: &str) -> Result<Vec<u8>> {
-    BASE64_STANDARD
-        .decode(data.split_whitespace().collect::<String>())
-        .map_err(|_| anyhow!("the data is not base64"))
 }
 
 fn explain(error: KubeconfigError) -> anyhow::Error {

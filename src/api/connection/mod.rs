@@ -1,7 +1,17 @@
 //! How the API server is reached: kubeconfig, credentials, TLS and proxies.
+//!
+//! kube parses and merges kubeconfigs, finds the pod's ServiceAccount, and supplies the layers for the base URL,
+//! impersonation, passwords and `auth-provider`. Each of the other parts is ours for a reason:
+//!
+//! - `connector`: kube's client speaks HTTP/1.1 only, and cannot notice a peer that has gone silent.
+//! - `credentials` and `plugin`: kube runs a plugin once for each client, never after a 401, and hides its stderr.
+//!   It does not read a client certificate again.
+//! - `kubeconfig` and `proxy`: kube fails on a missing file in KUBECONFIG, and reads the proxy variables differently from Go.
+//! - `verifier` and `pki`: rustls refuses some certificates that Go accepts, and its errors do not say what to do.
 
 mod connector;
 pub mod credentials;
+mod fields;
 pub mod kubeconfig;
 pub mod pki;
 mod plugin;
@@ -32,7 +42,7 @@ pub struct Cluster {
     config: Config,
     verifier: Arc<Verifier>,
     credentials: Arc<Credentials>,
-    /// `None` leaves the choice to the client.
+    /// The encoding to ask for. `None` leaves the choice to the client.
     pub encoding: Option<Encoding>,
 }
 
@@ -45,7 +55,7 @@ pub enum Encoding {
 }
 
 impl Cluster {
-    /// As with kubectl, each of the two replaces the kubeconfig's.
+    /// As with kubectl, a user replaces the one that the kubeconfig impersonates, and groups replace its groups.
     pub fn impersonate(&mut self, user: Option<&str>, groups: &[String]) -> Result<()> {
         let login = &mut self.config.auth_info;
         if let Some(user) = user.filter(|user| !user.is_empty()) {
@@ -69,6 +79,11 @@ impl Cluster {
         &self.config.default_namespace
     }
 
+    /// Returns false if the kubeconfig says `disable-compression`.
+    pub fn allows_compression(&self) -> bool {
+        !self.config.disable_compression
+    }
+
     /// The server's host and port, without any login.
     pub fn host(&self) -> &str {
         let authority = self
@@ -84,13 +99,14 @@ impl Cluster {
 pub struct Connection {
     connector: Connector,
     credentials: Arc<Credentials>,
-    /// `None` until the next request makes one.
-    link: Mutex<Option<Link>>,
+    /// It is `None` until the next request makes one.
+    pool: Mutex<Option<Pool>>,
 }
 
-struct Link {
+/// An HTTP stack with the connections that it has opened.
+struct Pool {
     stack: Stack,
-    /// What its connections show to the server.
+    /// The client certificate that its connections show to the server.
     certificate: Option<CertificateDer<'static>>,
     made: Instant,
 }
@@ -102,15 +118,15 @@ impl Connection {
         Ok(Self {
             connector: Connector::new(cluster)?,
             credentials: cluster.credentials.clone(),
-            link: Mutex::default(),
+            pool: Mutex::default(),
         })
     }
 
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
         let credential = self.credentials.current().await?;
-        request
-            .headers_mut()
-            .extend(credential.token.clone().map(|token| (AUTHORIZATION, token)));
+        if let Some(token) = &credential.token {
+            request.headers_mut().insert(AUTHORIZATION, token.clone());
+        }
         let stack = self.stack_for(&credential)?;
         let response = stack.oneshot(request).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
@@ -119,14 +135,17 @@ impl Connection {
         Ok(response)
     }
 
+    /// A new client certificate takes new connections.
     fn stack_for(&self, credential: &Credential) -> Result<Stack> {
         let certificate = credential.certificate.as_ref().and_then(|pair| pair.cert.first());
-        let mut link = lock(&self.link);
-        if let Some(link) = link.as_ref().filter(|link| link.certificate.as_ref() == certificate) {
-            return Ok(link.stack.clone());
+        let mut pool = lock(&self.pool);
+        if let Some(pool) = pool.as_ref()
+            && pool.certificate.as_ref() == certificate
+        {
+            return Ok(pool.stack.clone());
         }
         let stack = self.connector.stack(credential.certificate.clone())?;
-        *link = Some(Link {
+        *pool = Some(Pool {
             stack: stack.clone(),
             certificate: certificate.cloned(),
             made: Instant::now(),
@@ -134,18 +153,20 @@ impl Connection {
         Ok(stack)
     }
 
-    /// Later requests get fresh credentials after a 401, and a new connection after a timeout.
-    pub async fn renew(&self, cause: RenewalCause, patience: Duration) {
-        match cause {
-            // `Credentials` logs a failure, and the next request tries again.
-            RenewalCause::Unauthorized => drop(timeout(patience, self.credentials.current()).await),
-            RenewalCause::Timeout => drop(lock(&self.link).take_if(|link| link.made.elapsed() >= MIN_CONNECTION_LIFE)),
+    /// Replaces a credential that the server has rejected, and waits for that for at most `patience`.
+    pub async fn renew_credentials(&self, patience: Duration) {
+        // `Credentials` logs a failure, and the next request tries again.
+        let _ = timeout(patience, self.credentials.current()).await;
+    }
+
+    /// Makes later requests open a new connection. Requests that time out together cause only one.
+    pub fn reconnect(&self) {
+        let mut pool = lock(&self.pool);
+        if pool
+            .as_ref()
+            .is_some_and(|pool| pool.made.elapsed() >= MIN_CONNECTION_LIFE)
+        {
+            *pool = None;
         }
     }
-}
-
-#[derive(Clone, Copy)]
-pub enum RenewalCause {
-    Unauthorized,
-    Timeout,
 }

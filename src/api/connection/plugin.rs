@@ -1,4 +1,4 @@
-//! Runs a credential plugin. kube would run it again for each use of the configuration.
+//! Runs a credential plugin.
 //!
 //! No message quotes its output or its arguments, which hold secrets.
 
@@ -50,13 +50,9 @@ pub fn run(plugin: &ExecConfig) -> Result<Issued> {
         // That is where a plugin says why it failed, whether or not it may ask for input.
         .stderr(Stdio::inherit())
         .output()
-        .map_err(|error| {
-            let hint = plugin
-                .install_hint
-                .as_ref()
-                .map(|hint| format!(". {hint}"))
-                .unwrap_or_default();
-            anyhow!("cannot run the credential plugin {program:?}: {error}{hint}")
+        .map_err(|error| match &plugin.install_hint {
+            Some(hint) => anyhow!("cannot run the credential plugin {program:?}: {error}. {hint}"),
+            None => anyhow!("cannot run the credential plugin {program:?}: {error}"),
         })?;
     ensure!(
         output.status.success(),

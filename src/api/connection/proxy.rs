@@ -18,43 +18,36 @@ pub fn choose(
         };
         return Ok(Some(proxy));
     }
-    let variable = |name: &str| {
-        [name, &name.to_lowercase()]
-            .into_iter()
-            .filter_map(&environment)
-            .find(|value| !value.is_empty())
+    let variable = |name: &str| -> Option<String> {
+        let read = |name: &str| environment(name).filter(|value| !value.is_empty());
+        read(name).or_else(|| read(&name.to_lowercase()))
     };
-    let (name, default_port) = if server.scheme_str() == Some("http") {
-        ("HTTP_PROXY", 80)
-    } else {
-        ("HTTPS_PROXY", 443)
-    };
-    let host = server
-        .host()
-        .unwrap_or_default()
-        .trim_matches(['[', ']'])
-        .to_lowercase();
-    let target = Target {
-        ip: parse_ip(&host),
-        host,
-        port: server.port_u16().unwrap_or(default_port),
-    };
-    let exceptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
-    let is_direct = target.is_loopback() || exceptions.split(',').any(|entry| target.matches(entry.trim()));
-    let Some(url) = variable(name).filter(|_| !is_direct) else {
+    let name = if is_plain(server) { "HTTP_PROXY" } else { "HTTPS_PROXY" };
+    let Some(url) = variable(name) else {
         return Ok(None);
     };
+    let destination = Destination::of(server);
+    let exceptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
+    if destination.is_loopback() || exceptions.split(',').any(|entry| destination.matches(entry.trim())) {
+        return Ok(None);
+    }
     let Some(proxy) = parse(&url) else {
         bail!("{name} is not an http, https or socks5 URL")
     };
     Ok(Some(proxy))
 }
 
+fn is_plain(server: &Uri) -> bool {
+    server.scheme_str() == Some("http")
+}
+
 fn parse(url: &str) -> Option<Uri> {
     let (scheme, rest) = url.trim().split_once("://").unwrap_or(("http", url.trim()));
     let scheme = scheme.to_lowercase();
     let proxy: Uri = format!("{scheme}://{rest}").parse().ok()?;
-    proxy.host().filter(|host| !host.is_empty())?;
+    if proxy.host()?.is_empty() {
+        return None;
+    }
     match scheme.as_str() {
         "socks5" | "socks5h" if proxy.port().is_none() => {
             format!("{scheme}://{}:1080", proxy.authority()?).parse().ok()
@@ -68,13 +61,28 @@ fn parse_ip(text: &str) -> Option<IpAddr> {
     text.parse().ok().map(|ip: IpAddr| ip.to_canonical())
 }
 
-struct Target {
+/// The server, in the form that NO_PROXY is compared with.
+struct Destination {
     host: String,
     ip: Option<IpAddr>,
     port: u16,
 }
 
-impl Target {
+impl Destination {
+    fn of(server: &Uri) -> Self {
+        let host = server
+            .host()
+            .unwrap_or_default()
+            .trim_matches(['[', ']'])
+            .to_lowercase();
+        let default_port = if is_plain(server) { 80 } else { 443 };
+        Self {
+            ip: parse_ip(&host),
+            host,
+            port: server.port_u16().unwrap_or(default_port),
+        }
+    }
+
     fn is_loopback(&self) -> bool {
         self.host == "localhost" || self.ip.is_some_and(|ip| ip.is_loopback())
     }
@@ -84,10 +92,13 @@ impl Target {
         if let Ok(range) = entry.parse::<IpNet>() {
             return self.ip.is_some_and(|ip| range.contains(&ip));
         }
-        match entry.rsplit_once(':').filter(|_| parse_ip(entry).is_none()) {
-            Some((host, port)) => port.parse() == Ok(self.port) && self.matches_host(host.trim_matches(['[', ']'])),
-            None => entry == "*" || self.matches_host(entry),
+        // The colons of a bare IPv6 address do not set off a port.
+        if parse_ip(entry).is_none()
+            && let Some((host, port)) = entry.rsplit_once(':')
+        {
+            return port.parse() == Ok(self.port) && self.matches_host(host.trim_matches(['[', ']']));
         }
+        entry == "*" || self.matches_host(entry)
     }
 
     /// `example.com` covers itself and its subdomains, `.example.com` and `*.example.com` only the subdomains.

@@ -31,8 +31,9 @@ impl ServerCertVerifier for Verifier {
                     "the TLS library cannot use P-521 keys; issue it with {SUPPORTED_KEYS}"
                 )));
             }
-            let verdict = authorities.current().verify_server(leaf, intermediates, name, now);
-            verdict.map_err(|error| refusal(&error.to_string()))?;
+            if let Err(error) = authorities.current().verify_server(leaf, intermediates, name, now) {
+                return Err(refusal(&error.to_string()));
+            }
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -63,11 +64,9 @@ impl ServerCertVerifier for Verifier {
 
     /// P-521 is offered last. A server that has no other key would otherwise hang up without saying why.
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        [
-            algorithms().supported_schemes(),
-            vec![SignatureScheme::ECDSA_NISTP521_SHA512],
-        ]
-        .concat()
+        let mut schemes = algorithms().supported_schemes();
+        schemes.push(SignatureScheme::ECDSA_NISTP521_SHA512);
+        schemes
     }
 }
 

@@ -1,3 +1,5 @@
+//! Lets one list run right behind another.
+
 use crate::core::model::Key;
 use tokio::sync::watch;
 
@@ -22,6 +24,7 @@ impl ListProgress {
         }
     }
 
+    /// Lets everyone who waits go on, now and later.
     pub fn open(&self) {
         self.0.send_replace(Progress::Open);
     }

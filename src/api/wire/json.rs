@@ -9,43 +9,57 @@ use serde::{
 };
 use serde_json::{Deserializer, value::RawValue};
 
-/// How far a list has been read.
+/// The part of a list that the reader is in.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum Section {
     Start,
+    /// Between the fields of the list's own object.
     Fields,
+    /// Inside its `items`.
     Items,
 }
 
+/// Returns `None` at the end of the list. The list's metadata is stored whenever it comes by.
 pub async fn next_item(
     reader: &mut Reader,
-    place: &mut Place,
+    section: &mut Section,
     metadata: &mut ListMetadata,
 ) -> Result<Option<Encoded>, Failure> {
     loop {
-        match (*place, peek(reader).await?) {
-            (Place::Start, b'{') | (Place::Items, b']') => {
+        match (*section, peek(reader).await?) {
+            (Section::Start, b'{') | (Section::Items, b']') => {
                 reader.skip(1);
-                *place = Place::Fields;
+                *section = Section::Fields;
             }
-            (Place::Start, _) => return Err(reader.garbled("it is not a list")),
+            (Section::Start, _) => return Err(reader.garbled("it is not a list")),
             (_, b',') => reader.skip(1),
-            (Place::Items, _) => return Ok(Some(Encoded::Json(value(reader).await?))),
-            (Place::Fields, b'}') => return Ok(None),
-            (Place::Fields, _) => match (field_name(reader).await?.as_str(), peek(reader).await?) {
-                ("items", b'[') => {
-                    reader.skip(1);
-                    *place = Place::Items;
-                }
-                ("metadata", _) => *metadata = parse(reader).await?,
-                ("items", _) => parse::<()>(reader).await?,
-                _ => _ = value(reader).await?,
-            },
+            (Section::Items, _) => return Ok(Some(Encoded::Json(value(reader).await?))),
+            (Section::Fields, b'}') => return Ok(None),
+            (Section::Fields, _) => *section = read_field(reader, metadata).await?,
         }
     }
 }
 
-/// The next byte that is not white space.
+/// Reads one field of the list, or only the opening of `items`. Returns the section that the reader is in then.
+async fn read_field(reader: &mut Reader, metadata: &mut ListMetadata) -> Result<Section, Failure> {
+    let name = field_name(reader).await?;
+    let first_byte = peek(reader).await?;
+    match name.as_str() {
+        "items" if first_byte == b'[' => {
+            reader.skip(1);
+            return Ok(Section::Items);
+        }
+        // An empty list may have `null` here, and anything else is an error.
+        "items" => parse::<()>(reader).await?,
+        "metadata" => *metadata = parse(reader).await?,
+        _ => {
+            value(reader).await?;
+        }
+    }
+    Ok(Section::Fields)
+}
+
+/// Returns the next byte that is not white space.
 async fn peek(reader: &mut Reader) -> Result<u8, Failure> {
     loop {
         reader.require(1).await?;
@@ -70,6 +84,7 @@ async fn parse<T: DeserializeOwned>(reader: &mut Reader) -> Result<T, Failure> {
     serde_json::from_slice(&json).map_err(|error| reader.garbled(error))
 }
 
+/// Takes the text of one JSON value.
 async fn value(reader: &mut Reader) -> Result<Bytes, Failure> {
     loop {
         let buffered = reader.buffered().len();
@@ -94,7 +109,7 @@ struct WatchEvent<'a> {
     object: &'a RawValue,
 }
 
-/// Each event is one line.
+/// Returns the type and the object of an event. Each event is one line.
 pub async fn next_event(reader: &mut Reader) -> Result<Option<(String, Encoded)>, Failure> {
     let mut searched: usize = 0;
     let end = loop {
@@ -108,8 +123,6 @@ pub async fn next_event(reader: &mut Reader) -> Result<Option<(String, Encoded)>
     };
     let line = reader.take(end + 1);
     let event: WatchEvent<'_> = serde_json::from_slice(&line).map_err(|error| reader.garbled(error))?;
-    Ok(Some((
-        event.kind,
-        Encoded::Json(line.slice_ref(event.object.get().as_bytes())),
-    )))
+    let object = line.slice_ref(event.object.get().as_bytes());
+    Ok(Some((event.kind, Encoded::Json(object))))
 }

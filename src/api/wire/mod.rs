@@ -1,16 +1,18 @@
-//! Cuts lists and watches into single objects as they arrive, so that memory does not grow with a reply.
+//! JSON and protobuf as the API server frames them. Lists and watches are cut into single objects as they arrive,
+//! so that memory does not grow with a reply.
 
 mod json;
 mod protobuf;
 mod reader;
+#[cfg(test)]
+mod tests;
 
-pub use protobuf::seal;
 pub use reader::Reader;
 
 use super::{Encoding, failure};
 use crate::core::{
     engine::Failure,
-    model::{Encoded, Version},
+    model::{Encoded, Manifest, Version},
 };
 use bytes::Bytes;
 use http::{HeaderMap, header::CONTENT_TYPE};
@@ -21,7 +23,28 @@ use serde::Deserialize;
 pub const JSON: &str = "application/json";
 pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 
-/// What the reply is in, whatever was asked for.
+/// The body of a request.
+pub struct Payload {
+    pub media_type: &'static str,
+    pub bytes: Vec<u8>,
+}
+
+impl Payload {
+    pub fn of(manifest: Manifest<'_>, encoding: Encoding) -> Self {
+        match encoding {
+            Encoding::Json => Self {
+                media_type: JSON,
+                bytes: serde_json::to_vec(&manifest).expect("the keys of a manifest's maps are strings"),
+            },
+            Encoding::Protobuf => Self {
+                media_type: PROTOBUF,
+                bytes: protobuf::into_envelope(manifest),
+            },
+        }
+    }
+}
+
+/// Returns what the reply is in, whatever was asked for.
 fn encoding(headers: &HeaderMap) -> Encoding {
     let is_protobuf = headers
         .get(CONTENT_TYPE)
@@ -33,11 +56,11 @@ fn encoding(headers: &HeaderMap) -> Encoding {
     }
 }
 
-/// The object in a reply that holds one.
+/// Returns the object in a reply that holds one.
 pub fn object(headers: &HeaderMap, body: Bytes) -> Result<Encoded, String> {
     match encoding(headers) {
         Encoding::Json => Ok(Encoded::Json(body)),
-        Encoding::Protobuf => protobuf::unseal(&body),
+        Encoding::Protobuf => protobuf::from_envelope(&body),
     }
 }
 
@@ -48,39 +71,40 @@ struct ListMetadata {
     resource_version: String,
     #[prost(string, tag = 3)]
     #[serde(rename = "continue")]
-    next: String,
+    continue_token: String,
 }
 
 /// One reply to a list.
 pub struct Page {
     reader: Reader,
-    place: Place,
+    position: Position,
     metadata: ListMetadata,
 }
 
-enum Place {
-    Json(json::Place),
+/// How far a list has been read.
+enum Position {
+    Json(json::Section),
     Protobuf { remaining: Option<usize> },
 }
 
 impl Page {
     pub fn new(reader: Reader) -> Self {
-        let place = match reader.encoding {
-            Encoding::Json => Place::Json(json::Place::Start),
-            Encoding::Protobuf => Place::Protobuf { remaining: None },
+        let position = match reader.encoding {
+            Encoding::Json => Position::Json(json::Section::Start),
+            Encoding::Protobuf => Position::Protobuf { remaining: None },
         };
         Self {
             reader,
-            place,
+            position,
             metadata: ListMetadata::default(),
         }
     }
 
-    /// `None` only after the whole of a well-formed list: one that is cut short is an error.
+    /// Returns `None` only after the whole of a well-formed list. One that is cut short is an error.
     pub async fn next(&mut self) -> Result<Option<Encoded>, Failure> {
-        let item = match &mut self.place {
-            Place::Json(place) => json::next_item(&mut self.reader, place, &mut self.metadata).await?,
-            Place::Protobuf { remaining } => {
+        let item = match &mut self.position {
+            Position::Json(section) => json::next_item(&mut self.reader, section, &mut self.metadata).await?,
+            Position::Protobuf { remaining } => {
                 protobuf::next_item(&mut self.reader, remaining, &mut self.metadata).await?
             }
         };
@@ -90,7 +114,7 @@ impl Page {
         Ok(item)
     }
 
-    /// Known once `next` has returned `None`, like `continue_token`.
+    /// The version is known once `next` has returned `None`.
     pub fn version(&self) -> Result<Version, Failure> {
         self.metadata
             .resource_version
@@ -98,8 +122,9 @@ impl Page {
             .map_err(|_| self.reader.garbled("it has no resourceVersion"))
     }
 
+    /// The token is known once `next` has returned `None`. The last page has none.
     pub fn continue_token(&self) -> Option<String> {
-        Some(self.metadata.next.clone()).filter(|token| !token.is_empty())
+        Some(self.metadata.continue_token.clone()).filter(|token| !token.is_empty())
     }
 }
 
@@ -112,21 +137,20 @@ pub enum Event {
     Failed(Failure),
 }
 
-/// `None` when the server has ended the watch.
+/// Returns `None` when the server has ended the watch.
 pub async fn next_event(reader: &mut Reader) -> Result<Option<Event>, Failure> {
     let event = match reader.encoding {
         Encoding::Json => json::next_event(reader).await?,
         Encoding::Protobuf => protobuf::next_event(reader).await?,
     };
     let Some((kind, object)) = event else { return Ok(None) };
-    Ok(Some(match kind.as_str() {
+    let event = match kind.as_str() {
         "ADDED" | "MODIFIED" => Event::Applied(object),
         "DELETED" => Event::Deleted(object),
-        "BOOKMARK" => Event::Bookmark(
-            object
-                .version()
-                .ok_or_else(|| reader.garbled("a bookmark has no version"))?,
-        ),
+        "BOOKMARK" => match object.version() {
+            Some(version) => Event::Bookmark(version),
+            None => return Err(reader.garbled("a bookmark has no version")),
+        },
         "ERROR" => {
             let status = status(object).unwrap_or_default();
             let failure = failure::from_status(reader.action(), &status);
@@ -137,10 +161,11 @@ pub async fn next_event(reader: &mut Reader) -> Result<Option<Event>, Failure> {
             }
         }
         other => return Err(reader.garbled(format!("an event has the type {other:?}"))),
-    }))
+    };
+    Ok(Some(event))
 }
 
-/// `None` for what is no Status, such as a load balancer's page.
+/// Returns `None` for what is no Status, such as a load balancer's page.
 pub fn status(object: Encoded) -> Option<Status> {
     match object {
         Encoded::Json(json) => serde_json::from_slice(&json).ok(),

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use kube::core::response::{self, StatusCause, StatusDetails};
 use prost::Message;
 
-/// Stands before each `Envelope`.
+/// These bytes stand before each `Envelope`.
 const MAGIC: &[u8] = b"k8s\0";
 const ENVELOPE_OBJECT: usize = 2;
 const LIST_METADATA: usize = 1;
@@ -33,26 +33,21 @@ struct TypeMeta {
     kind: String,
 }
 
-pub fn seal(manifest: Manifest<'_>) -> Vec<u8> {
+pub fn into_envelope(manifest: Manifest<'_>) -> Vec<u8> {
     let (api_version, kind, object) = manifest.into_protobuf();
-    let type_meta = TypeMeta {
-        api_version: api_version.into(),
-        kind: kind.into(),
+    let envelope = Envelope {
+        type_meta: TypeMeta {
+            api_version: api_version.into(),
+            kind: kind.into(),
+        },
+        object: object.into(),
     };
-    [
-        MAGIC,
-        &Envelope {
-            type_meta,
-            object: object.into(),
-        }
-        .encode_to_vec(),
-    ]
-    .concat()
+    [MAGIC, &envelope.encode_to_vec()].concat()
 }
 
-pub fn unseal(sealed: &Bytes) -> Result<Encoded, String> {
-    let envelope = sealed.strip_prefix(MAGIC).ok_or("it is not protobuf")?;
-    let envelope = Envelope::decode(sealed.slice_ref(envelope)).map_err(|error| error.to_string())?;
+pub fn from_envelope(bytes: &Bytes) -> Result<Encoded, String> {
+    let envelope = bytes.strip_prefix(MAGIC).ok_or("it is not protobuf")?;
+    let envelope = Envelope::decode(bytes.slice_ref(envelope)).map_err(|error| error.to_string())?;
     Ok(Encoded::Protobuf(envelope.object))
 }
 
@@ -67,16 +62,13 @@ pub async fn next_item(
         None => remaining.insert(open_envelope(reader).await?),
     };
     while *remaining > 0 {
-        let Field {
-            tag,
-            length,
-            header_length,
-        } = field(reader).await?;
-        let content = reader.read(length).await?;
-        *remaining = remaining
-            .checked_sub(header_length + length)
-            .ok_or_else(|| reader.garbled("an item overruns"))?;
-        match tag {
+        let header = field_header(reader).await?;
+        let content = reader.read(header.content_length).await?;
+        let Some(left) = remaining.checked_sub(header.own_length + header.content_length) else {
+            return Err(reader.garbled("an item overruns"));
+        };
+        *remaining = left;
+        match header.tag {
             LIST_METADATA => *metadata = ListMetadata::decode(content).map_err(|error| reader.garbled(error))?,
             LIST_ITEM => return Ok(Some(Encoded::Protobuf(content))),
             _ => {}
@@ -91,38 +83,34 @@ async fn open_envelope(reader: &mut Reader) -> Result<usize, Failure> {
         return Err(reader.garbled("it is not protobuf"));
     }
     loop {
-        match field(reader).await? {
-            Field {
-                tag: ENVELOPE_OBJECT,
-                length,
-                ..
-            } => return Ok(length),
-            Field { length, .. } => _ = reader.read(length).await?,
+        let header = field_header(reader).await?;
+        if header.tag == ENVELOPE_OBJECT {
+            return Ok(header.content_length);
         }
+        reader.read(header.content_length).await?;
     }
 }
 
-struct Field {
+struct FieldHeader {
     tag: usize,
-    length: usize,
-    header_length: usize,
+    own_length: usize,
+    content_length: usize,
 }
 
-/// Reads up to the start of a field's content.
-async fn field(reader: &mut Reader) -> Result<Field, Failure> {
+async fn field_header(reader: &mut Reader) -> Result<FieldHeader, Failure> {
     let (key, key_size) = varint(reader).await?;
     if key & 0b111 != LENGTH_DELIMITED {
         return Err(reader.garbled("a list has a field of an unknown type"));
     }
     let (length, length_size) = varint(reader).await?;
-    Ok(Field {
+    Ok(FieldHeader {
         tag: key >> 3,
-        length,
-        header_length: key_size + length_size,
+        own_length: key_size + length_size,
+        content_length: length,
     })
 }
 
-/// The number, and how many bytes it took.
+/// Returns the number, and how many bytes it took.
 async fn varint(reader: &mut Reader) -> Result<(usize, usize), Failure> {
     const MAX_SIZE: usize = 10;
     loop {
@@ -151,7 +139,7 @@ struct WatchEvent {
 #[derive(Message)]
 struct RawExtension {
     #[prost(bytes = "bytes", tag = 1)]
-    sealed: Bytes,
+    envelope: Bytes,
 }
 
 /// Each event follows its length, in four bytes. Nothing is taken from the reader before all of it is there.
@@ -167,10 +155,8 @@ pub async fn next_event(reader: &mut Reader) -> Result<Option<(String, Encoded)>
     }
     reader.skip(PREFIX);
     let event = WatchEvent::decode(reader.take(length)).map_err(|error| reader.garbled(error))?;
-    Ok(Some((
-        event.kind,
-        unseal(&event.object.sealed).map_err(|error| reader.garbled(error))?,
-    )))
+    let object = from_envelope(&event.object.envelope).map_err(|error| reader.garbled(error))?;
+    Ok(Some((event.kind, object)))
 }
 
 #[derive(Message)]

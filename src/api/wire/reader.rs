@@ -1,39 +1,39 @@
+//! The body of a reply, read as it arrives.
+
 use crate::{
-    api::{Client, Encoding, failure},
+    api::{Encoding, failure},
     core::engine::Failure,
 };
 use bytes::{Buf, Bytes, BytesMut};
-use http::{Method, Response};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use std::{
-    fmt::Display,
-    time::{Duration, Instant},
-};
+use flate2::write::GzDecoder;
+use futures::{TryStreamExt, stream::BoxStream};
+use http::{HeaderMap, header::CONTENT_ENCODING};
+use std::{fmt::Display, io::Write};
 
-/// Far more than etcd stores of one object. It keeps a garbled reply from filling the memory.
+/// This is far more than etcd stores of one object. It keeps a garbled reply from filling the memory.
 const MAX_BUFFER: usize = 128 << 20;
 
-/// The body of a reply, and the part of it that has arrived but is not parsed yet.
+pub type Chunks = BoxStream<'static, Result<Bytes, Failure>>;
+
 pub struct Reader {
     pub(super) encoding: Encoding,
-    client: Client,
     action: String,
-    body: Incoming,
+    /// It is `None` once the body has ended.
+    chunks: Option<Chunks>,
+    gzip: Option<GzDecoder<Vec<u8>>>,
+    /// What has arrived and is not parsed yet.
     buffer: BytesMut,
-    max_silence: Duration,
 }
 
 impl Reader {
-    pub fn new(client: Client, action: String, response: Response<Incoming>, max_silence: Duration) -> Self {
-        let encoding = super::encoding(response.headers());
+    pub fn new(action: String, headers: &HeaderMap, chunks: Chunks) -> Self {
+        let is_compressed = headers.get(CONTENT_ENCODING).is_some_and(|value| value == "gzip");
         Self {
-            encoding,
-            client,
+            encoding: super::encoding(headers),
             action,
-            body: response.into_body(),
+            chunks: Some(chunks),
+            gzip: is_compressed.then(|| GzDecoder::new(Vec::new())),
             buffer: BytesMut::new(),
-            max_silence,
         }
     }
 
@@ -57,27 +57,44 @@ impl Reader {
         self.buffer.advance(length);
     }
 
-    /// Reads until this much is buffered. False if the body ends before.
+    /// Reads until this much is buffered. Returns false if the body ends before.
     pub(super) async fn fill(&mut self, length: usize) -> Result<bool, Failure> {
         if length > MAX_BUFFER {
             return Err(self.garbled("an object is too large"));
         }
         while self.buffer.len() < length {
-            let deadline = Instant::now() + self.max_silence;
-            match self
-                .client
-                .by_deadline(&self.action, &Method::GET, deadline, self.body.frame())
-                .await?
-            {
-                Some(Ok(frame)) => self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                Some(Err(error)) => return Err(failure::unanswered(&self.action, self.client.host(), &error)),
-                None => return Ok(false),
-            }
+            let Some(chunks) = &mut self.chunks else {
+                return Ok(false);
+            };
+            let stored = match chunks.try_next().await? {
+                Some(chunk) => self.store(&chunk),
+                None => self.store_end(),
+            };
+            stored.map_err(|error| self.garbled(error))?;
         }
         Ok(true)
     }
 
-    /// Like `fill`, where the body may not end.
+    fn store(&mut self, chunk: &[u8]) -> std::io::Result<()> {
+        let Some(gzip) = &mut self.gzip else {
+            self.buffer.extend_from_slice(chunk);
+            return Ok(());
+        };
+        gzip.write_all(chunk)?;
+        self.buffer.extend_from_slice(gzip.get_ref());
+        gzip.get_mut().clear();
+        Ok(())
+    }
+
+    fn store_end(&mut self) -> std::io::Result<()> {
+        self.chunks = None;
+        if let Some(gzip) = self.gzip.take() {
+            self.buffer.extend_from_slice(&gzip.finish()?);
+        }
+        Ok(())
+    }
+
+    /// Reads until this much is buffered. It is an error if the body ends before.
     pub(super) async fn require(&mut self, length: usize) -> Result<(), Failure> {
         if self.fill(length).await? {
             Ok(())
@@ -91,7 +108,7 @@ impl Reader {
         Ok(self.take(length))
     }
 
-    /// Reads to the end, as a body that is dropped before it resets its stream or closes its connection.
+    /// Reads to the end. Dropping a body before its end would reset its stream or close its connection.
     pub(super) async fn finish(&mut self) -> Result<(), Failure> {
         self.buffer.clear();
         while self.fill(1).await? {

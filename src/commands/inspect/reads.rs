@@ -2,24 +2,17 @@
 
 use super::output::Progress;
 use crate::{
-    api::{Client, Resource},
+    api::{self, Client, Resource},
     core::{
         engine::{Failure, FailureKind},
         model::Key,
     },
 };
-use kube::core::{ListMeta, params::ListParams};
-use serde::{Deserialize, de::IgnoredAny};
+use kube::core::params::ListParams;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 pub const SERVICES: Resource = Resource::new("", "services");
-const PAGE_SIZE: u32 = 1000;
-
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Option<Vec<Box<RawValue>>>,
-}
 
 pub async fn list_json(
     client: &Client,
@@ -28,19 +21,12 @@ pub async fn list_json(
     parameters: ListParams,
     mut each: impl FnMut(&str),
 ) -> Result<(), Failure> {
-    let mut parameters = parameters.limit(PAGE_SIZE);
     let mut progress = Progress::new(resource.plural);
-    loop {
-        let page: Page = client.call(resource.list(namespace, &parameters)).await?;
-        for item in page.items.unwrap_or_default() {
-            progress.advance();
-            each(item.get());
-        }
-        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if parameters.continue_token.is_none() {
-            return Ok(());
-        }
-    }
+    let count_and_pass_on = |json: &str| {
+        progress.advance();
+        each(json);
+    };
+    api::list_json(client, resource, namespace, parameters, count_and_pass_on).await
 }
 
 pub async fn get_json(client: &Client, resource: Resource, key: &Key) -> Result<Option<Box<RawValue>>, Failure> {

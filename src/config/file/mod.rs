@@ -10,7 +10,14 @@ use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource};
 use ipnet::IpNet;
 use limits::MAX_FILE;
 use shape::{Document, NAMESPACE_POLICIES, Policy, Text, Values};
-use std::{any::TypeId, collections::BTreeMap, error::Error, fs::File, io::Read, path::{Path, PathBuf}};
+use std::{
+    any::TypeId,
+    collections::BTreeMap,
+    error::Error,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 #[derive(Default)]
 pub struct ConfigFile {
@@ -42,7 +49,10 @@ pub fn read(path: &Path, command: &Command) -> Result<ConfigFile> {
     let mut documents: Vec<Document> = serde_saphyr::from_multiple_with_options(&source, limits::options())
         .map_err(|error| anyhow!("{name}: {}{}", limits::describe(&error), pasting_hint(&source)))?;
     let count = documents.len();
-    ensure!(count <= 1, "{name} has {count} YAML documents, and a config file has one");
+    ensure!(
+        count <= 1,
+        "{name} has {count} YAML documents, and a config file has one"
+    );
     let document = documents.pop().unwrap_or_default();
 
     let mut checker = Checker {
@@ -74,7 +84,10 @@ fn read_text(path: &Path) -> Result<String> {
     File::open(path)
         .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read the config file {name}"))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE, "the config file {name} is larger than 4 MiB");
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE,
+        "the config file {name} is larger than 4 MiB"
+    );
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!is_malformed, "the config file {name} is not UTF-8 or UTF-16 text");
     Ok(text.into())

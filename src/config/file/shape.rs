@@ -85,7 +85,8 @@ impl<'de> Visitor<'de> for Document {
             if key.value == NAMESPACE_POLICIES {
                 let policies: Option<BTreeMap<String, Spanned<Option<Policy>>>> = entries.next_value()?;
                 for (namespace, policy) in policies.unwrap_or_default() {
-                    self.policies.push((at(&policy, namespace), policy.value.unwrap_or_default()));
+                    self.policies
+                        .push((at(&policy, namespace), policy.value.unwrap_or_default()));
                 }
             } else {
                 self.options.push((key, entries.next_value()?));

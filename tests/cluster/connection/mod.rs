@@ -222,8 +222,10 @@ fn by_the_first_current_context_that_is_not_empty() {
     let first = scratch.write("first", "apiVersion: v1\nkind: Config\ncurrent-context: \"\"\n");
     let last = scratch.write("last", "current-context: missing\n");
     let mut diff = std::process::Command::new(BINARY);
-    diff.env_clear()
-        .env("KUBECONFIG", format!("{first}:{}:{last}", site.plane.kubeconfig("ours")));
+    diff.env_clear().env(
+        "KUBECONFIG",
+        format!("{first}:{}:{last}", site.plane.kubeconfig("ours")),
+    );
     let run = Run::of(diff.args(["diff", "-n", &site.namespace]));
     assert_eq!(run.code, 0, "{}", run.stderr);
 }

@@ -15,8 +15,17 @@ fn in_small_pages(request: &str) -> Treatment {
     if asks_the_cache_for_its_version(request) {
         empty_list("1")
     } else {
-        Treatment::Rewrite("limit=2000", "limit=2")
+        let size = if is_compressed(request) {
+            "limit=500"
+        } else {
+            "limit=2000"
+        };
+        Treatment::Rewrite(size, "limit=2")
     }
+}
+
+fn is_compressed(request: &str) -> bool {
+    request.contains("limit=500")
 }
 
 /// The Service that matters comes last, and has its slice already.
@@ -66,6 +75,29 @@ fn a_list_ends_halfway_as_if_it_were_whole() {
                 Treatment::Pass
             }
         });
+    }
+}
+
+/// That is how a slow link looks, as the server ends a request after 60 s.
+#[test]
+fn a_list_that_never_arrives_whole_is_read_in_compressed_pages() {
+    let site = site_with_several_pages();
+    // The server compresses only a large reply.
+    let ballast = json!({"metadata": {"name": "large", "annotations": {"a": "a".repeat(200_000)}}});
+    site.create("endpoints", ballast);
+    for flags in [&[][..], &["--kube-api-content-type=application/json"]] {
+        let relay = HttpRelay::start(&site.plane);
+        relay.rule(|request| {
+            if is_list(request) && !is_compressed(request) {
+                Treatment::Truncate
+            } else {
+                Treatment::Pass
+            }
+        });
+        let controller = site.start(&[flags, &["--master", &relay.url]].concat());
+        controller.await_metric("endpoint_slice_mirroring_controller_num_endpoint_slices", 1.0);
+        assert!(relay.has_seen_header("content-encoding"));
+        assert_eq!(site.writes_by("ours"), ["create"]);
     }
 }
 

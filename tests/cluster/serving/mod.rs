@@ -76,7 +76,11 @@ fn junk_tokens_do_not_lock_a_scraper_out() {
     let admin = Api::new(&url, "admin");
     let reviews = || Metrics::scrape(&admin).sum("rest_client_requests_total{code=\"201\"");
     reviews();
-    let junk = || Api::new(&url, &format!("junk-{}", fastrand::u64(..))).text("/metrics").0;
+    let junk = || {
+        Api::new(&url, &format!("junk-{}", fastrand::u64(..)))
+            .text("/metrics")
+            .0
+    };
     let use_up_the_limit = || while junk() != 429 {};
 
     // A scraper that is new comes from another address.

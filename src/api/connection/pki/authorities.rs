@@ -84,13 +84,11 @@ impl Authorities {
         now: UnixTime,
     ) -> Result<()> {
         let anchors: Vec<TrustAnchor<'_>> = self.anchors().collect();
-        let verify = |leaf: EndEntityCert<'_>| {
-            leaf.verify_for_usage(algorithms().all, &anchors, intermediates, now, usage, None, None)
-                .map(drop)
-        };
-        EndEntityCert::try_from(leaf)
-            .and_then(verify)
-            .map_err(|error| self.explain(error, intermediates))
+        let explain = |error: Error| self.explain(error, intermediates);
+        let leaf = EndEntityCert::try_from(leaf).map_err(explain)?;
+        leaf.verify_for_usage(algorithms().all, &anchors, intermediates, now, usage, None, None)
+            .map_err(explain)?;
+        Ok(())
     }
 
     fn explain(&self, error: Error, intermediates: &[CertificateDer<'_>]) -> anyhow::Error {
@@ -125,15 +123,24 @@ impl Authorities {
 #[derive(Debug)]
 pub struct AuthoritySource {
     file: Option<PathBuf>,
-    /// The last good ones, and whether the file is broken now.
-    state: Mutex<(Arc<Authorities>, bool)>,
+    state: Mutex<LastRead>,
+}
+
+#[derive(Debug)]
+struct LastRead {
+    /// These stay in use while the file is broken.
+    authorities: Arc<Authorities>,
+    is_broken: bool,
 }
 
 impl AuthoritySource {
     pub fn fixed(authorities: Authorities) -> Self {
         Self {
             file: None,
-            state: Mutex::new((Arc::new(authorities), false)),
+            state: Mutex::new(LastRead {
+                authorities: Arc::new(authorities),
+                is_broken: false,
+            }),
         }
     }
 
@@ -144,22 +151,27 @@ impl AuthoritySource {
         })
     }
 
-    /// Reads the file each time, as handshakes are rare. While it is broken, the last good content holds.
+    /// Reads the file each time, as handshakes are rare.
     pub fn current(&self) -> Arc<Authorities> {
-        let (authorities, broken) = &mut *lock(&self.state);
+        let mut last = lock(&self.state);
         let Some(path) = &self.file else {
-            return authorities.clone();
+            return last.authorities.clone();
         };
-        let read = Authorities::read(path);
-        let was_broken = std::mem::replace(broken, read.is_err());
-        match read {
-            Ok(fresh) if fresh != **authorities => {
-                tracing::info!(?path, "reloaded the CA file");
-                *authorities = Arc::new(fresh);
+        match Authorities::read(path) {
+            Ok(fresh) => {
+                if fresh != *last.authorities {
+                    tracing::info!(?path, "reloaded the CA file");
+                    last.authorities = Arc::new(fresh);
+                }
+                last.is_broken = false;
             }
-            Err(error) if !was_broken => tracing::warn!(cause = format!("{error:#}"), "keeping the old authorities"),
-            _ => {}
+            Err(error) => {
+                if !last.is_broken {
+                    tracing::warn!(cause = format!("{error:#}"), "keeping the old authorities");
+                }
+                last.is_broken = true;
+            }
         }
-        authorities.clone()
+        last.authorities.clone()
     }
 }

@@ -54,7 +54,8 @@ impl Certificate {
 
     pub(super) fn check_dates(&self, now: UnixTime) -> Result<()> {
         let validity = self.0.tbs_certificate().validity();
-        let (from, until) = (validity.not_before, validity.not_after);
+        let from = validity.not_before;
+        let until = validity.not_after;
         let period = from.to_unix_duration().as_secs()..=until.to_unix_duration().as_secs();
         ensure!(
             period.contains(&now.as_secs()),
@@ -64,11 +65,12 @@ impl Certificate {
     }
 
     pub(super) fn may_serve(&self) -> bool {
-        let allows = |usages: ExtendedKeyUsage| usages.0.iter().any(|usage| [SERVER_AUTH, ANY_USAGE].contains(usage));
-        self.0
-            .tbs_certificate()
-            .get_extension()
-            .is_ok_and(|found| found.is_none_or(|(_, usages)| allows(usages)))
+        match self.0.tbs_certificate().get_extension::<ExtendedKeyUsage>() {
+            Ok(Some((_, usages))) => usages.0.contains(&SERVER_AUTH) || usages.0.contains(&ANY_USAGE),
+            // Without that extension, a certificate is good for any use.
+            Ok(None) => true,
+            Err(_) => false,
+        }
     }
 
     pub(super) fn is_signed_by(&self, authority: &TrustAnchor<'_>) -> bool {

@@ -17,7 +17,7 @@ use rustls::{
 };
 use std::sync::{Arc, LazyLock};
 
-/// What ring can do. The remedy in every message about an unsupported key.
+/// The keys that ring supports. Every message about an unsupported key ends with this.
 pub const SUPPORTED_KEYS: &str = "a P-256, P-384 or Ed25519 key, or an RSA key of 2048 to 4096 bits";
 
 #[allow(
