@@ -5,6 +5,17 @@
 source "$(dirname "${BASH_SOURCE[0]}")/lib/tools.sh"
 
 require cargo "install Rust with rustup"
+for argument in "$@"; do
+  case $argument in
+    --instructions) require valgrind "apt-get install valgrind" ;;
+    --probed | --probed=*)
+      for program in dnsmasq haproxy ip; do
+        PATH=$PATH:/usr/sbin:/sbin require "$program" "apt-get install dnsmasq-base haproxy iproute2"
+      done
+      ;;
+    --) break ;;
+  esac
+done
 # The etcd of current clusters, which lets the API server answer lists from its cache.
 export ETCD_VERSION=${ETCD_VERSION:-3.5}
 use_tools etcd kube-apiserver kube-controller-manager

@@ -1,7 +1,9 @@
 //! The benchmark. `hack/bench.sh` builds and runs it.
 
+mod backends;
 mod contender;
 mod extras;
+mod instructions;
 mod probes;
 mod race;
 mod report;
@@ -43,9 +45,18 @@ struct Arguments {
     /// Leaves out takeovers, faults and a second start from nothing, which are measured of ours alone
     #[arg(long)]
     no_extras: bool,
-    /// Also has this many addresses probed every 10 s. Everything then runs in a new network namespace
+    /// Also has this many addresses probed every 10 s, by ours and by HAProxy. Everything then runs in a new network namespace
     #[arg(long, value_name = "ADDRESSES", value_parser = clap::value_parser!(u32).range(10..=100_000))]
     probed: Option<u32>,
+    /// Also counts the instructions of an update, which takes valgrind
+    #[arg(long)]
+    instructions: bool,
+    /// Keeps callgrind's profiles of --instructions in this directory
+    #[arg(long, value_name = "DIR", requires = "instructions")]
+    profiles: Option<std::path::PathBuf>,
+    /// Also times a start through a relay that adds this many milliseconds to each round trip
+    #[arg(long, value_name = "MILLISECONDS")]
+    slow_link: Option<u64>,
     /// Where the JSON goes [default: stdout, after the tables]
     #[arg(long)]
     json: Option<String>,
@@ -60,7 +71,7 @@ struct Arguments {
 fn main() {
     let arguments = Arguments::parse();
     if arguments.probed.is_some() {
-        probes::isolate();
+        backends::isolate();
     }
     let mut world = World::new(arguments.binary.clone(), arguments.flags.clone(), arguments.bystanders);
     let mut report = Report::new(&world);
@@ -91,6 +102,14 @@ fn main() {
                 report.add(world.services, Contender::Ours, extras::run(&world, index == 0));
             }
         }
+    }
+    if arguments.instructions {
+        let figures = instructions::run(&world, arguments.profiles.as_deref());
+        report.add(world.services, Contender::Ours, figures);
+    }
+    if let Some(milliseconds) = arguments.slow_link {
+        let figures = traffic::slow_link(&world, std::time::Duration::from_millis(milliseconds));
+        report.add(world.services, Contender::Ours, figures);
     }
     if arguments.soak > 0 {
         report.add(world.services, Contender::Ours, extras::soak(&world, arguments.soak));

@@ -1,131 +1,242 @@
-//! What probing costs: the same cluster without probes, with TCP probes and with HTTP probes.
+//! What probing costs: the same cluster without probes, with TCP probes and with HTTP probes, and HAProxy beside it.
 
 use crate::{
+    backends::Backends,
     contender::{await_idle, cpu_seconds, mebibytes, start_ours},
     progress,
     race::{paced_updates, update},
     report::Figures,
-    rig::{RUNTIME, eventually},
+    rig::{Process, RUNTIME, Scratch, eventually, eventually_eq, program},
     subject::{ADDRESSES, Kind, PROBED_RANGE, Subject, TARGET_PORT},
     world::World,
 };
-use http::Response;
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
 use serde_json::json;
 use std::{
-    convert::Infallible,
-    env,
-    net::{Ipv4Addr, SocketAddr},
-    os::unix::process::CommandExt,
-    process::Command,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
     thread::sleep,
     time::{Duration, Instant},
 };
-use tokio::net::TcpSocket;
 
 const PERIOD: Duration = Duration::from_secs(10);
-const ISOLATED: &str = "ENDPOINTSLICE_MIRROR_BENCH_ISOLATED";
+/// The Services whose memory is measured with names and a probe.
+const DECLARED: usize = 1000;
 
-/// Starts this program again in a network namespace with no way out, where every probed address is local.
-pub fn isolate() {
-    if env::var_os(ISOLATED).is_none() {
-        let script = format!(
-            "(PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && ip route add local {PROBED_RANGE} dev lo) && \
-             exec \"$0\" \"$@\""
-        );
-        let mut unshare = Command::new("unshare");
-        unshare
-            .args(["--map-root-user", "--net", "sh", "-c", &script])
-            .args(env::args_os())
-            .env(ISOLATED, "1");
-        panic!("cannot run unshare, which is in util-linux: {}", unshare.exec());
+#[derive(Clone, Copy, PartialEq)]
+enum Probe {
+    None,
+    Tcp,
+    Http,
+}
+
+impl Probe {
+    fn phase(self) -> &'static str {
+        match self {
+            Self::None => "no probes",
+            Self::Tcp => "TCP probes",
+            Self::Http => "HTTP probes",
+        }
+    }
+
+    fn annotation(self) -> Option<String> {
+        let handler = match self {
+            Self::None => return None,
+            Self::Tcp => "tcpSocket",
+            Self::Http => "httpGet",
+        };
+        Some(json!({handler: {"port": TARGET_PORT}, "periodSeconds": PERIOD.as_secs()}).to_string())
     }
 }
 
-/// Answers for every address, and counts the connections.
-fn start_backends() -> Arc<AtomicUsize> {
-    let (_context, socket) = (RUNTIME.enter(), TcpSocket::new_v4().unwrap());
-    socket
-        .bind(SocketAddr::from((Ipv4Addr::UNSPECIFIED, TARGET_PORT)))
-        .unwrap();
-    let (listener, connections) = (socket.listen(4096).unwrap(), Arc::new(AtomicUsize::new(0)));
-    let counter = connections.clone();
-    RUNTIME.spawn(async move {
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                continue;
-            };
-            counter.fetch_add(1, Ordering::Relaxed);
-            let healthy = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::from("ok"))));
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), healthy));
-        }
-    });
-    connections
+struct Cost {
+    cpu_per_probe: f64,
+    mebibytes: f64,
+}
+
+struct Probing<'a> {
+    world: &'a World,
+    backends: Backends,
+    services: usize,
+    figures: Figures,
 }
 
 pub fn run(world: &World, addresses: usize, updates: usize) -> Figures {
-    let (services, mut figures) = (addresses / ADDRESSES, Figures::default());
-    let (subject, connections) = (
-        |index| Subject {
-            kind: Kind::Probed,
-            index,
-        },
-        start_backends(),
-    );
-    let probes_so_far = || connections.load(Ordering::Relaxed);
-    let kubeconfig = format!("--kubeconfig={}", world.plane.kubeconfig("ours"));
-    let allowed = format!("--allow-cidr=10.0.0.0/8,172.16.0.0/12,{PROBED_RANGE}");
-    world.in_parallel(0..services, async |index| world.create(subject(index)).await);
-    let mut mirroring = start_ours(world, &[&kubeconfig]);
-    world.sightings.await_slices(world.services + services);
+    let mut probing = Probing {
+        world,
+        backends: Backends::start(),
+        services: addresses / ADDRESSES,
+        figures: Figures::default(),
+    };
+    probing.names_and_a_probe();
+
+    world.in_parallel(0..probing.services, async |index| world.create(probed(index)).await);
+    let mut mirroring = probing.start_ours(&[]);
+    world.sightings.await_slices(world.services + probing.services);
     mirroring.terminate();
 
-    for (phase, handler) in [
-        ("no probes", None),
-        ("TCP probes", Some("tcpSocket")),
-        ("HTTP probes", Some("httpGet")),
-    ] {
+    probing.ours(Probe::None, updates);
+    for probe in [Probe::Tcp, Probe::Http] {
+        let ours = probing.ours(probe, updates);
+        let haproxy = probing.haproxy(probe);
+        let mut note =
+            |measure: &str, value: f64| probing.figures.note(&format!("{}: {measure}", probe.phase()), value);
+        note(
+            "CPU for a probe, HAProxy / ours",
+            haproxy.cpu_per_probe / ours.cpu_per_probe,
+        );
+        note("peak memory, HAProxy / ours", haproxy.mebibytes / ours.mebibytes);
+    }
+    probing.figures
+}
+
+fn probed(index: usize) -> Subject {
+    Subject {
+        kind: Kind::Probed,
+        index,
+    }
+}
+
+impl Probing<'_> {
+    fn start_ours(&self, flags: &[&str]) -> Process {
+        let kubeconfig = format!("--kubeconfig={}", self.world.plane.kubeconfig("ours"));
+        let allowed = format!("--allow-cidr=10.0.0.0/8,172.16.0.0/12,{PROBED_RANGE}");
+        start_ours(self.world, &[&[kubeconfig.as_str(), &allowed], flags].concat())
+    }
+
+    /// Returns when the controller leads, with its caches full.
+    fn await_work(&self) {
+        let sent = RUNTIME.block_on(update(self.world, Subject::mirrored(0)));
+        self.world.sightings.latency(&sent);
+    }
+
+    fn ours(&mut self, probe: Probe, updates: usize) -> Cost {
+        let world = self.world;
+        let phase = probe.phase();
         progress(phase);
-        let probe =
-            handler.map(|kind| json!({kind: {"port": TARGET_PORT}, "periodSeconds": PERIOD.as_secs()}).to_string());
-        let patch = json!({"metadata": {"annotations": {"endpointslice-mirror/probe": probe}}});
-        world.in_parallel(0..services, async |index| {
-            world.write("PATCH", "services", subject(index), patch.clone()).await
+        let patch = json!({"metadata": {"annotations": {"endpointslice-mirror/probe": probe.annotation()}}});
+        world.in_parallel(0..self.services, async |index| {
+            world.write("PATCH", "services", probed(index), patch.clone()).await
         });
         world.settle();
-        let (writes, probes) = (world.sightings.writes(), probes_so_far());
-        let mut process = start_ours(
-            world,
-            &[&kubeconfig, &allowed, &format!("--probes={}", probe.is_some())],
-        );
-        world
-            .sightings
-            .latency(&RUNTIME.block_on(update(world, Subject::mirrored(0))));
-        eventually("a round of probes", || {
-            probe.is_none() || probes_so_far() - probes >= services * ADDRESSES
-        });
+        let mut process = self.start_ours(&[&format!("--probes={}", probe != Probe::None)]);
+        self.await_work();
+        self.await_round(probe);
         await_idle(world.server_id());
 
-        let (started, cpu, probes) = (Instant::now(), cpu_seconds(process.id()), probes_so_far());
-        sleep(2 * PERIOD);
-        let seconds = started.elapsed().as_secs_f64();
-        let mut note = |measure: &str, value: f64| figures.note(&format!("{phase}: {measure}"), value);
-        note("share of a core %", 100.0 * (cpu_seconds(process.id()) - cpu) / seconds);
-        note("probes a second", (probes_so_far() - probes) as f64 / seconds);
-        // One is for the change that showed the caches to be full.
-        note(
-            "writes while nothing changes",
-            (world.sightings.writes() - writes - 1) as f64,
+        let writes = world.sightings.writes();
+        let cost = self.measure(phase, probe, &process);
+        let writes = world.sightings.writes() - writes;
+        self.figures
+            .note(&format!("{phase}: writes while nothing changes"), writes as f64);
+        self.figures
+            .note_latencies(phase, &paced_updates(world, updates, 1, false));
+        process.terminate();
+        cost
+    }
+
+    /// It runs with one thread, and checks the same addresses as often, with the same timeout.
+    fn haproxy(&mut self, probe: Probe) -> Cost {
+        let mut config = String::from(
+            "global\n nbthread 1\n maxconn 100\n no strict-limits\n\
+             defaults\n mode tcp\n timeout connect 1s\n timeout check 1s\n timeout client 1s\n timeout server 1s\n\
+             frontend unused\n bind 127.0.0.1:1\n",
         );
-        let latencies = paced_updates(world, updates, 1, false);
-        note("peak memory MiB", mebibytes(&process, "VmHWM"));
-        figures.note_latencies(phase, &latencies);
+        for index in 0..self.services {
+            config += &format!("backend service-{index}\n");
+            if probe == Probe::Http {
+                config += " option httpchk GET /\n";
+            }
+            for slot in 0..ADDRESSES {
+                let ip = probed(index).ip(slot, 0);
+                config += &format!(" server s{slot} {ip}:{TARGET_PORT} check inter {}s\n", PERIOD.as_secs());
+            }
+        }
+        let scratch = Scratch::new();
+        let process = Process::spawn(
+            &program("haproxy"),
+            ["-db", "-f", &scratch.write("haproxy.cfg", config)],
+        );
+        self.await_round(probe);
+        self.measure(&format!("{} by HAProxy", probe.phase()), probe, &process)
+    }
+
+    fn await_round(&self, probe: Probe) {
+        self.backends.forget();
+        if probe != Probe::None {
+            eventually_eq(|| self.backends.addresses_visited(), self.services * ADDRESSES);
+        }
+    }
+
+    fn measure(&mut self, phase: &str, probe: Probe, process: &Process) -> Cost {
+        self.backends.forget();
+        let started = Instant::now();
+        let cpu_before = cpu_seconds(process.id());
+        sleep(2 * PERIOD);
+        let cpu = cpu_seconds(process.id()) - cpu_before;
+        let seconds = started.elapsed().as_secs_f64();
+        let probes = self.backends.connections() as f64;
+        let cost = Cost {
+            cpu_per_probe: cpu / probes,
+            mebibytes: mebibytes(process, "VmHWM"),
+        };
+        let mut note = |measure: &str, value: f64| self.figures.note(&format!("{phase}: {measure}"), value);
+        note("share of a core %", 100.0 * cpu / seconds);
+        note("peak memory MiB", cost.mebibytes);
+        if probe != Probe::None {
+            note("probes a second", probes / seconds);
+            note(
+                "longest gap at one address s",
+                self.backends.longest_gap().as_secs_f64(),
+            );
+        }
+        cost
+    }
+
+    /// Each Service declares two names of its own, with five addresses each, and a TCP probe.
+    fn names_and_a_probe(&mut self) {
+        progress("names and a probe");
+        let world = self.world;
+        let declared = |index: usize| Subject {
+            kind: Kind::Declared,
+            index,
+        };
+        let name = |index: usize, slot: usize| format!("{}-{}.example", declared(index).name(), slot % 2);
+        let mut hosts = String::new();
+        for index in 0..DECLARED {
+            for slot in 0..ADDRESSES {
+                hosts += &format!("{} {}\n", probed(index).ip(slot, 0), name(index, slot));
+            }
+        }
+        let scratch = Scratch::new();
+        let flags = format!(
+            "--no-daemon --conf-file=/dev/null --port=5353 --listen-address=127.0.0.1 --bind-interfaces --no-resolv \
+             --no-hosts --local=/example/ --local-ttl=30 --addn-hosts={}",
+            scratch.write("hosts", hosts)
+        );
+        let dns = Process::spawn(&program("dnsmasq"), flags.split(' '));
+        dns.await_log("read ");
+
+        let mut process = self.start_ours(&["--declared-addresses", "--probes", "--dns-server=127.0.0.1:5353"]);
+        self.await_work();
+        world.sightings.await_slices(world.services);
+        let before = mebibytes(&process, "VmRSS");
+        world.in_parallel(0..DECLARED, async |index| {
+            let mut service = declared(index).service();
+            service["metadata"]["annotations"] = json!({
+                "endpointslice-mirror/addresses": format!("{}, {}", name(index, 0), name(index, 1)),
+                "endpointslice-mirror/probe": Probe::Tcp.annotation(),
+            });
+            world.write("POST", "services", declared(index), service).await;
+        });
+        eventually("two rounds of probes", || {
+            self.backends.connections() >= 2 * DECLARED * ADDRESSES
+        });
+        let added = mebibytes(&process, "VmRSS") - before;
+        self.figures.note(
+            "a Service with names and a probe: KiB",
+            added * 1024.0 / DECLARED as f64,
+        );
+
+        world.in_parallel(0..DECLARED, async |index| world.delete(declared(index)).await);
+        eventually_eq(|| world.sightings.slices(), world.services);
         process.terminate();
     }
-    figures
 }

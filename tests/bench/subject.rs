@@ -45,6 +45,8 @@ pub enum Kind {
     Large,
     Passing,
     Probed,
+    /// Has DNS names in place of Endpoints.
+    Declared,
 }
 
 /// A Service with its Endpoints. It is the same in every run.
@@ -90,7 +92,7 @@ impl Subject {
         json!({"metadata": {"name": self.name()}, "spec": {"clusterIP": "None", "selector": selector, "ports": ports}})
     }
 
-    fn ip(self, slot: usize, mark: u32) -> Ipv4Addr {
+    pub fn ip(self, slot: usize, mark: u32) -> Ipv4Addr {
         // An odd factor scatters the numbers, and keeps them distinct within any power of two.
         let scattered = ((self.index * ADDRESSES + slot) as u32).wrapping_mul(0x9e37_79b1);
         let within = |range: &str| {

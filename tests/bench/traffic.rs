@@ -4,11 +4,12 @@ use crate::{
     contender::{Contender, await_idle, mebibytes},
     race::{bystander_updates, update},
     report::Figures,
-    rig::{HttpRelay, Process, RUNTIME, TcpRelay, Treatment},
+    rig::{HttpRelay, Process, RUNTIME, TcpRelay, Treatment, within},
     subject::Subject,
     world::World,
 };
 use serde_json::json;
+use std::time::{Duration, Instant};
 
 const MEGABYTE: f64 = 1e6;
 const RESOURCES: [&str; 3] = ["services", "endpoints", "endpointslices"];
@@ -70,6 +71,31 @@ pub fn relist(world: &World) -> Figures {
         "relist: added to peak memory %",
         100.0 * (mebibytes(&process, "VmHWM") / before - 1.0),
     );
+    process.terminate();
+    figures
+}
+
+/// The server ends each request after 60 s, which a large list does not fit into over such a link.
+pub fn slow_link(world: &World, round_trip: Duration) -> Figures {
+    let relay = TcpRelay::with_delay(world.plane.port, round_trip);
+    let started = Instant::now();
+    let mut process = Contender::Ours
+        .start_at(world, &format!("https://127.0.0.1:{}", relay.port))
+        .unwrap();
+    within(Duration::from_secs(900), "the caches", || {
+        let log = process.log();
+        if log.contains("caches are synced") {
+            Ok(())
+        } else {
+            Err(log)
+        }
+    });
+    let mut figures = Figures::default();
+    figures.note("slow link: time to fill the caches s", started.elapsed().as_secs_f64());
+    figures.note("slow link: received MB", relay.received() as f64 / MEGABYTE);
+    figures.note("slow link: peak memory MiB", mebibytes(&process, "VmHWM"));
+    let broken = process.log().matches("requests are failing").count();
+    figures.note("slow link: lists that broke off", broken as f64);
     process.terminate();
     figures
 }
