@@ -40,6 +40,7 @@ mod commands;
 mod config;
 mod core;
 mod election;
+mod manifests;
 mod run;
 mod telemetry;
 

@@ -2,8 +2,9 @@
 
 mod claims;
 mod inspect;
-mod manifests;
+mod migrate;
 mod output;
+mod render;
 
 use crate::{
     config::{command_line, options::Options},
@@ -27,8 +28,10 @@ enum Action {
     Run,
     #[command(flatten)]
     Inspect(inspect::Action),
-    #[command(flatten)]
-    Manifests(manifests::Action),
+    /// Print the slices for the Endpoints in manifests, without a cluster
+    Render(render::Arguments),
+    /// Replace the Endpoints in a repository's manifests, by slices or by declared addresses
+    Migrate(migrate::Arguments),
     #[command(flatten)]
     Claims(claims::Action),
     /// Print a completion script
@@ -67,7 +70,8 @@ async fn dispatch(action: Option<Action>, options: &Options) -> Result<ExitCode>
         Some(Action::Run) => run_controller(options, false).await,
         Some(Action::Inspect(action)) => action.run(options).await,
         Some(Action::Claims(action)) => action.run(options).await,
-        Some(Action::Manifests(action)) => action.run(options),
+        Some(Action::Render(arguments)) => render::run(&arguments, options),
+        Some(Action::Migrate(arguments)) => migrate::run(&arguments, options),
         Some(Action::Completions { shell }) => {
             let mut script: Vec<u8> = Vec::new();
             clap_complete::generate(shell, &mut command(), NAME, &mut script);

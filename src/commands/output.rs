@@ -22,7 +22,7 @@ impl Format {
         let text = match self {
             Self::Text => page().text,
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
-            Self::Yaml => super::manifests::yaml_document(&serde_json::to_value(value)?)?,
+            Self::Yaml => crate::manifests::yaml_document(&serde_json::to_value(value)?)?,
         };
         if deliver(&text)? {
             notes

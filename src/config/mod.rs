@@ -7,5 +7,6 @@ pub mod options;
 pub mod rules;
 pub mod serving;
 pub mod settings;
-pub mod syntax;
 pub mod values;
+
+pub use crate::core::model::syntax;

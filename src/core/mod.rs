@@ -1,5 +1,6 @@
 //! Everything that decides. No I/O, no clock, no kube and no tokio: the time and the outside world are passed in.
 
+pub mod audit;
 pub mod cache;
 pub mod engine;
 pub mod mirror;

@@ -8,9 +8,9 @@ use super::{
     survey::{Purpose, Survey},
 };
 use crate::{
-    commands::manifests::{self, Kind},
     config::options::Options,
     core::model::{Decode, Endpoints, Object, Slice},
+    manifests::{self, Kind},
 };
 use anyhow::{Result, anyhow};
 use serde::Serialize;

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     api::Resource,
-    commands::manifests::{Writer, WriterKind, writer_of},
     config::options::Options,
+    core::audit::writer::{Writer, WriterKind, writer_of},
     core::model::{
         Key,
         well_known::{INSTANCE, SKIP_MIRROR},

@@ -7,7 +7,6 @@ mod events;
 mod explain;
 mod installed;
 mod inventory;
-mod judge;
 mod leases;
 mod reads;
 mod reasons;
@@ -18,7 +17,7 @@ pub use leases::{ControllerLease, Leases};
 pub use targets::{TargetArguments, Targets};
 
 use super::output;
-use crate::{api::Client, config::options::Options};
+use crate::{api::Client, config::options::Options, core::audit as judge};
 use anyhow::Result;
 use std::process::ExitCode;
 

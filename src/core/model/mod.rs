@@ -11,6 +11,7 @@ mod key;
 mod messages;
 mod pairs;
 mod slice;
+pub mod syntax;
 #[cfg(test)]
 mod tests;
 pub mod well_known;

@@ -6,16 +6,16 @@ use super::{
     kustomize::Kustomizations,
 };
 use crate::{
-    commands::manifests::{
+    core::{
+        mirror::{Rules, opt_out},
+        model::Key,
+    },
+    manifests::{
         reader::{Input, Kind, Object},
         render::{
             inventory::declares_addresses,
             slices::{Renderer, decode},
         },
-    },
-    core::{
-        mirror::{Rules, opt_out},
-        model::Key,
     },
 };
 use anyhow::{Context, Result, bail, ensure};

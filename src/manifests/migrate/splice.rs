@@ -2,14 +2,14 @@
 
 use super::edit::{Change, Edit};
 use crate::{
-    commands::manifests::{
+    core::model::well_known::ADDRESSES,
+    manifests::{
         reader::{
             documents::Document,
             places::{self, Place},
         },
         render::printer::{Styled, yaml},
     },
-    core::model::well_known::ADDRESSES,
 };
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;

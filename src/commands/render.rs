@@ -1,19 +1,19 @@
 //! `render`: the slices for the Endpoints in manifests, without a cluster.
 
-pub mod inventory;
-pub mod printer;
-pub mod slices;
-pub mod standalone;
-
-use super::{
-    output,
-    reader::{self, Input},
+use super::output;
+use crate::{
+    config::options::Options,
+    manifests::{
+        reader::{self, Input},
+        render::{
+            inventory::{Inventory, Pair, declares_addresses},
+            printer::{Format, Printer},
+            slices::Renderer,
+            standalone,
+        },
+    },
 };
-use crate::config::options::Options;
 use anyhow::Result;
-use inventory::{Inventory, Pair, declares_addresses};
-use printer::{Format, Printer};
-use slices::Renderer;
 use std::{path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]

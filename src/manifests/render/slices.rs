@@ -2,8 +2,7 @@
 
 use super::standalone;
 use crate::{
-    commands::manifests::reader::Object,
-    config::syntax::dns_label,
+    core::model::syntax::dns_label,
     core::{
         mirror::{Desired, Facts, Rules, SkipReason, Verdict, Write, declaration},
         model::{
@@ -11,6 +10,7 @@ use crate::{
             well_known::{ADDRESSES, BACKEND_RECORD},
         },
     },
+    manifests::reader::Object,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;

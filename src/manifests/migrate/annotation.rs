@@ -2,16 +2,16 @@
 
 use super::edit::{Change, Edit};
 use crate::{
-    commands::manifests::{
-        reader::Object,
-        render::{inventory::declares_addresses, slices::decode, standalone},
-    },
     core::{
         mirror::{Desired, Facts, Group, Rules, Verdict},
         model::{
             Endpoints, Family, Key, Port, Service,
             well_known::{ADDRESSES, HEADLESS, INSTANCE, PROXY_NAME},
         },
+    },
+    manifests::{
+        reader::Object,
+        render::{inventory::declares_addresses, slices::decode, standalone},
     },
 };
 use anyhow::{Context, Result, bail, ensure};

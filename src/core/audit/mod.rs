@@ -15,6 +15,7 @@ mod routes;
 mod slices;
 mod snapshot;
 mod spec;
+pub mod writer;
 
 pub use controller::{Controller, Mirroring};
 pub use finding::{Finding, Severity};

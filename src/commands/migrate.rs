@@ -1,23 +1,20 @@
 //! `migrate`: replaces the Endpoints in a repository, and leaves every other byte as it is.
-//!
-//! `plan` decides what becomes of each name, `edit` and `splice` turn that into text, and `files` shows and writes it.
 
-mod annotation;
-mod edit;
-mod files;
-mod kustomize;
-mod plan;
-mod splice;
-
-use super::{
-    output::{self, count},
-    reader::{Input, sources::STDIN},
-    render::{inventory::check_namespaces, standalone::NAME_PREFIX},
+use super::output::{self, count};
+use crate::{
+    config::options::Options,
+    core::model::Key,
+    manifests::{
+        migrate::{
+            Target, edit,
+            files::{self, Rewrite},
+            plan::Plan,
+        },
+        reader::{Input, sources::STDIN},
+        render::{inventory::check_namespaces, standalone::NAME_PREFIX},
+    },
 };
-use crate::{config::options::Options, core::model::Key};
 use anyhow::{Result, ensure};
-use files::Rewrite;
-use plan::Plan;
 use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
 const SLICES_NEED: &str = "Apply the files first. Then delete the Endpoints, which kubectl apply leaves in the cluster";
@@ -36,14 +33,6 @@ pub struct Arguments {
     /// Change the files, besides showing the diff
     #[arg(long)]
     write: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Target {
-    /// EndpointSlices, which need no controller
-    Slices,
-    /// Declared addresses on the Service, which need --declared-addresses
-    Annotations,
 }
 
 /// Exits 1 if anything is left that is, or may be, an Endpoints object.

@@ -2,14 +2,14 @@
 
 use super::splice::{Splice, Splicer};
 use crate::{
-    commands::manifests::reader::{
+    core::model::{Key, well_known::ADDRESSES},
+    manifests::reader::{
         Object,
         documents::{self, Document, lines},
         limits::Budget,
         objects::{Item, unpack},
         sources::{NOT_TEXT, Source},
     },
-    core::model::{Key, well_known::ADDRESSES},
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;

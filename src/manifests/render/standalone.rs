@@ -1,16 +1,14 @@
 //! What differs for slices that replace their Endpoints.
 
-use crate::commands::manifests::{
-    reader::{Kind, Object},
-    writer::{APP_MANAGED_BY, OWNERSHIP_MARKS, WriterKind, writer_of},
-};
 use crate::core::{
+    audit::writer::{APP_MANAGED_BY, OWNERSHIP_MARKS, WriterKind, writer_of},
     mirror::{Desired, Exclusion, Rules, SkipReason, opt_out},
     model::{
         Endpoints, Family, Key, Pairs,
         well_known::{INSTANCE, PROBE, SKIP_MIRROR},
     },
 };
+use crate::manifests::reader::{Kind, Object};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use std::collections::{BTreeSet, HashMap};

@@ -7,7 +7,7 @@ use super::{
     shape::{self, Checker},
     sources::Source,
 };
-use crate::{config::syntax::dns_label, core::model::Key};
+use crate::{core::model::Key, core::model::syntax::dns_label};
 use serde_json::Value;
 
 /// A value that should be an object, with its path in the document.

@@ -1,6 +1,6 @@
 //! Shows the new text of files as a diff, and writes it in their own encoding.
 
-use crate::commands::manifests::reader::{Input, documents::lines, sources::Source};
+use crate::manifests::reader::{Input, documents::lines, sources::Source};
 use anyhow::{Context, Result, ensure};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use similar::TextDiff;

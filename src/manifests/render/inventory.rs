@@ -1,11 +1,11 @@
 //! Pairs each Endpoints object with its Service, and decides whose faults bear on the output.
 
 use crate::{
-    commands::manifests::reader::{Input, Kind, Manifests, Object},
     core::model::{
         Key,
         well_known::{ADDRESSES, SERVICE_NAME},
     },
+    manifests::reader::{Input, Kind, Manifests, Object},
 };
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet, HashSet};

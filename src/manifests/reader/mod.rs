@@ -56,18 +56,18 @@ pub struct Object {
     pub origin: String,
     /// Without the API server's defaults. Null if the document cannot be parsed.
     pub value: Value,
-    pub(super) has_own_namespace: bool,
-    pub(super) has_selector: bool,
+    pub has_own_namespace: bool,
+    pub has_selector: bool,
     /// Why kubectl or the API server would refuse it.
-    pub(super) faults: Vec<String>,
+    pub faults: Vec<String>,
     /// What they would take, though perhaps not as it was meant.
-    pub(super) remarks: Vec<String>,
-    pub(super) site: Site,
+    pub remarks: Vec<String>,
+    pub site: Site,
 }
 
 impl Object {
     /// `namespace/name`, or the name alone.
-    pub(super) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.key.as_str().trim_start_matches('/')
     }
 }

@@ -2,7 +2,7 @@
 
 use super::shape::{Record, Shape};
 use crate::{
-    config::syntax::{dns_label, dns_subdomain, label_value, qualified_name},
+    core::model::syntax::{dns_label, dns_subdomain, label_value, qualified_name},
     core::{
         mirror::ANNOTATIONS_LIMIT,
         model::{Address, AddressFields},

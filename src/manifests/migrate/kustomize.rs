@@ -1,8 +1,8 @@
 //! What kustomizations do to the objects. A patch or a new name would silently miss what replaces them.
 
 use crate::{
-    commands::manifests::reader::{Input, Kind, clues, documents, limits::Budget},
-    config::syntax::dns_subdomain,
+    core::model::syntax::dns_subdomain,
+    manifests::reader::{Input, Kind, clues, documents, limits::Budget},
 };
 use anyhow::{Result, bail};
 use serde_json::Value;

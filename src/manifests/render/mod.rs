@@ -1,0 +1,6 @@
+//! Turns the Endpoints and declared addresses in manifests into slices.
+
+pub mod inventory;
+pub mod printer;
+pub mod slices;
+pub mod standalone;
