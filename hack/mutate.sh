@@ -51,7 +51,7 @@ safeguard write-in-safe-order mirror/plan.rs 'writes.len() <= 1 && !desired.owni
 safeguard hold-back-after-refusal engine/writes.rs '!self.coverage.allows(write)' false
 safeguard remember-what-was-sent engine/replies.rs 'slice.content != content' false
 safeguard notice-changes-meanwhile engine/outcome.rs 'same_revisions(&left, &held)' true
-safeguard wait-for-handover engine/claims.rs 'is_covered(facts, others, rules)' true
+safeguard wait-for-handover handover/controller.rs 'others_have_our_routes(facts, others, rules)' true
 safeguard label-only-when-written engine/reconcile.rs 'self.outcome.failure.is_none()' true
 safeguard keep-addresses-of-a-name mirror/backends/declared.rs 'answer.filter(|_| has_records)' 'Some(answer.unwrap_or_default())'
 

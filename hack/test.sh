@@ -31,6 +31,7 @@ done
 use_tools etcd etcdctl kube-apiserver kube-controller-manager kubectl prometheus promtool helm
 etcd_release=$(etcd --version | sed -n 's/^etcd Version: //p')
 [[ $etcd_release == 3.[45].* ]] || ETCD_VERSION=$etcd_release use_tools etcdutl
+use_last_release
 say "Testing against $(kube-apiserver --version) and etcd $etcd_release"
 cd "$repository" || exit
 

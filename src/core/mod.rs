@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod cache;
 pub mod engine;
+pub mod handover;
 pub mod mirror;
 pub mod model;
 pub mod queue;

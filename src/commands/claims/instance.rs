@@ -5,12 +5,20 @@ use crate::{
     api::{Client, Resource},
     commands::inspect::{Leases, Targets},
     config::options::Options,
-    core::{engine::FailureKind, mirror::Rules, model::Key},
+    core::{
+        engine::{Failure, FailureKind},
+        handover::{InstanceStatus, Liveness},
+        mirror::Rules,
+        model::Key,
+    },
 };
 use anyhow::{Result, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::core::params::Preconditions;
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio::{sync::Mutex, time::sleep};
 
 const LEASES: Resource = Resource::new("coordination.k8s.io", "leases");
@@ -20,27 +28,13 @@ const VACANCY: Duration = Duration::from_secs(3);
 
 pub struct Instance<'a> {
     pub name: String,
-    /// From the command line, for when the Lease has none.
+    /// The rules of the command line, for when the Lease has none.
     rules: Rules,
     client: Client,
     options: &'a Options,
     namespaces: Vec<String>,
-    leases: Mutex<Option<(Instant, Leases)>>,
-}
-
-pub struct Controller {
-    pub liveness: Liveness,
-    pub rules: Rules,
-    /// Whether `rules` are the controller's own.
-    pub has_published: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Liveness {
-    Leading,
-    Stopped,
-    /// There is no Lease to read, as with `--leader-elect=false`.
-    Unknown,
+    /// The last list of Leases, and when it was made.
+    leases: Mutex<Option<(Arc<Leases>, Instant)>>,
 }
 
 impl<'a> Instance<'a> {
@@ -61,33 +55,45 @@ impl<'a> Instance<'a> {
         self.rules.manager()
     }
 
-    pub async fn controller(&self, namespace: &str) -> Result<Controller> {
-        let mut cached = self.leases.lock().await;
-        let (_, leases) = match &mut *cached {
-            Some(fresh) if fresh.0.elapsed() < REREAD_AFTER => fresh,
-            stale => {
-                let namespaces: Vec<&str> = self.namespaces.iter().map(String::as_str).collect();
-                let leases = Leases::find(&self.client, self.options, &namespaces).await?;
-                stale.insert((Instant::now(), leases))
-            }
-        };
-        let lease = leases.of(Some(&self.name), Some(namespace));
+    /// The cluster's Leases, which are listed again every few seconds.
+    pub async fn leases(&self) -> Result<Arc<Leases>, Failure> {
+        let mut last = self.leases.lock().await;
+        if let Some((leases, listed)) = &*last
+            && listed.elapsed() < REREAD_AFTER
+        {
+            return Ok(leases.clone());
+        }
+        let namespaces: Vec<&str> = self.namespaces.iter().map(String::as_str).collect();
+        let leases = Arc::new(Leases::find(&self.client, self.options, &namespaces).await?);
+        *last = Some((leases.clone(), Instant::now()));
+        Ok(leases)
+    }
+
+    pub fn status(&self, leases: &Leases, namespace: &str) -> Result<InstanceStatus> {
+        let lease = leases.of(Some(&self.name), Some(namespace))?;
         let published: Option<Rules> = lease.and_then(|lease| lease.options.as_ref().ok()?.to_rules().ok());
-        Ok(Controller {
+        Ok(InstanceStatus {
             liveness: match lease {
                 Some(lease) if lease.leader.is_some() => Liveness::Leading,
                 Some(_) => Liveness::Stopped,
                 None => Liveness::Unknown,
             },
-            has_published: published.is_some(),
+            has_published_rules: published.is_some(),
             rules: published.unwrap_or_else(|| self.rules.clone()),
         })
     }
 
     /// The Lease of the controller that serves exactly this scope.
     pub async fn find_lease(&self, namespace: Option<&str>) -> Result<Option<Key>> {
-        let leases = Leases::find(&self.client, self.options, namespace.as_slice()).await?;
-        let Some(lease) = leases.of(Some(&self.name), namespace) else {
+        let leases = self.leases().await?;
+        let instance = Some(self.name.as_str());
+        let mut lease = leases.of(instance, namespace)?;
+        let confinements = leases.confinements(instance);
+        // For the whole cluster, a confined controller is meant only if there is no other.
+        if lease.is_none() && namespace.is_none() && confinements.len() == 1 {
+            lease = leases.of(instance, confinements.first().copied())?;
+        }
+        let Some(lease) = lease else {
             return Ok(None);
         };
         ensure!(
@@ -101,14 +107,16 @@ impl<'a> Instance<'a> {
     /// Waits until nobody renews the Lease, by this machine's own clock. Returns its last revision.
     pub async fn await_stop(&self, key: &Key, deadline: Instant) -> Result<Option<Preconditions>> {
         output::note(&format!("Waiting until nobody renews the Lease {key}."));
-        let (mut seen, mut since): (Option<String>, Instant) = (None, Instant::now());
+        let mut seen: Option<String> = None;
+        let mut since = Instant::now();
         loop {
             let Lease { metadata, spec } = match self.client.call(LEASES.get(key)).await {
                 Err(failure) if failure.kind == FailureKind::NotFound => return Ok(None),
                 reply => reply?,
             };
             if metadata.resource_version != seen {
-                (seen, since) = (metadata.resource_version, Instant::now());
+                seen = metadata.resource_version;
+                since = Instant::now();
             }
             let seconds: u32 = spec
                 .and_then(|spec| spec.lease_duration_seconds)
@@ -132,11 +140,5 @@ impl<'a> Instance<'a> {
     pub async fn delete_lease(&self, key: &Key, revision: Preconditions) -> Result<()> {
         self.client.send(LEASES.delete(key, revision)).await?;
         Ok(())
-    }
-}
-
-impl Controller {
-    pub fn claims_namespace(&self, namespace: &str) -> bool {
-        self.liveness != Liveness::Stopped && self.rules.claim_namespaces.iter().any(|glob| glob.matches(namespace))
     }
 }

@@ -1,21 +1,21 @@
 //! The subcommands that move Services between the built-in and a named instance.
 //!
-//! Each is a [`Procedure`](run::Procedure): from a fresh [`Snapshot`](snapshot::Snapshot) of one Service it decides
-//! the next step. Progress is kept in the cluster, so a run that was interrupted can simply be repeated.
+//! [`crate::core::handover`] decides every step. The code here reads the cluster, makes the edits and prints.
 
 mod adopt;
 mod instance;
+mod objects;
 mod release;
-mod routes;
 mod run;
-mod snapshot;
-mod step;
 
 use super::{
     inspect::{TargetArguments, Targets},
     output,
 };
-use crate::config::{options::Options, values};
+use crate::{
+    config::{options::Options, values},
+    core::handover::Fallback,
+};
 use anyhow::{Context, Result, ensure};
 use instance::Instance;
 use run::Run;
@@ -23,22 +23,14 @@ use std::{
     process::ExitCode,
     time::{Duration, Instant},
 };
+use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Move Services from the built-in to the named --instance, without a gap; exit 1 if some did not move
     Adopt(Arguments),
     /// Give the Services of the named --instance back to the built-in, without a gap; exit 1 if some did not move
-    Release {
-        #[command(flatten)]
-        arguments: Arguments,
-        /// Remove the instance's slices even if the built-in does not take over all their routes
-        #[arg(long)]
-        force: bool,
-        /// For an uninstall: wait until the instance has stopped, and delete its Lease too
-        #[arg(long, conflicts_with_all = ["names", "selector"])]
-        delete_lease: bool,
-    },
+    Release(ReleaseArguments),
 }
 
 #[derive(clap::Args)]
@@ -53,15 +45,55 @@ pub struct Arguments {
     timeout: Duration,
 }
 
+#[derive(clap::Args)]
+pub struct ReleaseArguments {
+    #[command(flatten)]
+    common: Arguments,
+    /// Leave what the built-in does not take over in standalone slices, which nothing updates
+    #[arg(long, conflicts_with = "force")]
+    freeze: bool,
+    /// Remove the instance's slices even if the built-in does not take over all their routes
+    #[arg(long)]
+    force: bool,
+    /// For an uninstall: wait until the instance has stopped, and delete its Lease too
+    #[arg(long, conflicts_with_all = ["names", "selector"])]
+    delete_lease: bool,
+}
+
 impl Action {
+    /// A signal may end the command at any point, as every state of a handover is safe to stay in.
     pub async fn run(self, options: &Options) -> Result<ExitCode> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::select! {
+            result = self.run_to_end(options) => return result,
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        output::note("Interrupted. Every Service keeps its routes. Run the command again to go on.");
+        Ok(ExitCode::FAILURE)
+    }
+
+    async fn run_to_end(self, options: &Options) -> Result<ExitCode> {
         match self {
             Self::Adopt(arguments) => adopt::run(&arguments.prepare(options).await?).await,
-            Self::Release {
-                arguments,
-                force,
-                delete_lease,
-            } => release::run(&arguments.prepare(options).await?, force, delete_lease).await,
+            Self::Release(arguments) => {
+                let fallback = arguments.fallback();
+                let run = arguments.common.prepare(options).await?;
+                release::run(&run, fallback, arguments.delete_lease).await
+            }
+        }
+    }
+}
+
+impl ReleaseArguments {
+    fn fallback(&self) -> Fallback {
+        if self.force {
+            Fallback::Force
+        } else if self.freeze {
+            Fallback::Freeze
+        } else {
+            Fallback::Keep
         }
     }
 }
@@ -81,15 +113,12 @@ impl Arguments {
             .targets
             .resolve(&client, namespace, cluster.default_namespace())
             .await?;
-        let instance = Instance::new(name, rules, client.clone(), options, &targets);
-        let deadline: Instant = Instant::now() + self.timeout;
         Ok(Run {
+            instance: Instance::new(name, rules, client.clone(), options, &targets),
             client,
-            instance,
             targets,
             dry_run: self.dry_run,
-            deadline,
-            is_interrupted: false.into(),
+            deadline: Instant::now() + self.timeout,
         })
     }
 }

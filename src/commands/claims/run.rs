@@ -1,46 +1,40 @@
 //! Takes many Services through a procedure, and reports on each.
 
 use super::{
-    instance::{Controller, Instance},
+    instance::Instance,
+    objects,
     output::{self, count},
-    snapshot::Snapshot,
-    step::{Outcome, Step},
 };
 use crate::{
     api::{Client, Scope, Watched, list_all},
     commands::inspect::Targets,
     core::{
         engine::{Failure, FailureKind},
-        model::Key,
+        handover::{Ending, Next, Procedure, Situation},
+        model::{Key, Object},
     },
 };
-use anyhow::{Result, bail};
-use futures::{StreamExt, stream};
+use anyhow::Result;
+use futures::{StreamExt, stream::FuturesUnordered};
 use std::{
-    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     process::ExitCode,
     time::{Duration, Instant},
 };
 use tokio::{
-    signal::unix::{SignalKind, signal},
+    sync::Semaphore,
     time::{sleep, timeout_at},
 };
 
 /// The built-in writes 20 slices a second, so it gets through this many in a few seconds.
 const MAX_IN_FLIGHT: usize = 64;
-/// How long past the timeout a Service may take to reach a safe state.
-const GRACE: Duration = Duration::from_secs(10);
-/// More writing steps than this mean that someone undoes them, so further ones are spaced out.
-const MAX_PROMPT_STEPS: usize = 12;
+/// A Service that waits longer than this makes room for the next one, and is then looked at less often.
+const TURN: Duration = Duration::from_secs(20);
+/// How long past the timeout the last edits of a Service may take.
+const GRACE: Duration = Duration::from_secs(20);
+/// More edits in a row than this mean that someone undoes them, so a pause follows.
+const MAX_EDITS_IN_A_ROW: usize = 12;
 const MENTION_WAIT_AFTER: Duration = Duration::from_secs(5);
-
-pub trait Procedure {
-    /// `adopted` or `released`.
-    const DONE: &str;
-
-    fn next_step(&mut self, snapshot: &Snapshot, controller: &Controller, out_of_time: bool) -> Step;
-}
 
 pub struct Run<'a> {
     pub client: Client,
@@ -48,191 +42,207 @@ pub struct Run<'a> {
     pub targets: Targets,
     pub dry_run: bool,
     pub deadline: Instant,
-    pub is_interrupted: Cell<bool>,
 }
 
 pub struct Report {
-    pub outcome: Outcome,
+    pub ending: Ending,
     /// Whether anything was written, or would be without `--dry-run`.
     pub changed: bool,
 }
 
 pub type Reports = BTreeMap<Key, Report>;
 
+/// What one look at a Service has led to.
+enum Progress {
+    /// An object has changed, by our edit or someone else's, so the next look can follow at once.
+    Edited,
+    Waiting(String),
+    Ended(Ending),
+}
+
 impl Run<'_> {
-    /// The keys of the objects in scope for which `pick` gives one.
-    pub async fn list<T: Watched>(
-        &self,
-        labels: Option<String>,
-        pick: impl Fn(Key, T) -> Option<Key>,
-    ) -> Result<BTreeSet<Key>> {
-        let (scope, mut keys) = (
-            Scope {
-                namespace: self.targets.namespace.clone(),
-                labels,
-            },
-            BTreeSet::new(),
-        );
-        list_all(&self.client, &scope, |object| {
-            keys.extend(pick(object.key, object.body))
+    /// Calls `each` for the objects in the command's namespaces that have these labels.
+    pub async fn for_each_object<T: Watched>(&self, labels: Option<String>, each: impl FnMut(Object<T>)) -> Result<()> {
+        let scope = Scope {
+            namespace: self.targets.namespace.clone(),
+            labels,
+        };
+        list_all(&self.client, &scope, each).await?;
+        Ok(())
+    }
+
+    /// The keys of the objects in the command's namespaces that have these labels.
+    pub async fn list<T: Watched>(&self, labels: Option<String>) -> Result<BTreeSet<Key>> {
+        let mut keys: BTreeSet<Key> = BTreeSet::new();
+        self.for_each_object::<T>(labels, |object| {
+            keys.insert(object.key);
         })
         .await?;
         Ok(keys)
     }
 
-    /// At a first signal, no further Service is begun. A second one abandons those that are under way.
-    pub async fn shielded<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut work = std::pin::pin!(work);
-        loop {
-            tokio::select! {
-                result = &mut work => return result,
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if self.is_interrupted.replace(true) {
-                bail!("interrupted with Services under way. Run the command again at once, or they may lose routes");
-            }
-            output::note("Finishing the Services that are under way. Interrupt again to stop at once.");
-        }
-    }
-
-    /// `on_report` gets each Service as it ends, with the progress so far.
+    /// Takes each Service through the procedure that `start` gives. Prints and returns the reports that are news.
     pub async fn each<P: Procedure>(
         &self,
         keys: BTreeSet<Key>,
         start: impl Fn(&Key) -> P,
-        mut on_report: impl FnMut(&Key, &Report, &str) -> Result<()>,
+        is_news: impl Fn(&Key, &Report) -> bool,
     ) -> Result<Reports> {
-        let (total, mut reports) = (keys.len(), Reports::new());
-        let mut running = stream::iter(keys)
-            .map(async |key| anyhow::Ok((self.one(&key, start(&key)).await?, key)))
-            .buffer_unordered(MAX_IN_FLIGHT);
-        while let Some(result) = running.next().await {
-            let (report, key) = result?;
-            on_report(&key, &report, &format!("[{}/{total}]", reports.len() + 1))?;
-            reports.insert(key, report);
+        let turns = Semaphore::new(MAX_IN_FLIGHT);
+        let mut running = FuturesUnordered::new();
+        for key in &keys {
+            let report = self.one(key, start(key), &turns);
+            running.push(async move { (key, report.await) });
+        }
+        let mut reports = Reports::new();
+        while let Some((key, report)) = running.next().await {
+            let report = report?;
+            if is_news(key, &report) {
+                let ended = keys.len() - running.len();
+                let line = format!("[{ended}/{}] {key} {}", keys.len(), self.describe(&report, P::DONE));
+                let mut page = output::Page::new();
+                page.line(0, output::Style::Plain, &line);
+                page.print()?;
+                reports.insert(key.clone(), report);
+            }
         }
         Ok(reports)
     }
 
-    async fn one(&self, key: &Key, mut procedure: impl Procedure) -> Result<Report> {
-        let (started, mut changed, mut mentioned) = (Instant::now(), false, false);
-        let limit: Instant = self.deadline + GRACE;
-        if started >= self.deadline || self.is_interrupted.get() {
-            let what: &str = if self.is_interrupted.get() {
-                "interruption"
-            } else {
-                "timeout"
-            };
-            return Ok(Report {
-                outcome: Outcome::Failed(format!("the {what} came before its turn")),
-                changed,
-            });
+    async fn one(&self, key: &Key, mut procedure: impl Procedure, turns: &Semaphore) -> Result<Report> {
+        let mut turn = Some(turns.acquire().await?);
+        let started = Instant::now();
+        let mut report = Report {
+            ending: Ending::Failed("the timeout came before its turn".into()),
+            changed: false,
+        };
+        if started >= self.deadline {
+            return Ok(report);
         }
-        let mut cause: String = "the API server did not answer in time".into();
-        let mut prompt_steps = 0..MAX_PROMPT_STEPS;
+        let limit = self.deadline + GRACE;
+        let mut edits_in_a_row: usize = 0;
+        let mut is_mentioned = false;
         while Instant::now() < limit {
-            let controller: Controller = self.instance.controller(key.namespace()).await?;
-            let step = self.step(key, &mut procedure, &controller, &mut changed);
-            cause = match timeout_at(limit.into(), step).await {
-                Ok(Ok(Step::End(outcome))) => return Ok(Report { outcome, changed }),
-                Ok(Ok(Step::Write(_))) if prompt_steps.next().is_some() => continue,
-                Ok(Ok(Step::Write(_))) => "someone keeps changing its labels back".into(),
-                Ok(Ok(Step::Wait(reason))) => reason,
-                Ok(Err(failure)) if matches!(failure.kind, FailureKind::Forbidden | FailureKind::Refused) => {
-                    return Ok(Report {
-                        outcome: Outcome::Failed(failure.message),
-                        changed,
-                    });
+            let look = self.look(key, &mut procedure, &mut report.changed);
+            let progress = match timeout_at(limit.into(), look).await {
+                Ok(progress) => progress?,
+                Err(_) => Progress::Waiting("the API server did not answer in time".into()),
+            };
+            let cause = match progress {
+                Progress::Ended(ending) => {
+                    report.ending = ending;
+                    break;
                 }
-                // The controller got there first.
-                Ok(Err(failure))
-                    if matches!(failure.kind, FailureKind::Conflict | FailureKind::NotFound)
-                        && prompt_steps.next().is_some() =>
-                {
+                Progress::Edited if edits_in_a_row < MAX_EDITS_IN_A_ROW => {
+                    edits_in_a_row += 1;
                     continue;
                 }
-                Ok(Err(failure)) => {
-                    sleep(failure.retry_after.min(GRACE)).await;
-                    failure.message
+                Progress::Edited => "someone keeps changing its labels back".into(),
+                Progress::Waiting(cause) => {
+                    edits_in_a_row = 0;
+                    cause
                 }
-                Err(_) => "the API server did not answer in time".into(),
             };
-            if !mentioned && started.elapsed() > MENTION_WAIT_AFTER {
+            if !is_mentioned && started.elapsed() > MENTION_WAIT_AFTER {
                 output::note(&format!("{key} is waiting: {cause}"));
-                mentioned = true;
+                is_mentioned = true;
             }
-            sleep((started.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1))).await;
+            report.ending = Ending::Failed(cause);
+            if started.elapsed() > TURN {
+                drop(turn.take());
+            }
+            sleep(self.pause(started.elapsed())).await;
         }
-        Ok(Report {
-            outcome: Outcome::Failed(cause),
-            changed,
-        })
+        Ok(report)
     }
 
-    /// Looks at the Service, and makes the writes that the procedure asks for.
-    async fn step(
-        &self,
-        key: &Key,
-        procedure: &mut impl Procedure,
-        controller: &Controller,
-        changed: &mut bool,
-    ) -> Result<Step, Failure> {
-        let snapshot = Snapshot::read(&self.client, key).await?;
-        match procedure.next_step(&snapshot, controller, Instant::now() >= self.deadline) {
-            Step::Write(_) | Step::Wait(_) if self.dry_run => {
+    /// The time between two looks at a Service grows with its wait.
+    fn pause(&self, waited: Duration) -> Duration {
+        let is_near_deadline = Instant::now() + Duration::from_secs(5) >= self.deadline;
+        if waited > TURN && !is_near_deadline {
+            return Duration::from_secs(5);
+        }
+        (waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(1))
+    }
+
+    /// Looks at the Service, and makes the edits that the procedure asks for. An error ends the whole command.
+    async fn look(&self, key: &Key, procedure: &mut impl Procedure, changed: &mut bool) -> Result<Progress> {
+        let leases = match self.instance.leases().await {
+            Ok(leases) => leases,
+            Err(failure) => return Ok(after_failure(failure).await),
+        };
+        let instance = self.instance.status(&leases, key.namespace())?;
+        let state = match objects::read(&self.client, key).await {
+            Ok(state) => state,
+            Err(failure) => return Ok(after_failure(failure).await),
+        };
+        let now = Instant::now();
+        let situation = Situation {
+            instance: &instance,
+            now,
+            out_of_time: now >= self.deadline,
+        };
+        match procedure.next(&state, &situation) {
+            Next::End(ending) => Ok(Progress::Ended(ending)),
+            Next::Write(_) | Next::Wait(_) if self.dry_run => {
                 *changed = true;
-                Ok(Step::End(Outcome::Done(None)))
+                Ok(Progress::Ended(procedure.forecast(&state)))
             }
-            Step::Write(calls) => {
-                for call in calls {
-                    self.client.send(call).await?;
+            Next::Wait(cause) => Ok(Progress::Waiting(cause)),
+            Next::Write(edits) => {
+                for call in edits.iter().filter_map(|edit| objects::request(edit, &state)) {
+                    if let Err(failure) = self.client.send(call).await {
+                        return Ok(after_failure(failure).await);
+                    }
                     *changed = true;
                 }
-                Ok(Step::Write(Vec::new()))
+                Ok(Progress::Edited)
             }
-            step => Ok(step),
         }
     }
 
-    pub fn print<P: Procedure>(&self, key: &Key, report: &Report, progress: &str) -> Result<()> {
-        let done: &str = P::DONE;
-        let result: String = match &report.outcome {
-            Outcome::Done(Some(remark)) => remark.clone(),
-            Outcome::Done(None) if !report.changed => format!("is already {done}"),
-            Outcome::Done(None) if self.dry_run => format!("would be {done}"),
-            Outcome::Done(None) => done.into(),
-            Outcome::Unsuitable(cause) if self.targets.names.is_empty() => format!("passed over: {cause}"),
-            Outcome::Unsuitable(cause) | Outcome::Failed(cause) => format!("not {done}: {cause}"),
-        };
-        let mut page = output::Page::new();
-        page.line(0, output::Style::Plain, &format!("{progress} {key} {result}"));
-        page.print()
+    fn describe(&self, report: &Report, done: &str) -> String {
+        match &report.ending {
+            Ending::Done(Some(remark)) => remark.clone(),
+            Ending::Done(None) if !report.changed => format!("is already {done}"),
+            Ending::Done(None) if self.dry_run => format!("would be {done}"),
+            Ending::Done(None) => done.into(),
+            Ending::Unsuitable(cause) if self.targets.names.is_empty() => format!("passed over: {cause}"),
+            Ending::Unsuitable(cause) | Ending::Failed(cause) => format!("not {done}: {cause}"),
+        }
     }
 
     pub fn is_failure(&self, report: &Report) -> bool {
-        match report.outcome {
-            Outcome::Done(_) => false,
-            Outcome::Unsuitable(_) => !self.targets.names.is_empty(),
-            Outcome::Failed(_) => true,
+        match report.ending {
+            Ending::Done(_) => false,
+            Ending::Unsuitable(_) => !self.targets.names.is_empty(),
+            Ending::Failed(_) => true,
         }
     }
 
     pub fn summarise(&self, reports: &Reports) -> Result<ExitCode> {
-        let changed = reports
-            .values()
-            .filter(|report| report.changed && matches!(report.outcome, Outcome::Done(_)));
-        let failed: usize = reports.values().filter(|report| self.is_failure(report)).count();
-        let verb: &str = if self.dry_run { "would change" } else { "changed" };
-        output::print(&format!(
-            "{} {verb}, and {failed} failed.\n",
-            count(changed.count(), "Service")
-        ))?;
-        Ok(if failed == 0 {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        let has_moved = |report: &&Report| report.changed && matches!(report.ending, Ending::Done(_));
+        let moved = count(reports.values().filter(has_moved).count(), "Service");
+        let failed = reports.values().filter(|report| self.is_failure(report)).count();
+        let verb = if self.dry_run { "would change" } else { "changed" };
+        output::print(&format!("{moved} {verb}, and {failed} failed.\n"))?;
+        if failed > 0 {
+            return Ok(ExitCode::FAILURE);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// What a failed request means for one Service. It waits for as long as the server asks.
+async fn after_failure(failure: Failure) -> Progress {
+    match failure.kind {
+        FailureKind::Forbidden | FailureKind::Refused | FailureKind::NamespaceTerminating => {
+            Progress::Ended(Ending::Failed(failure.message))
+        }
+        FailureKind::Conflict | FailureKind::NotFound => Progress::Edited,
+        _ => {
+            sleep(failure.retry_after.min(GRACE)).await;
+            Progress::Waiting(failure.message)
+        }
     }
 }

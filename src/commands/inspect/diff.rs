@@ -46,7 +46,9 @@ struct Summary {
 
 pub async fn run(mut arguments: Arguments, options: &Options) -> Result<ExitCode> {
     // Like the controller, it takes the whole cluster unless it is confined.
-    arguments.targets.all_namespaces |= arguments.targets.names.is_empty() && options.cluster.namespace.is_none();
+    if arguments.targets.names.is_empty() && options.cluster.namespace.is_none() {
+        arguments.targets.all_namespaces = true;
+    }
     let (client, targets) = connect(&arguments.targets, options).await?;
     let survey = Survey::read(&client, &targets, options, Purpose::Mirroring).await?;
     survey.require(&targets.names, |objects| {
@@ -77,10 +79,9 @@ pub async fn run(mut arguments: Arguments, options: &Options) -> Result<ExitCode
 
 impl ServiceReport {
     fn new(objects: &Objects, survey: &Survey) -> Self {
-        let (namespace, name) = (objects.key.namespace().into(), objects.key.name().into());
         let mut report = Self {
-            namespace,
-            name,
+            namespace: objects.key.namespace().into(),
+            name: objects.key.name().into(),
             writes: Vec::new(),
             notes: Vec::new(),
             mirrored: false,
@@ -95,11 +96,15 @@ impl ServiceReport {
         self.writes.extend(SliceChange::all(mirroring, objects));
         match &mirroring.verdict {
             Verdict::Mirrored(_) => {
-                self.mirrored |= !mirroring.slices.is_empty();
+                if !mirroring.slices.is_empty() {
+                    self.mirrored = true;
+                }
                 let manager = mirroring.controller.rules.manager();
-                let foreign = objects.slices.iter().filter(|slice| *slice.manager != *manager);
-                self.notes
-                    .extend(foreign.filter_map(|slice| foreign_slice_remark(slice)));
+                for slice in objects.slices.iter().filter(|slice| *slice.manager != *manager) {
+                    if let Some(remark) = foreign_slice_remark(slice) {
+                        self.notes.push(remark);
+                    }
+                }
             }
             Verdict::Frozen(warning) => self.notes.push(warning.message.clone()),
             Verdict::Excluded(_) if mirroring.writes.is_empty() => {}
@@ -134,10 +139,9 @@ impl Report {
         let mut page = Page::new();
         for service in &self.services {
             page.heading(&format!("{}/{}", service.namespace, service.name));
-            service
-                .notes
-                .iter()
-                .for_each(|note| page.line(1, Style::Yellow, &format!("note: {note}")));
+            for note in &service.notes {
+                page.line(1, Style::Yellow, &format!("note: {note}"));
+            }
             SliceChange::show_all(&service.writes, &mut page);
         }
         let Summary {

@@ -1,18 +1,24 @@
 //! Finds the installed controllers by their Leases.
+//!
+//! Anyone who may create a Lease can write anything into it. So a Lease ranks only by where it is and by the
+//! election flags, and what it says of itself can only narrow the namespaces in which it counts.
 
 use super::reads::{get_json, if_permitted, list_json};
 use crate::{
     api::{Client, Resource},
     config::{
-        options::Options,
+        options::{ElectionOptions, Options},
         rules::{OptionMap, RuleOptions},
         values,
     },
-    core::model::{Key, well_known::OPTIONS},
+    core::{
+        engine::Failure,
+        model::{Key, well_known::OPTIONS},
+    },
 };
-use anyhow::Result;
+use anyhow::{Result, bail};
 use k8s_openapi::{
-    api::coordination::v1::Lease,
+    api::coordination::v1::{Lease, LeaseSpec},
     jiff::{SignedDuration, Timestamp},
 };
 use kube::core::params::ListParams;
@@ -35,59 +41,104 @@ pub struct ControllerLease {
     pub options: Result<RuleOptions, String>,
     /// Published options that this release does not have.
     pub unknown_options: Vec<String>,
+    /// The election flags are given, and fit this Lease.
+    is_named_by_flags: bool,
 }
 
 #[derive(Default)]
 pub struct Leases {
-    pub found: Vec<ControllerLease>,
+    found: Vec<ControllerLease>,
     /// Whether the user may not list the Leases of every namespace, so that a controller may have been missed.
     pub incomplete: bool,
 }
 
 impl Leases {
     /// One list of the cluster's Leases. Without that right, it tries the usual places and `namespaces`.
-    pub async fn find(client: &Client, options: &Options, namespaces: &[&str]) -> Result<Self> {
-        let (expected, election) = (options.lease(), &options.election);
+    pub async fn find(client: &Client, options: &Options, namespaces: &[&str]) -> Result<Self, Failure> {
         let mut leases = Self::default();
         if !leases.list(client, None).await? {
             leases.incomplete = true;
+            let expected = options.lease();
             let usual = [expected.namespace(), SYSTEM, NAME];
             for namespace in BTreeSet::from_iter(usual.iter().chain(namespaces)) {
                 if !leases.list(client, Some(namespace)).await? {
-                    let json = if_permitted(get_json(client, LEASES, &Key::new(namespace, expected.name())).await)?;
-                    leases
-                        .found
-                        .extend(json.flatten().and_then(|json| ControllerLease::decode(json.get())));
+                    leases.get(client, &Key::new(namespace, expected.name())).await?;
                 }
             }
         }
-        // The election flags say which of several Leases is meant.
-        leases.found.retain(|lease| {
-            let (name, namespace) = (
-                &election.leader_elect_resource_name,
-                &election.leader_elect_resource_namespace,
-            );
-            let is_named = name.as_ref().is_none_or(|name| name == lease.key.name())
-                && namespace
-                    .as_ref()
-                    .is_none_or(|namespace| namespace == lease.key.namespace());
-            is_named || lease.instance != options.rules.mirroring.instance
-        });
-        leases.found.sort_by_key(|lease| std::cmp::Reverse(lease.rank()));
+        leases.apply_flags(&options.election, options.rules.mirroring.instance.as_deref());
         Ok(leases)
     }
 
-    /// The Lease of an instance, or of the default controller, that works in a namespace or, for `None`, in any.
-    pub fn of(&self, instance: Option<&str>, namespace: Option<&str>) -> Option<&ControllerLease> {
-        let mut leases = self.found.iter().filter(|lease| lease.instance.as_deref() == instance);
-        leases.find(|lease| namespace.is_none_or(|namespace| lease.covers(namespace)))
+    /// The instances that have a Lease. `None` stands for the default controller.
+    pub fn instances(&self) -> BTreeSet<Option<&str>> {
+        self.found.iter().map(|lease| lease.instance.as_deref()).collect()
+    }
+
+    /// The namespaces that a Lease of the instance is confined to.
+    pub fn confinements(&self, instance: Option<&str>) -> BTreeSet<&str> {
+        let own = self.found.iter().filter(|lease| lease.instance.as_deref() == instance);
+        own.filter_map(|lease| lease.confined_to.as_deref()).collect()
+    }
+
+    /// The Lease that counts for an instance in a namespace or, for `None`, wherever none is confined. It is an error
+    /// if several rank equally.
+    pub fn of(&self, instance: Option<&str>, namespace: Option<&str>) -> Result<Option<&ControllerLease>> {
+        let mut leases: Vec<&ControllerLease> = Vec::new();
+        for lease in &self.found {
+            let counts_here = lease.confined_to.is_none() || lease.confined_to.as_deref() == namespace;
+            if lease.instance.as_deref() == instance && counts_here {
+                leases.push(lease);
+            }
+        }
+        let highest = leases.iter().map(|lease| lease.rank()).max();
+        leases.retain(|lease| Some(lease.rank()) == highest);
+        if leases.len() > 1 {
+            let keys: Vec<&str> = leases.iter().map(|lease| lease.key.as_str()).collect();
+            let owner = instance.map_or("the default controller".into(), |name| format!("the instance {name}"));
+            bail!(
+                "several Leases say that they belong to {owner}: {}. Name the right one with \
+                 --leader-elect-resource-namespace and --leader-elect-resource-name",
+                keys.join(", ")
+            );
+        }
+        Ok(leases.pop())
+    }
+
+    /// Marks the Leases that the election flags name, and drops the other Leases of the chosen instance.
+    fn apply_flags(&mut self, election: &ElectionOptions, chosen: Option<&str>) {
+        let name = election.leader_elect_resource_name.as_deref();
+        let namespace = election.leader_elect_resource_namespace.as_deref();
+        if name.is_none() && namespace.is_none() {
+            return;
+        }
+        for lease in &mut self.found {
+            let has_name = name.is_none_or(|name| name == lease.key.name());
+            let has_namespace = namespace.is_none_or(|namespace| namespace == lease.key.namespace());
+            lease.is_named_by_flags = has_name && has_namespace;
+        }
+        self.found
+            .retain(|lease| lease.is_named_by_flags || lease.instance.as_deref() != chosen);
     }
 
     /// Returns whether that was permitted.
-    async fn list(&mut self, client: &Client, namespace: Option<&str>) -> Result<bool> {
+    async fn list(&mut self, client: &Client, namespace: Option<&str>) -> Result<bool, Failure> {
         let parameters = ListParams::default().fields("metadata.namespace!=kube-node-lease");
-        let each = |json: &str| self.found.extend(ControllerLease::decode(json));
-        Ok(if_permitted(list_json(client, LEASES, namespace, parameters, each).await)?.is_some())
+        let listed = list_json(client, LEASES, namespace, parameters, |json| self.add(json)).await;
+        Ok(if_permitted(listed)?.is_some())
+    }
+
+    async fn get(&mut self, client: &Client, key: &Key) -> Result<(), Failure> {
+        if let Some(Some(json)) = if_permitted(get_json(client, LEASES, key).await)? {
+            self.add(json.get());
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, json: &str) {
+        if let Some(lease) = ControllerLease::decode(json) {
+            self.found.push(lease);
+        }
     }
 }
 
@@ -96,66 +147,111 @@ impl ControllerLease {
     fn decode(json: &str) -> Option<Self> {
         let Lease { metadata, spec } = serde_json::from_str(json).ok()?;
         let key = Key::new(&metadata.namespace?, &metadata.name?);
-        let published: Option<Result<OptionMap, String>> = (metadata.annotations.unwrap_or_default().get(OPTIONS))
-            .map(|json| serde_json::from_str(json).map_err(|error| error.to_string()));
-        let map: Option<&OptionMap> = published.as_ref().and_then(|published| published.as_ref().ok());
-        let text = |option: &str| -> Option<String> { Some(map?.get(option)?.as_str()?.into()) };
-        let instance: Option<String> = match map {
-            Some(_) => text("instance"),
-            None if key.name() == NAME => None,
-            None => Some(key.name().strip_prefix(NAME)?.strip_prefix('-')?.into()),
+        let published: Result<OptionMap, String> = match metadata.annotations.unwrap_or_default().get(OPTIONS) {
+            Some(json) => serde_json::from_str(json).map_err(unreadable),
+            None => Err("it publishes no options".into()),
         };
-        instance.as_deref().map(values::instance).transpose().ok()?;
+        let text_of = |option: &str| -> Option<String> { Some(published.as_ref().ok()?.get(option)?.as_str()?.into()) };
+        let instance: Option<String> = if published.is_ok() {
+            text_of("instance")
+        } else if key.name() == NAME {
+            None
+        } else {
+            Some(key.name().strip_prefix(NAME)?.strip_prefix('-')?.into())
+        };
+        if let Some(name) = &instance {
+            values::instance(name).ok()?;
+        }
 
         let defaults = RuleOptions::defaults().ok()?;
         let known = defaults.to_map();
-        let is_unknown = |option: &&String| !known.contains_key(*option) && *option != "namespace";
-        let unknown_options = map
-            .into_iter()
-            .flat_map(OptionMap::keys)
-            .filter(is_unknown)
-            .cloned()
-            .collect();
-        let confined_to = text("namespace");
-        let options: Result<RuleOptions, String> = match published {
-            None => Err("it publishes no options".into()),
-            Some(map) => (map.and_then(|map| usable(&defaults, map).map_err(|error| error.to_string())))
-                .map_err(|problem| format!("its options cannot be read ({problem})")),
-        };
-
+        let mut unknown_options: Vec<String> = published.iter().flat_map(OptionMap::keys).cloned().collect();
+        unknown_options.retain(|option| !known.contains_key(option) && option != "namespace");
         let spec = spec.unwrap_or_default();
-        let renewed: Option<Timestamp> = spec.renew_time.map(|time| time.0);
-        let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(0).into());
-        let is_fresh = renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed) < duration);
-        let leader = spec.holder_identity.filter(|holder| is_fresh && !holder.is_empty());
         Some(Self {
             key,
             instance,
-            confined_to,
-            leader,
-            renewed,
-            options,
+            confined_to: text_of("namespace"),
+            leader: leader(&spec),
+            renewed: spec.renew_time.map(|time| time.0),
+            options: published.and_then(|map| usable(&defaults, map).map_err(unreadable)),
             unknown_options,
+            is_named_by_flags: false,
         })
     }
 
-    pub fn covers(&self, namespace: &str) -> bool {
-        self.confined_to.as_ref().is_none_or(|own| own == namespace)
+    /// The Lease that the flags name ranks first, and then that in kube-system.
+    fn rank(&self) -> (bool, bool) {
+        (self.is_named_by_flags, self.key.namespace() == SYSTEM)
     }
+}
 
-    /// Of several for one instance, a held one counts before one that an earlier install left.
-    fn rank(&self) -> (bool, bool, bool, Option<Timestamp>) {
-        (
-            self.leader.is_some(),
-            self.confined_to.is_some(),
-            self.key.namespace() == SYSTEM,
-            self.renewed,
-        )
+/// The holder, unless the Lease has run out.
+fn leader(spec: &LeaseSpec) -> Option<String> {
+    let age = Timestamp::now().duration_since(spec.renew_time.as_ref()?.0);
+    if age >= SignedDuration::from_secs(spec.lease_duration_seconds?.into()) {
+        return None;
     }
+    spec.holder_identity.clone().filter(|holder| !holder.is_empty())
 }
 
 fn usable(defaults: &RuleOptions, published: OptionMap) -> Result<RuleOptions> {
     let options = defaults.with(published)?;
     options.to_rules()?;
     Ok(options)
+}
+
+fn unreadable(problem: impl std::fmt::Display) -> String {
+    format!("its options cannot be read ({problem})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    /// Reads `NAMESPACE[:CONFINED_TO]` for each Lease. All but the first are held, and were renewed just now.
+    fn leases(text: &str) -> Leases {
+        let mut leases = Leases::default();
+        for (index, entry) in text.split_whitespace().enumerate() {
+            let mut parts = entry.split(':');
+            let namespace = parts.next();
+            let options = json!({"instance": "east", "namespace": parts.next()}).to_string();
+            let renewed = format!("{:.6}", Timestamp::now());
+            let held = json!({"holderIdentity": "me", "leaseDurationSeconds": 1000, "renewTime": renewed});
+            let metadata = json!({"name": "lease", "namespace": namespace, "annotations": {OPTIONS: options}});
+            leases.add(&json!({"metadata": metadata, "spec": (index > 0).then_some(held)}).to_string());
+        }
+        leases
+    }
+
+    #[test]
+    fn a_lease_ranks_by_the_flag_and_its_place_and_never_by_its_own_words() {
+        // The Leases, the namespace that the flag names, and the namespace of the Lease that counts in `shop`.
+        let cases = [
+            ("kube-system shop", "", "kube-system"),
+            ("kube-system shop:shop", "", "kube-system"),
+            ("kube-system other:shop", "", "kube-system"),
+            ("kube-system own", "own", "own"),
+            ("kube-system:other own", "", "own"),
+            ("own other:other", "", "own"),
+            ("shop:shop other:other", "", "shop"),
+            ("other:other", "", "none"),
+            ("own shop:shop", "", "several"),
+            ("own other", "", "several"),
+            ("own other", "own", "own"),
+        ];
+        for (text, flag, expected) in cases {
+            let mut leases = leases(text);
+            for lease in &mut leases.found {
+                lease.is_named_by_flags = lease.key.namespace() == flag;
+            }
+            let found = match leases.of(Some("east"), Some("shop")) {
+                Ok(Some(lease)) => lease.key.namespace(),
+                Ok(None) => "none",
+                Err(_) => "several",
+            };
+            assert_eq!(found, expected, "{text}");
+        }
+    }
 }

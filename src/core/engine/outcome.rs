@@ -160,6 +160,9 @@ fn remember(status: &mut Status, outcome: &Outcome, input: InputAge, now: Instan
         status.input = input;
     }
     status.retired = (is_complete && outcome.finding == Some(Finding::Excluded)).then_some(now);
+    if status.retired.is_some() {
+        status.handover_since = None;
+    }
     status.fault = outcome.fault();
 }
 

@@ -2,8 +2,7 @@
 //! and [`super::replies`] takes the answers in.
 
 use super::{
-    Failure, FailureKind, Notice, Request,
-    claims::{self, Handover},
+    Failure, FailureKind, Notice, Request, claims,
     outcome::Outcome,
     rereads::{Knowledge, Reread, Stakes, rereads},
     status::{InputAge, Status, fingerprint},
@@ -11,11 +10,12 @@ use super::{
 };
 use crate::core::{
     cache::{Cache, Epoch},
-    mirror::{Facts, Rules},
+    handover::{self, Handover},
+    mirror::{Exclusion, Facts, Rules, Verdict},
     model::{Key, Slice},
     queue::Ticket,
 };
-use std::{collections::VecDeque, time::Instant};
+use std::{collections::VecDeque, sync::Arc, time::Instant};
 
 /// After this many stale plans in a row, the Service goes back to the queue.
 const MAX_REPLANS: u8 = 3;
@@ -51,7 +51,7 @@ pub struct Reconcile {
     pub step: Step,
     pub outcome: Outcome,
     /// What other controllers have for the Service, once a handover has asked.
-    pub other_slices: Option<Vec<Slice>>,
+    pub other_slices: Option<Vec<Arc<Slice>>>,
     reread: Vec<Reread>,
     /// [`Facts::source_hash`] at the last plan.
     source: Option<u64>,
@@ -81,21 +81,23 @@ impl Reconcile {
         let facts = loaded.facts();
 
         // The slices that the Service should have, and the writes that lead there.
-        let verdict = facts.verdict(rules);
+        let mut verdict = facts.verdict(rules);
         let mut plan = facts.plan(&verdict, &context.status.taken_names, rules);
 
         // A Service that passes to another controller keeps our slices until that one has its own.
-        match claims::handover(
-            &facts,
-            &verdict,
-            self.other_slices.as_deref(),
-            context.status,
-            rules,
-            now,
-        ) {
-            Handover::Done => {}
-            Handover::Ask => return Step::Read([Request::ListOtherSlices].into()),
-            Handover::Wait(delay) => (plan, self.outcome.again_after) = (Vec::new(), Some(delay)),
+        let others = self.other_slices.as_deref();
+        match handover::decide(&facts, &verdict, others, &mut context.status.handover_since, rules, now) {
+            Handover::FollowVerdict => {}
+            Handover::ReadOtherSlices => return Step::Read([Request::ListOtherSlices].into()),
+            Handover::MirrorFor(delay) => self.outcome.again_after = Some(delay),
+            Handover::KeepFor(delay) => {
+                plan.clear();
+                self.outcome.again_after = Some(delay);
+            }
+            Handover::Leave => {
+                verdict = Verdict::Excluded(Exclusion::OtherInstance);
+                plan = facts.plan(&verdict, &[], rules);
+            }
         }
         let labels = claims::missing_labels(&facts, &verdict, context.cache.endpoints_version(&key), rules);
         let label_backoff = labels

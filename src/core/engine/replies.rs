@@ -73,7 +73,9 @@ impl Reconcile {
             (_, Some(Reply::Endpoints(found))) => input_changed = cache.record_endpoints(key, Some(found), sent)?,
             (Request::GetService, _) => input_changed = cache.record_service(key, None, sent)?,
             (Request::GetEndpoints, _) => input_changed = cache.record_endpoints(key, None, sent)?,
-            (Request::ListOtherSlices, Some(Reply::Slices(slices, _))) => self.other_slices = Some(slices),
+            (Request::ListOtherSlices, Some(Reply::Slices(slices, _))) => {
+                self.other_slices = Some(slices.into_iter().map(Arc::new).collect());
+            }
             (_, Some(Reply::Slices(slices, version))) => {
                 context
                     .touched

@@ -1,99 +1,105 @@
 //! Which slices hold which routes, to tell whether a write would drop one that is wanted.
-//!
-//! A route is an address, a port and its readiness. Listing routes would cost ports times
-//! addresses, so each address only notes the lists of ports that it is wanted and held on.
 
 use super::{Group, Write};
-use crate::core::model::{Content, Endpoint, Port, Slice};
-use std::{
-    collections::{HashMap, HashSet},
-    net::IpAddr,
-};
+use crate::core::model::{Backend, Content, Endpoint, Port, PortListId, RouteSet, Slice};
+use std::collections::{HashMap, HashSet};
 
-/// An IP and its readiness. Proxies go by that alone, while the rules tell addresses apart by
-/// their `targetRef.uid`, so an endpoint counts both without and with that.
-#[derive(PartialEq, Eq, Hash)]
-struct Backend(IpAddr, bool, Option<Box<[u8]>>);
-
-/// An index into `Coverage::port_lists`.
-type PortList = usize;
-
-#[derive(Default)]
-struct Presence {
-    wanted: Vec<PortList>,
-    /// One entry for each slice.
-    held: Vec<PortList>,
-}
-
-/// It follows only the addresses that some write could take away.
+/// The wanted and the held routes of those backends that some write could take away.
 #[derive(Default)]
 pub struct Coverage {
-    port_lists: Vec<Box<[Port]>>,
-    port_list_ids: HashMap<Box<[Port]>, PortList>,
-    backends: HashMap<Backend, Presence>,
+    at_risk: HashSet<Backend>,
+    wanted: RouteSet,
+    held: RouteSet,
+}
+
+/// All that decides whether a write may take one backend out of its slice.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Position<'a> {
+    wanted: &'a [PortListId],
+    held: &'a [PortListId],
+    /// The backend is still in the slice after the write, though perhaps on other ports.
+    stays: bool,
 }
 
 impl Coverage {
     pub fn new<'a>(wanted: &[Group], slices: impl IntoIterator<Item = &'a Slice>, writes: &[Write]) -> Self {
         let mut coverage = Self::default();
         for content in writes.iter().filter_map(replaced) {
-            coverage
-                .backends
-                .extend(backends(&content.endpoints).map(|backend| (backend, Presence::default())));
+            coverage.at_risk.extend(backends(&content.endpoints));
         }
         for group in wanted {
-            coverage.note(&group.ports, &group.endpoints, |presence, ports| {
-                presence.wanted.push(ports)
-            });
+            let backends = coverage.backends_at_risk(&group.endpoints);
+            coverage.wanted.add(&group.ports, backends);
         }
-        slices.into_iter().for_each(|slice| coverage.hold(slice.intended()));
+        for slice in slices {
+            coverage.hold(slice.intended());
+        }
         coverage
     }
 
     /// Whether every wanted route that the write takes out of its slice is in another one.
     pub fn allows(&self, write: &Write) -> bool {
-        let Some((before, &old)) = replaced(write).and_then(|old| Some((old, self.port_list_ids.get(&old.ports)?)))
-        else {
+        let Some(before) = replaced(write) else {
             return true;
         };
         let nothing = Content::default();
         let after = write.after().unwrap_or(&nothing);
-        let staying: HashSet<Backend> = backends(&after.endpoints).collect();
-        // Most addresses of a slice are in the same position, which is then judged once.
-        let mut judged: HashMap<(&[PortList], &[PortList], bool), bool> = HashMap::new();
-        backends(&before.endpoints).all(|backend| {
-            let Some(Presence { wanted, held }) = self.backends.get(&backend) else {
-                return true;
+        let staying = backends(&after.endpoints);
+        // Most backends of a slice are in the same position, which is then judged once.
+        let mut judged: HashMap<Position<'_>, bool> = HashMap::new();
+        for backend in self.backends_at_risk(&before.endpoints) {
+            let position = Position {
+                wanted: self.wanted.port_lists_of(&backend),
+                held: self.held.port_lists_of(&backend),
+                stays: staying.contains(&backend),
             };
-            let stays = staying.contains(&backend);
-            *judged.entry((wanted, held, stays)).or_insert_with(|| {
-                let mut left: Vec<&[Port]> = without_one(held, old).map(|id| &*self.port_lists[id]).collect();
-                left.extend(stays.then_some(&*after.ports));
-                let is_wanted = |port: &&Port| wanted.iter().any(|&id| self.port_lists[id].binary_search(port).is_ok());
-                let is_left = |port: &Port| left.iter().any(|ports| ports.binary_search(port).is_ok());
-                // DNS publishes an address whatever its ports, so it must also stay in some slice.
-                wanted.is_empty() || !left.is_empty() && before.ports.iter().filter(is_wanted).all(is_left)
-            })
-        })
+            let is_safe = *judged
+                .entry(position)
+                .or_insert_with(|| self.keeps_routes(position, &before.ports, &after.ports));
+            if !is_safe {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether a backend keeps its wanted routes when its slice's ports go from `before` to `after`.
+    fn keeps_routes(&self, position: Position<'_>, before: &[Port], after: &[Port]) -> bool {
+        if position.wanted.is_empty() {
+            return true;
+        }
+        let written = self.held.id_of(before);
+        let mut elsewhere = position.held.to_vec();
+        if let Some(index) = elsewhere.iter().position(|list| Some(*list) == written) {
+            elsewhere.remove(index);
+        }
+        // DNS publishes an address whatever its ports, so it must stay in some slice.
+        if elsewhere.is_empty() && !position.stays {
+            return false;
+        }
+        for port in before {
+            let stays_here = position.stays && after.binary_search(port).is_ok();
+            let is_kept = stays_here || self.held.has_port(&elsewhere, port);
+            if !is_kept && self.wanted.has_port(position.wanted, port) {
+                return false;
+            }
+        }
+        true
     }
 
     pub fn apply(&mut self, write: &Write) {
         self.release(write);
-        write.after().into_iter().for_each(|content| self.hold(content));
+        if let Some(content) = write.after() {
+            self.hold(content);
+        }
     }
 
     /// Stops counting on the write's slice. That is all there is to know when its outcome is unknown.
     pub fn release(&mut self, write: &Write) {
         if let Some(content) = replaced(write) {
-            self.note(&content.ports, &content.endpoints, |presence, ports| {
-                presence.held = without_one(&presence.held, ports).collect();
-            });
+            let backends = self.backends_at_risk(&content.endpoints);
+            self.held.remove(&content.ports, backends);
         }
-    }
-
-    /// Whether the writes may go in this order.
-    pub fn allows_all(mut self, writes: &[Write]) -> bool {
-        writes.iter().all(|write| self.apply_if_allowed(write))
     }
 
     pub fn apply_if_allowed(&mut self, write: &Write) -> bool {
@@ -107,35 +113,33 @@ impl Coverage {
     /// Whether the writes drop no wanted route, whatever has happened to the slices that are not written yet.
     pub fn is_self_contained(wanted: &[Group], writes: &[Write]) -> bool {
         let mut coverage = Self::new(wanted, [], writes);
-        writes.iter().all(|write| {
-            replaced(write).into_iter().for_each(|content| coverage.hold(content));
-            coverage.apply_if_allowed(write)
-        })
+        for write in writes {
+            if let Some(content) = replaced(write) {
+                coverage.hold(content);
+            }
+            if !coverage.apply_if_allowed(write) {
+                return false;
+            }
+        }
+        true
     }
 
     fn hold(&mut self, content: &Content) {
-        self.note(&content.ports, &content.endpoints, |presence, ports| {
-            presence.held.push(ports)
-        });
+        let backends = self.backends_at_risk(&content.endpoints);
+        self.held.add(&content.ports, backends);
     }
 
-    fn note(&mut self, ports: &[Port], endpoints: &[Endpoint], change: impl Fn(&mut Presence, PortList)) {
-        if self.backends.is_empty() {
-            return;
+    fn backends_at_risk(&self, endpoints: &[Endpoint]) -> HashSet<Backend> {
+        if self.at_risk.is_empty() {
+            return HashSet::new();
         }
-        let id = *self.port_list_ids.entry(ports.into()).or_insert_with(|| {
-            self.port_lists.push(ports.into());
-            self.port_lists.len() - 1
-        });
-        for backend in backends(endpoints) {
-            self.backends
-                .get_mut(&backend)
-                .into_iter()
-                .for_each(|presence| change(presence, id));
-        }
+        let mut backends = backends(endpoints);
+        backends.retain(|backend| self.at_risk.contains(backend));
+        backends
     }
 }
 
+/// What the write's slice holds before the write.
 fn replaced(write: &Write) -> Option<&Content> {
     match write {
         Write::Create { .. } => None,
@@ -143,22 +147,20 @@ fn replaced(write: &Write) -> Option<&Content> {
     }
 }
 
-/// Each backend once.
-fn backends(endpoints: &[Endpoint]) -> impl Iterator<Item = Backend> {
-    let mut distinct: HashSet<Backend> = HashSet::new();
+/// Proxies go by the IP alone, while the rules tell addresses apart by their `targetRef.uid`. So each endpoint
+/// counts both without and with that.
+fn backends(endpoints: &[Endpoint]) -> HashSet<Backend> {
+    let mut backends: HashSet<Backend> = HashSet::new();
     for endpoint in endpoints {
-        if let (Some(ip), uid) = endpoint.address.id() {
-            distinct.extend([None, Some(uid.into())].map(|uid| Backend(ip, endpoint.is_ready(), uid)));
-        }
+        let Some(backend) = Backend::of(endpoint) else {
+            continue;
+        };
+        let (_, uid) = endpoint.address.id();
+        backends.insert(Backend {
+            identity: Some(String::from_utf8_lossy(uid).into()),
+            ..backend.clone()
+        });
+        backends.insert(backend);
     }
-    distinct.into_iter()
-}
-
-fn without_one(lists: &[PortList], dropped: PortList) -> impl Iterator<Item = PortList> {
-    let skipped = lists.iter().position(|list| *list == dropped);
-    lists
-        .iter()
-        .enumerate()
-        .filter(move |(index, _)| Some(*index) != skipped)
-        .map(|(_, list)| *list)
+    backends
 }

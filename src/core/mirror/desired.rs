@@ -111,7 +111,7 @@ impl<'a> Desired<'a> {
             hostname_warning,
             desired.port_name_warning(input.service),
             desired.metadata.size_warning(),
-            skip_mirror_warning(input.endpoints, rules),
+            skip_mirror_warning(input, rules),
         ];
         desired.warnings.extend(warnings.into_iter().flatten());
         Ok(desired)
@@ -163,14 +163,24 @@ impl<'a> Desired<'a> {
     }
 }
 
-fn skip_mirror_warning(endpoints: Option<&Endpoints>, rules: &Rules) -> Option<Warning> {
-    let (instance, endpoints) = (rules.instance.as_ref()?, endpoints?);
-    (endpoints.labels.get(well_known::SKIP_MIRROR) != Some("true")).then(|| Warning {
+fn skip_mirror_warning(input: &Input<'_>, rules: &Rules) -> Option<Warning> {
+    let instance = rules.instance.as_deref()?;
+    if input.endpoints?.labels.get(well_known::SKIP_MIRROR) == Some("true") {
+        return None;
+    }
+    let remedy = if input.service.releasing.as_deref() == Some(instance) {
+        "That is part of a release, which `release` finishes and `adopt` cancels".into()
+    } else {
+        format!(
+            "Label them {}=true to keep the default one away",
+            well_known::SKIP_MIRROR
+        )
+    };
+    Some(Warning {
         reason: Reason::SkipMirrorMissing,
         message: format!(
             "Both the instance {instance:?} and the cluster's default mirroring controller mirror these \
-             Endpoints, so the address policy and probes do not hold. Label them {}=true to keep the default one away",
-            well_known::SKIP_MIRROR
+             Endpoints, so the address policy and probes do not hold. {remedy}"
         ),
     })
 }

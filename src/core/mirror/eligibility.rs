@@ -48,8 +48,12 @@ fn is_claimed(key: &Key, service: &Service, endpoints: Option<&Endpoints>, rules
                 && !endpoints.is_some_and(|endpoints| skips(&endpoints.labels) || skips(&endpoints.annotations))
         }
         (None, None | Some("")) => true,
-        // Like the built-in, the default controller mirrors Endpoints until skip-mirror tells it to stand back.
-        (None, Some(_)) => endpoints.is_some_and(|endpoints| !skips(&endpoints.labels)),
+        (None, Some(_)) => match endpoints {
+            // Like the built-in, the default controller mirrors Endpoints until they have skip-mirror.
+            Some(endpoints) => !skips(&endpoints.labels),
+            // While declared addresses are handed over, in either direction, both controllers have them.
+            None => service.releasing.is_some(),
+        },
     }
 }
 

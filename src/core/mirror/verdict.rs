@@ -84,7 +84,13 @@ impl<'a> Facts<'a> {
         let labels = self
             .endpoints
             .map(|endpoints| [INSTANCE, SKIP_MIRROR].map(|label| endpoints.labels.get(label)));
-        (&service.instance, declaration(service, rules), labels).hash(&mut hasher);
+        (
+            &service.instance,
+            &service.releasing,
+            declaration(service, rules),
+            labels,
+        )
+            .hash(&mut hasher);
         Some(hasher.finish())
     }
 

@@ -212,6 +212,8 @@ impl WireService<'_> {
         metadata.object(Service {
             uid: metadata.uid.as_ref().into(),
             instance: metadata.labels.get(well_known::INSTANCE).map(Into::into),
+            releasing: metadata.annotations.get(well_known::RELEASING).map(Into::into),
+            released_from: metadata.annotations.get(well_known::RELEASED_FROM).map(Into::into),
             has_selector: spec.has_selector,
             headless: spec.cluster_ip.as_deref() == Some("None"),
             proxy_name: metadata.labels.get(well_known::PROXY_NAME).map(Into::into),

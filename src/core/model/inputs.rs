@@ -12,6 +12,10 @@ pub struct Service {
     pub has_selector: bool,
     /// The value of its instance label.
     pub instance: Option<Box<str>>,
+    /// The value of its [`RELEASING`](super::well_known::RELEASING) annotation.
+    pub releasing: Option<Box<str>>,
+    /// The value of its [`RELEASED_FROM`](super::well_known::RELEASED_FROM) annotation.
+    pub released_from: Option<Box<str>>,
     /// `None` without any of those annotations, which is the usual case and then costs nothing.
     pub backends: Option<Box<BackendAnnotations>>,
     pub headless: bool,

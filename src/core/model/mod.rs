@@ -10,6 +10,7 @@ mod inputs;
 mod key;
 mod messages;
 mod pairs;
+mod route;
 mod slice;
 pub mod syntax;
 #[cfg(test)]
@@ -24,4 +25,5 @@ pub use head::{Deferred, Encoded};
 pub use inputs::{BackendAnnotations, Endpoints, Node, Port, Service, ServicePort, Subset, TrafficDistribution};
 pub use key::{Key, Version};
 pub use pairs::Pairs;
+pub use route::{Backend, PortListId, Route, RouteSet};
 pub use slice::{Conditions, Content, Endpoint, Owner, Placement, Slice};

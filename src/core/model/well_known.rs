@@ -13,6 +13,13 @@ pub const HEADLESS: &str = "service.kubernetes.io/headless";
 pub const PROXY_NAME: &str = "service.kubernetes.io/service-proxy-name";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const INSTANCE: &str = "endpointslice-mirror/instance";
+/// On a Service: the instance that is asked to give it up. The empty value names the default controller.
+pub const RELEASING: &str = "endpointslice-mirror/releasing";
+/// On a Service: the instance that has given it up. It tells an empty instance label that `release` set from one
+/// that the user did.
+pub const RELEASED_FROM: &str = "endpointslice-mirror/released-from";
+/// The managed-by label of the slices that `release --freeze` leaves. No controller updates them.
+pub const FROZEN_MANAGER: &str = "endpointslice-mirror-frozen";
 pub const APPLIED_KEYS: &str = "endpointslice-mirror/applied-keys";
 /// On the Lease: the leader's options, as JSON.
 pub const OPTIONS: &str = "endpointslice-mirror/options";

@@ -2,6 +2,8 @@
 
 mod adopt;
 mod helm;
+mod killed;
+mod last_release;
 mod lifecycle;
 mod release;
 mod writer;
@@ -34,6 +36,9 @@ fn manager_of(instance: &str) -> String {
 }
 
 const EAST: &str = "east.endpointslice-mirror";
+const FROZEN: &str = "endpointslice-mirror-frozen";
+const ADDRESSES: &str = "endpointslice-mirror/addresses";
+const DECLARED: [&str; 3] = ["--leader-elect", "--declared-addresses", "--allow-cidr=0.0.0.0/0"];
 
 impl Site {
     /// The instance `east`, in this namespace only.
@@ -51,6 +56,13 @@ impl Site {
 
     fn add_backend(&self, name: &str) {
         self.add(name, &[subset("10.0.0.1 !10.0.0.2", "http:80")]);
+    }
+
+    /// A Service with IPs in its annotation. They are data: nothing probes them.
+    fn add_declared(&self, name: &str, addresses: &str) {
+        let metadata = json!({"name": name, "annotations": {ADDRESSES: addresses}});
+        let spec = json!({"ports": [{"name": "http", "port": 80}]});
+        self.create("services", json!({"metadata": metadata, "spec": spec}));
     }
 
     fn managers_of(&self, service: &str) -> Vec<String> {

@@ -149,23 +149,89 @@ fn the_lease_is_deleted_only_once_the_instance_has_stopped() {
 }
 
 #[test]
-fn an_interrupted_run_leaves_no_service_between_two_controllers() {
-    let (site, _east) = adopted_alone();
-    let kubeconfig = site.plane.kubeconfig("ours");
-    let arguments = [
-        "release",
-        "--instance=east",
-        "--timeout=5s",
-        "--kubeconfig",
-        &kubeconfig,
-        "-n",
-        &site.namespace,
-    ];
-    let mut release = Process::spawn(BINARY.as_ref(), arguments);
-    eventually_eq(|| site.labels_of("endpoints", "db"), json!({INSTANCE: ""}));
-    release.signal("INT");
-    release.await_log("Finishing the Services that are under way");
-    assert_eq!(release.wait().code(), Some(1));
-    assert_eq!(site.labels_of("services", "db"), json!({INSTANCE: "east"}));
-    assert_eq!(site.managers_of("db"), [EAST]);
+fn a_failed_list_of_leases_is_tried_again() {
+    let site = managed_site();
+    let _east = adopted(&site, &[]);
+    let relay = HttpRelay::start(&site.plane);
+    let mut failures = 0..3;
+    relay.rule(move |request| {
+        if request.contains("/leases") && failures.next().is_some() {
+            return Treatment::status(500, "InternalError");
+        }
+        Treatment::Pass
+    });
+    assert_says(&site.for_east(0, &["release", "--master", &relay.url]), "/db released");
+    assert!(relay.times_of(|request| request.contains("/leases")).len() > 3);
+}
+
+#[test]
+fn frozen_slices_keep_what_the_built_in_does_not_take_until_an_adoption() {
+    let site = managed_site();
+    let mut east = site.start_east(&DECLARED);
+    site.add_declared("named", "192.0.2.1");
+    site.add("large", &[subset(&ips(1..=1200), "http:80")]);
+    site.await_managers("large", &[MANAGER]);
+    add_mirrored(&site, "db");
+    eventually("a leader", || east.leads());
+    site.for_east(0, &["adopt"]);
+    site.await_managers("large", &[EAST, EAST]);
+    let mut watch = RouteWatch::start(&site);
+
+    let forecast = site.for_east(0, &["release", "--freeze", "--dry-run"]);
+    assert_says(&forecast, "/named would be frozen");
+    let output = site.for_east(0, &["release", "--freeze", "--timeout=8s"]);
+    assert_says(&output, "/db released");
+    assert_says(&output, "/named is frozen: it has declared addresses");
+    assert_says(&output, "/large is frozen: the built-in's slices lack");
+    east.process.terminate();
+    assert_eq!(site.managers_of("named"), [FROZEN]);
+    assert_eq!(site.managers_of("large"), [FROZEN, FROZEN, MANAGER]);
+    let frozen = site.select(&format!("{SERVICE_NAME}=named")).remove(0);
+    assert_says(&output, name(&frozen));
+    let owner = &frozen["metadata"]["ownerReferences"][0]["uid"];
+    assert_eq!(*owner, site.get("services", "named")["metadata"]["uid"]);
+    assert_says(&site.for_east(0, &["release"]), "/named stays frozen");
+
+    let addresses = json!({"annotations": {ADDRESSES: "192.0.2.2"}});
+    assert_eq!(watch.routes().len(), 1203);
+    watch.assert_no_gap();
+    assert_eq!(watch.routes().len(), 1203);
+    site.patch_metadata("services", "named", addresses);
+    let east = site.start_east(&DECLARED);
+    eventually("a leader", || east.leads());
+    site.for_east(0, &["adopt"]);
+    assert_eq!(site.managers_of("named"), [EAST]);
+    site.await_managers("large", &[EAST, EAST]);
+    for routes in watch.replay() {
+        assert!(routes.len() >= 1203, "only {} routes", routes.len());
+    }
+}
+
+#[test]
+fn declared_addresses_move_between_a_default_controller_and_an_instance() {
+    let site = Site::shared();
+    site.add_declared("db", "192.0.2.1");
+    let _default = site.start(&DECLARED);
+    site.await_managers("db", &[MANAGER]);
+    let mut watch = RouteWatch::start(&site);
+
+    // This instance may not publish the address, so the default controller has to stay.
+    let mut east = site.start_east(&["--leader-elect", "--declared-addresses", "--allow-cidr=198.51.100.0/24"]);
+    eventually("a leader", || east.leads());
+    site.for_east(1, &["adopt", "db", "--timeout=1s"]);
+    site.patch_metadata(
+        "services",
+        "db",
+        json!({"annotations": {ADDRESSES: "192.0.2.1 192.0.2.2"}}),
+    );
+    site.expect("db", ["192.0.2.1 192.0.2.2 @ http:80"]);
+    east.process.terminate();
+
+    let east = site.start_east(&DECLARED);
+    eventually("a leader", || east.leads());
+    site.for_east(0, &["adopt", "db"]);
+    site.await_managers("db", &[EAST]);
+    site.for_east(0, &["release", "db"]);
+    site.await_managers("db", &[MANAGER]);
+    assert!(watch.assert_no_gap() >= 4);
 }

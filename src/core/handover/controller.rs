@@ -1,0 +1,142 @@
+//! The controller's part in giving a Service up: its slices stay until the successor's have their routes.
+
+use super::successor::{SETTLING, has_settled, is_leaving, manager_of, routes_of_groups, routes_of_slices, time_since};
+use crate::core::{
+    mirror::{Desired, Exclusion, Facts, Rules, Verdict},
+    model::{
+        Route, Service, Slice,
+        well_known::{BUILT_IN_MANAGER, SKIP_MIRROR},
+    },
+};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// How long slices wait for a successor when their claim has ended without a release.
+const MAX_WAIT_WITHOUT_CLAIM: Duration = Duration::from_secs(30);
+/// The other controllers' slices are not watched, so they are read again after a pause within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// What a handover means for one reconcile.
+#[derive(Debug, PartialEq)]
+pub enum Handover {
+    /// No handover is under way, so the verdict holds.
+    FollowVerdict,
+    /// The decision needs the slices of the other controllers.
+    ReadOtherSlices,
+    /// Go on mirroring, and decide again after this time.
+    MirrorFor(Duration),
+    /// Leave the slices as they are, and decide again after this time.
+    KeepFor(Duration),
+    /// The successor has the routes, so the slices go.
+    Leave,
+}
+
+/// Whether this controller has been asked to give the Service up.
+pub fn is_releasing(service: &Service, rules: &Rules) -> bool {
+    service.releasing.as_deref() == Some(rules.instance.as_deref().unwrap_or_default())
+}
+
+/// `others` are the Service's slices of other managers, if they have been read. `since` is kept for the Service
+/// until its slices are gone, and tells when the wait for the successor began.
+pub fn decide(
+    facts: &Facts<'_>,
+    verdict: &Verdict<'_>,
+    others: Option<&[Arc<Slice>]>,
+    since: &mut Option<Instant>,
+    rules: &Rules,
+    now: Instant,
+) -> Handover {
+    let decision = match (verdict, facts.service) {
+        (Verdict::Mirrored(desired), Some(service)) if is_releasing(service, rules) => {
+            during_release(facts, desired, others, time_since(since, now), rules)
+        }
+        (Verdict::Excluded(Exclusion::OtherInstance), _) if !facts.slices.is_empty() => {
+            without_claim(facts, others, time_since(since, now), rules)
+        }
+        _ => Handover::FollowVerdict,
+    };
+    if decision == Handover::FollowVerdict {
+        *since = None;
+    }
+    decision
+}
+
+/// Until the command ends the claim, the controller mirrors whenever the successor lacks a route.
+fn during_release(
+    facts: &Facts<'_>,
+    desired: &Desired<'_>,
+    others: Option<&[Arc<Slice>]>,
+    waited: Duration,
+    rules: &Rules,
+) -> Handover {
+    let Some(manager) = successor_manager(facts, rules) else {
+        return Handover::FollowVerdict;
+    };
+    let Some(others) = others else {
+        return Handover::ReadOtherSlices;
+    };
+    let is_successors = |slice: &&Arc<Slice>| *slice.manager == *manager && !slice.terminating;
+    let successors: Vec<Arc<Slice>> = others.iter().filter(is_successors).cloned().collect();
+    let pause = (waited / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+    if successors.is_empty() {
+        return Handover::MirrorFor(pause);
+    }
+
+    let missing = routes_of_groups(&desired.groups).missing_from(&routes_of_slices(&successors));
+    let has_left = facts.slices.iter().all(|slice| slice.terminating);
+    if missing.is_empty() && (has_left || has_settled(&successors, facts.endpoints, waited)) {
+        Handover::Leave
+    } else if has_left && waited < SETTLING {
+        // The successor is probably just writing the change that this reconcile is about.
+        Handover::KeepFor(SETTLING - waited)
+    } else {
+        Handover::MirrorFor(pause)
+    }
+}
+
+/// The managed-by label of the controller that is to take over. `None` while nothing lets it in.
+fn successor_manager(facts: &Facts<'_>, rules: &Rules) -> Option<String> {
+    if rules.instance.is_none() {
+        let instance = facts.service?.instance.as_deref()?;
+        return Some(manager_of(instance));
+    }
+    let skip_mirror = facts.endpoints.and_then(|endpoints| endpoints.labels.get(SKIP_MIRROR));
+    if skip_mirror == Some("true") {
+        return None;
+    }
+    Some(BUILT_IN_MANAGER.into())
+}
+
+/// Someone has changed a label by hand. Nobody may be there to take over, so the wait has an end.
+fn without_claim(facts: &Facts<'_>, others: Option<&[Arc<Slice>]>, waited: Duration, rules: &Rules) -> Handover {
+    if waited >= MAX_WAIT_WITHOUT_CLAIM {
+        return Handover::Leave;
+    }
+    if waited < SETTLING {
+        return Handover::KeepFor(SETTLING - waited);
+    }
+    let Some(others) = others else {
+        return Handover::ReadOtherSlices;
+    };
+    if others_have_our_routes(facts, others, rules) {
+        Handover::Leave
+    } else {
+        Handover::KeepFor(SHORTEST_PAUSE.min(MAX_WAIT_WITHOUT_CLAIM - waited))
+    }
+}
+
+/// Whether the others have every route of ours that the Service still wants.
+fn others_have_our_routes(facts: &Facts<'_>, others: &[Arc<Slice>], rules: &Rules) -> bool {
+    let Some(Ok(desired)) = facts.service.map(|service| facts.desired(service, rules)) else {
+        return false;
+    };
+    let is_staying = |slice: &&Arc<Slice>| !is_leaving(slice, facts.endpoints);
+    let staying: Vec<Arc<Slice>> = others.iter().filter(is_staying).cloned().collect();
+    let ours = routes_of_slices(facts.slices);
+    let missing = routes_of_groups(&desired.groups).missing_from(&routes_of_slices(&staying));
+    let is_ours = |route: &Route| ours.has(route.backend.ip, route.backend.ready);
+    !missing.iter().any(is_ours)
+}

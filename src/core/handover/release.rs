@@ -1,0 +1,377 @@
+//! `release`: ask the instance to give the Service up, wait for the successor's slices, and only then end the claim.
+
+use super::{
+    ClaimState, Edit, Ending, Liveness, Next, Procedure, Situation, freeze,
+    successor::{
+        PATIENCE, describe, has_settled, is_leaving, manager_of, routes_of_endpoints, routes_of_slices, time_since,
+    },
+};
+use crate::core::{
+    mirror::Rules,
+    model::{
+        Slice,
+        well_known::{BUILT_IN_MANAGER, FROZEN_MANAGER, INSTANCE},
+    },
+};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// Only a default controller with `--declared-addresses` can take declared addresses over, and it is this quick.
+const WAIT_FOR_DECLARED: Duration = Duration::from_secs(3);
+
+/// What to do with a Service whose routes no successor takes over.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fallback {
+    /// The instance goes on mirroring it.
+    Keep,
+    /// Its routes stay in standalone slices.
+    Freeze,
+    /// Its routes are lost.
+    Force,
+}
+
+pub struct Release<'a> {
+    instance: &'a str,
+    manager: String,
+    fallback: Fallback,
+    /// The instance is known to have stopped for good.
+    pub has_stopped: bool,
+    /// The Service was released already, and is claimed again.
+    pub came_back: bool,
+    has_begun: bool,
+    has_removed_skip_mirror: bool,
+    has_removed_last_mark: bool,
+    /// Since when nothing has kept the successor away.
+    open_since: Option<Instant>,
+    /// Since when the successor has had slices that lack a route.
+    incomplete_since: Option<Instant>,
+    /// Why the fallback was used, once it has been.
+    fell_back: Option<String>,
+}
+
+impl Procedure for Release<'_> {
+    const DONE: &'static str = "released";
+
+    fn next(&mut self, state: &ClaimState, situation: &Situation<'_>) -> Next {
+        let is_claimed = state.has_slices_of(&self.manager)
+            || state.is_labelled_for(self.instance)
+            || state.releasing() == Some(self.instance);
+        let is_marked = state.released_from() == Some(self.instance);
+        if !self.has_begun && !is_claimed && !is_marked && !state.has_slices_of(FROZEN_MANAGER) {
+            return Next::End(self.nothing_to_release(state));
+        }
+        self.has_begun = true;
+        if is_claimed && self.has_removed_last_mark {
+            self.came_back = true;
+        }
+        if is_claimed {
+            self.hand_over(state, situation)
+        } else {
+            self.clean_up(state, situation)
+        }
+    }
+
+    fn forecast(&self, state: &ClaimState) -> Ending {
+        let Some(cause) = self.shortfall(state).filter(|_| state.endpoints.is_none()) else {
+            return Ending::Done(None);
+        };
+        let remark = match self.fallback {
+            Fallback::Keep => format!("would stay with the instance: {cause}"),
+            Fallback::Freeze => format!("would be frozen: {cause}"),
+            Fallback::Force => format!("would be released, although {cause}"),
+        };
+        Ending::Done(Some(remark))
+    }
+}
+
+impl<'a> Release<'a> {
+    pub fn new(instance: &'a str, fallback: Fallback) -> Self {
+        Self {
+            instance,
+            manager: manager_of(instance),
+            fallback,
+            has_stopped: false,
+            came_back: false,
+            has_begun: false,
+            has_removed_skip_mirror: false,
+            has_removed_last_mark: false,
+            open_since: None,
+            incomplete_since: None,
+            fell_back: None,
+        }
+    }
+
+    fn nothing_to_release(&self, state: &ClaimState) -> Ending {
+        if state.service.is_none() && state.endpoints.is_none() {
+            return Ending::Unsuitable("there is no such Service".into());
+        }
+        Ending::Done(Some(format!("is not claimed by the instance {}", self.instance)))
+    }
+
+    /// The steps up to the end of the claim.
+    fn hand_over(&mut self, state: &ClaimState, situation: &Situation<'_>) -> Next {
+        if !self.needs_successor(state) {
+            return self.end_claim(state, Vec::new());
+        }
+        let shortfall = self.shortfall(state);
+        let has_ended = self.has_ended_claim(state);
+        if let Some(cause) = &shortfall {
+            let was_frozen = has_ended && state.has_slices_of(FROZEN_MANAGER);
+            if was_frozen && self.fallback == Fallback::Keep {
+                // An earlier run was killed while it froze the Service, and this one finishes that.
+                self.fallback = Fallback::Freeze;
+            }
+            let is_due = was_frozen || self.fell_back.is_some() || situation.out_of_time;
+            if is_due && self.fallback != Fallback::Keep {
+                return self.fall_back(state, cause);
+            }
+        }
+
+        // A claim that has ended too early comes back here, as the controller keeps slices without one only briefly.
+        let needs_claim = !has_ended || shortfall.is_some();
+        if needs_claim && let Some(edit) = self.ask(state) {
+            self.open_since = None;
+            return Next::Write(vec![edit]);
+        }
+
+        let waited = time_since(&mut self.open_since, situation.now);
+        match shortfall {
+            Some(cause) if self.is_hopeless(state, waited, situation) => self.fall_back(state, &cause),
+            Some(cause) => Next::Wait(cause),
+            None if has_settled(&self.successors(state), state.endpoints(), waited) => {
+                self.end_claim(state, Vec::new())
+            }
+            None => {
+                self.incomplete_since = None;
+                Next::Wait("the built-in may still be acting on the earlier labels".into())
+            }
+        }
+    }
+
+    /// Whether a run has emptied the label that counts.
+    fn has_ended_claim(&self, state: &ClaimState) -> bool {
+        let is_marked = [state.releasing(), state.released_from()].contains(&Some(self.instance));
+        let claim = state.endpoints_claim().or(state.service_claim());
+        is_marked && claim.is_some_and(|name| name != self.instance)
+    }
+
+    /// The next edit towards the state in which both the instance and its successor mirror the Service.
+    fn ask(&mut self, state: &ClaimState) -> Option<Edit> {
+        if self
+            .other_instance(state.endpoints_claim().or(state.service_claim()))
+            .is_some()
+        {
+            return None;
+        }
+        // The Service comes first, because its label outlasts a writer that replaces the Endpoints.
+        let claim = self.other_instance(state.service_claim()).unwrap_or(self.instance);
+        if state.releasing() != Some(self.instance) || state.service_claim() != Some(claim) {
+            return Some(Edit::Service {
+                claim: Some(claim.into()),
+                releasing: Some(self.instance.into()),
+                released_from: None,
+            });
+        }
+        let is_labelled = state.endpoints_claim() == Some(self.instance);
+        match state.skip_mirror_label() {
+            // The admission policy puts a removed label back, but it never overrules a value.
+            Some("true") if is_labelled && self.has_removed_skip_mirror => {
+                Some(Edit::label_endpoints(Some(self.instance), Some("false")))
+            }
+            Some("true") => {
+                self.has_removed_skip_mirror = true;
+                Some(Edit::label_endpoints(Some(self.instance), None))
+            }
+            Some("false") if is_labelled => Some(Edit::label_endpoints(Some(self.instance), None)),
+            _ if state.endpoints_claim() == Some("") => Some(Edit::label_endpoints(Some(self.instance), None)),
+            _ => None,
+        }
+    }
+
+    /// Whether to stop waiting for a successor that lacks routes.
+    fn is_hopeless(&mut self, state: &ClaimState, waited: Duration, situation: &Situation<'_>) -> bool {
+        if situation.out_of_time || (self.fallback == Fallback::Force && waited >= PATIENCE) {
+            return true;
+        }
+        if self.successors(state).is_empty() {
+            self.incomplete_since = None;
+            // A built-in that has made no slices may only be slow, so it gets all the time there is.
+            return state.endpoints.is_none() && waited >= WAIT_FOR_DECLARED;
+        }
+        time_since(&mut self.incomplete_since, situation.now) >= PATIENCE
+    }
+
+    fn fall_back(&mut self, state: &ClaimState, cause: &str) -> Next {
+        let ours = state.live_slices_of(&self.manager);
+        let mut edits: Vec<Edit> = Vec::new();
+        match self.fallback {
+            Fallback::Keep => {
+                return Next::End(Ending::Failed(format!(
+                    "{cause}, so the instance keeps it until that changes. --freeze leaves its routes in slices that \
+                     nothing updates, --force releases it anyway, and adopt cancels the release"
+                )));
+            }
+            Fallback::Freeze => {
+                edits.extend(freeze::copy(state, &ours));
+                // Once the claim has ended, the instance may have deleted slices whose copies must stay.
+                if !ours.is_empty() && !self.has_ended_claim(state) {
+                    edits.extend(freeze::delete_outdated(state, &ours));
+                }
+            }
+            Fallback::Force => {}
+        }
+        self.fell_back = Some(cause.into());
+        self.end_claim(state, edits)
+    }
+
+    /// Makes `edits`, empties the instance labels and deletes the instance's slices.
+    ///
+    /// Removing the labels would not end a claim on the namespace, and the admission policy would put them back.
+    fn end_claim(&self, state: &ClaimState, mut edits: Vec<Edit>) -> Next {
+        if state.endpoints_claim() == Some(self.instance) {
+            edits.push(Edit::label_endpoints(Some(""), None));
+        }
+        let claim = self.other_instance(state.service_claim()).unwrap_or("");
+        let is_marked = state.service_claim() == Some(claim)
+            && state.released_from() == Some(self.instance)
+            && state.releasing().is_none();
+        if state.service.is_some() && !is_marked {
+            edits.push(Edit::Service {
+                claim: Some(claim.into()),
+                releasing: None,
+                released_from: Some(self.instance.into()),
+            });
+        }
+        edits.extend(Edit::delete_all(state.live_slices_of(&self.manager)));
+        if edits.is_empty() {
+            return Next::Wait("a finalizer holds one of the instance's slices".into());
+        }
+        Next::Write(edits)
+    }
+
+    /// The steps after the end of the claim.
+    fn clean_up(&mut self, state: &ClaimState, situation: &Situation<'_>) -> Next {
+        let frozen = state.live_slices_of(FROZEN_MANAGER);
+        let shortfall = self.shortfall(state);
+        if frozen.is_empty() {
+            if let Some(cause) = shortfall.filter(|_| self.fallback == Fallback::Keep) {
+                return await_successor(state, cause, situation);
+            }
+        } else if shortfall.is_none() && self.replaces_frozen(state) {
+            return Next::Write(Edit::delete_all(frozen));
+        }
+
+        let is_marked = state.released_from() == Some(self.instance);
+        if state.endpoints_claim() == Some("") && (is_marked || state.service.is_none()) {
+            return Next::Write(vec![Edit::label_endpoints(None, state.skip_mirror_label())]);
+        }
+        let keeps_mark = is_marked && self.would_claim_back(state, situation);
+        if is_marked && !keeps_mark {
+            self.has_removed_last_mark = true;
+            return Next::Write(vec![Edit::label_service(self.other_instance(state.service_claim()))]);
+        }
+        Next::End(Ending::Done(self.remark(&frozen, keeps_mark)))
+    }
+
+    fn remark(&self, frozen: &[Arc<Slice>], keeps_mark: bool) -> Option<String> {
+        let names: Vec<&str> = frozen.iter().map(|slice| slice.key.name()).collect();
+        let mut remark = match &self.fell_back {
+            Some(cause) if !frozen.is_empty() => format!("is frozen: {cause}. Nothing updates {}", names.join(", ")),
+            None if !frozen.is_empty() => format!("stays frozen. Nothing updates {}", names.join(", ")),
+            Some(cause) => format!("released, although {cause}"),
+            None if keeps_mark => "released".into(),
+            None => return None,
+        };
+        if keeps_mark {
+            remark += &format!(". The Service keeps an empty {INSTANCE} label, as its namespace is claimed");
+        }
+        Some(remark)
+    }
+
+    /// Whether the Service has routes that another controller should take over.
+    fn needs_successor(&self, state: &ClaimState) -> bool {
+        let has_addresses = state.endpoints.is_some() || state.declared_addresses().is_some();
+        if state.obstacle().is_some() || !has_addresses {
+            return false;
+        }
+        if state.has_slices_of(&self.manager) || state.endpoints_claim() == Some(self.instance) {
+            return true;
+        }
+        // Whoever has set skip-mirror, or has claimed the Service, makes the slices.
+        let claim = state.endpoints_claim().or(state.service_claim());
+        !state.skips_mirror() && self.other_instance(claim).is_none()
+    }
+
+    /// Why the successor cannot be left alone with the Service. `None` if it has every route.
+    fn shortfall(&self, state: &ClaimState) -> Option<String> {
+        if !self.needs_successor(state) {
+            return None;
+        }
+        let successors = self.successors(state);
+        let of_endpoints = state
+            .endpoints()
+            .map(|endpoints| routes_of_endpoints(&state.key, endpoints, &Rules::default()));
+        let wanted = match of_endpoints {
+            None if successors.is_empty() => {
+                return Some("it has declared addresses and no Endpoints, and the built-in cannot take it over".into());
+            }
+            Some(Ok(routes)) => routes,
+            None | Some(Err(_)) => routes_of_slices(&state.live_slices_of(&self.manager)),
+        };
+        let missing = describe(&wanted.missing_from(&routes_of_slices(&successors)))?;
+        if successors.is_empty() {
+            return Some("the built-in has made no slices".into());
+        }
+        Some(format!("the built-in's slices lack {missing}"))
+    }
+
+    /// Whether a successor without a shortfall makes the frozen slices needless.
+    fn replaces_frozen(&self, state: &ClaimState) -> bool {
+        let Some(endpoints) = state.endpoints() else {
+            return false;
+        };
+        let is_understood = routes_of_endpoints(&state.key, endpoints, &Rules::default()).is_ok();
+        is_understood && self.needs_successor(state) && !self.successors(state).is_empty()
+    }
+
+    /// The slices of the built-in, and of another instance if one claims the Service.
+    fn successors(&self, state: &ClaimState) -> Vec<Arc<Slice>> {
+        let mut slices = state.live_slices_of(BUILT_IN_MANAGER);
+        if let Some(other) = self.other_instance(state.endpoints_claim().or(state.service_claim())) {
+            slices.extend(state.live_slices_of(&manager_of(other)));
+        }
+        slices.retain(|slice| !is_leaving(slice, state.endpoints()));
+        slices
+    }
+
+    /// The instance that a label names, unless that is ours.
+    fn other_instance<'b>(&self, label: Option<&'b str>) -> Option<&'b str> {
+        label.filter(|name| !name.is_empty() && *name != self.instance)
+    }
+
+    /// Whether the instance would take the Service back without the empty label, by a claim on its namespace.
+    fn would_claim_back(&self, state: &ClaimState, situation: &Situation<'_>) -> bool {
+        let instance = situation.instance;
+        if self.has_stopped || instance.liveness == Liveness::Stopped {
+            return false;
+        }
+        // A controller that publishes no options shows that claim only by acting on it.
+        if self.came_back && !instance.has_published_rules {
+            return true;
+        }
+        let globs = &instance.rules.claim_namespaces;
+        globs.iter().any(|glob| glob.matches(state.key.namespace()))
+    }
+}
+
+/// For a Service that has lost the instance's slices, and whose successor lacks routes.
+fn await_successor(state: &ClaimState, cause: String, situation: &Situation<'_>) -> Next {
+    if state.endpoints.is_some() && !situation.out_of_time {
+        return Next::Wait(cause);
+    }
+    Next::End(Ending::Failed(format!(
+        "{cause}, and the instance no longer has slices for it. adopt brings them back, and --force releases it anyway"
+    )))
+}
