@@ -27,6 +27,7 @@ extraEnv: []
 replicas: 2
 # HTTPS, for probes and metrics.
 port: 10257
+# Some clusters allow this class only in kube-system. Elsewhere, set it to "".
 priorityClassName: system-cluster-critical
 resources:
   requests: {cpu: 10m, memory: 32Mi}
@@ -70,7 +71,9 @@ admissionPolicy:
 # For a named instance: `helm uninstall` gives its Services back to the built-in.
 releaseOnUninstall:
   enabled: true
-  # Go on even if the built-in cannot take over every route.
+  # What the built-in cannot take over stays in standalone slices. With false, the uninstall fails instead.
+  freeze: true
+  # Drop such routes, whatever `freeze` says.
   force: false
   timeout: 4m
   # Empty makes an account for the time of the uninstall. Without rbac.create, the hook runs only if this is set.

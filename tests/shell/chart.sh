@@ -51,7 +51,7 @@ flags_not_in_schema() {
 versions_agree() {
   local version
   version=$(crate_version)
-  grep -x "appVersion: $version" "$chart/Chart.yaml" &&
+  grep -x "version: $version" "$chart/Chart.yaml" && grep -x "appVersion: $version" "$chart/Chart.yaml" &&
     grep "newTag: $version$" "$repository/deploy/base/kustomization.yaml" &&
     grep "image: endpointslice-mirror:$version$" "$repository/deploy/static-pod/pod.yaml"
 }
@@ -128,6 +128,15 @@ mirroring_role=(--show-only=templates/rbac-mirroring.yaml --set config.instance=
 check "Endpoints cannot be patched by default" prints 0 count_lines patch "${mirroring_role[@]}"
 check "they can with keep-claims" prints 1 count_lines patch "${mirroring_role[@]}" --set config.keep-claims=true
 
+hooks=(--show-only=templates/uninstall.yaml --set "config.instance=east,networkPolicy.enabled=true")
+check "both uninstall hooks freeze by default" prints 2 count_lines '- --freeze$' "${hooks[@]}"
+check "and when the value is missing" prints 2 count_lines '- --freeze$' "${hooks[@]}" --set releaseOnUninstall.freeze=null
+for value in freeze=false force=true; do
+  check "but not with $value" prints 0 count_lines '- --freeze$' "${hooks[@]}" --set "releaseOnUninstall.$value"
+done
+check "no object names two hooks" prints 0 count_lines 'delete,(pre|post)' "${hooks[@]}"
+check "each hook has an account" prints 2 count_lines '^kind: ServiceAccount' "${hooks[@]}"
+
 check "nameOverride names the objects" renders '^  name: "endpointslice-mirror-other"' --set nameOverride=other
 check "fullnameOverride does too" renders '^  name: "other"' --set fullnameOverride=other
 check "accounts and rights can be left to the user" prints "ConfigMap Deployment PodDisruptionBudget Service" \
@@ -146,6 +155,11 @@ check "an allow list alone opens no egress" prints "" egress "${allowed[@]}"
 check "probes may reach every allow list" \
   prints '-ports:[{protocol:TCP}]to:-ipBlock:{cidr:"192.0.2.0/24"}-ipBlock:{cidr:"fd00::1/128"}' \
   egress "${allowed[@]}" --set config.probes=true
+for pair in 10.0.0.5/24=10.0.0.0/24 10.255.3.4/9=10.128.0.0/9 0.0.0.0/0=0.0.0.0/0 FD00::1/8=fd00::/8 ::/0=::/0 \
+  2001:db8:0:0:1:0:0:1=2001:db8::1:0:0:1/128 ::ffff:10.1.2.3/104=10.0.0.0/8 64:ff9b::192.0.2.9/120=64:ff9b::c000:200/120; do
+  check "the range ${pair%=*} is written as Kubernetes wants it" \
+    prints_line "cidr:\"${pair#*=}\"" egress --set "config.probes=true,config.allow-cidr={${pair%=*}}"
+done
 check "declared addresses may use DNS" prints '-ports:[{port:53,protocol:UDP},{port:53,protocol:TCP}]' \
   egress "${allowed[@]}" --set config.declared-addresses=true
 check "or just their own server" prints_line 'port:5353,protocol:TCP.*cidr:"192.0.2.53/32"' \

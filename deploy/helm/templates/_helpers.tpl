@@ -73,7 +73,7 @@ labels:
 {{- coalesce (get .Values.config "leader-elect-resource-namespace") .Values.config.namespace .Release.Namespace -}}
 {{- end }}
 
-{{/* The head of a Role, or of a ClusterRole when there is no namespace. Takes root, suffix, namespace and annotations. */}}
+{{/* The head of a Role, or of a ClusterRole when there is no namespace. Takes root, suffix, namespace, labels and annotations. */}}
 {{- define "mirror.role" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ if not .namespace }}Cluster{{ end }}Role
@@ -102,7 +102,7 @@ metadata:
   namespace: {{ . | quote }}
   {{- end }}
   labels:
-    {{- include "mirror.labels" .root | nindent 4 }}
+    {{- .labels | default (include "mirror.labels" .root) | nindent 4 }}
   {{- with .annotations }}
   annotations: {{ toJson . }}
   {{- end }}
@@ -111,4 +111,15 @@ metadata:
 {{- define "mirror.releasesOnUninstall" -}}
 {{- $hook := .Values.releaseOnUninstall -}}
 {{- if and .Values.config.instance $hook.enabled (or .Values.rbac.create $hook.serviceAccountName) }}yes{{ end -}}
+{{- end }}
+
+{{- define "mirror.scopeFlag" -}}
+{{- with .Values.config.namespace }}--namespace={{ . }}{{ else }}--all-namespaces{{ end -}}
+{{- end }}
+
+{{/* Helm leaves the objects of a failed hook behind. The last two labels find them, as NOTES.txt shows. */}}
+{{- define "mirror.hookLabels" -}}
+{{ include "mirror.labels" . }}
+endpointslice-mirror/uninstall: {{ .Release.Name | quote }}
+endpointslice-mirror/namespace: {{ .Release.Namespace | quote }}
 {{- end }}

@@ -7,10 +7,61 @@
 {{- $ranges | uniq | sortAlpha | toJson -}}
 {{- end }}
 
-{{/* A NetworkPolicy peer for a range or a single address. */}}
+{{/* A NetworkPolicy peer for a range or a single address. Kubernetes takes only the canonical form of a range. */}}
 {{- define "mirror.ipBlock" -}}
-{{- $prefix := ternary "" (ternary "/128" "/32" (contains ":" .)) (contains "/" .) -}}
-ipBlock: {cidr: {{ print (trim .) $prefix | quote }}}
+{{- $parts := trim . | lower | splitList "/" -}}
+{{- $groups := include "mirror.groups" (first $parts) | fromJsonArray -}}
+{{- $length := rest $parts | first | default (mul 16 (len $groups)) | toString | atoi -}}
+{{- /* An IPv4-mapped range is an IPv4 range to the controller. */ -}}
+{{- if and (eq (len $groups) 8) (eq (slice $groups 0 6 | join ":") "0:0:0:0:0:65535") -}}
+{{- $groups = slice $groups 6 -}}
+{{- $length = sub $length 96 -}}
+{{- end -}}
+{{- $masked := list -}}
+{{- range $index, $group := $groups -}}
+{{- $size := 1 -}}
+{{- range until (sub (mul 16 (add1 $index)) $length | min 16 | max 0 | int) }}{{ $size = mul $size 2 }}{{ end -}}
+{{- $masked = append $masked (mul (div $group $size) $size) -}}
+{{- end -}}
+ipBlock: {cidr: {{ printf "%s/%d" (include "mirror.ipText" $masked) $length | quote }}}
+{{- end }}
+
+{{/* An IP as a JSON array of 16-bit numbers: two for IPv4, and eight for IPv6. */}}
+{{- define "mirror.groups" -}}
+{{- $halves := list -}}
+{{- range splitList "::" . -}}
+{{- $numbers := list -}}
+{{- range splitList ":" . | compact -}}
+{{- if contains "." . -}}
+{{- range splitList "." . | chunk 2 }}{{ $numbers = append $numbers (add (mul 256 (atoi (first .))) (atoi (last .))) }}{{ end -}}
+{{- else -}}
+{{- $numbers = append $numbers (print "0x" . | int) -}}
+{{- end -}}
+{{- end -}}
+{{- $halves = append $halves $numbers -}}
+{{- end -}}
+{{- $groups := first $halves -}}
+{{- if eq (len $halves) 2 -}}
+{{- range until (sub 8 (len (concat $groups (last $halves))) | int) }}{{ $groups = append $groups 0 }}{{ end -}}
+{{- $groups = concat $groups (last $halves) -}}
+{{- end -}}
+{{- toJson $groups -}}
+{{- end }}
+
+{{/* The reverse of mirror.groups. In IPv6, the longest run of two or more zeros becomes "::". */}}
+{{- define "mirror.ipText" -}}
+{{- if eq (len .) 2 -}}
+{{- printf "%d.%d.%d.%d" (div (first .) 256) (mod (first .) 256) (div (last .) 256) (mod (last .) 256) -}}
+{{- else -}}
+{{- $text := ":" -}}
+{{- range . }}{{ $text = printf "%s%x:" $text . }}{{ end -}}
+{{- range $count := list 8 7 6 5 4 3 2 -}}
+{{- if not (contains "::" $text) -}}
+{{- $text = regexSplit (print ":" (repeat $count "0:")) $text 2 | join "::" -}}
+{{- end -}}
+{{- end -}}
+{{- regexReplaceAll "^:([^:])" (regexReplaceAll "([^:]):$" $text "${1}") "${1}" -}}
+{{- end -}}
 {{- end }}
 
 {{/* Prints something only for a range or an address that the controller accepts. */}}
