@@ -1,4 +1,4 @@
-# Publishes a release for a tag such as v0.1.0. hack/release.sh does the work, so each step can be run by hand.
+# Publishes a release for a tag that is v and the version. hack/release.sh does the work, so each step can be run by hand.
 name: release
 on:
   push:

@@ -14,4 +14,4 @@ images:
   # No image is published: build one with hack/image.sh and put its name and tag here.
   - name: endpointslice-mirror
     newName: endpointslice-mirror
-    newTag: 0.1.0
+    newTag: 0.2.0

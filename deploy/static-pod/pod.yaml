@@ -22,7 +22,7 @@ spec:
   containers:
     - name: controller
       # No image is published: build one with hack/image.sh and put its name here.
-      image: endpointslice-mirror:0.1.0
+      image: endpointslice-mirror:0.2.0
       args:
         - --kubeconfig=/etc/kubernetes/endpointslice-mirror.conf
         - --leader-elect=true
