@@ -1,9 +1,15 @@
 //! The program's entry, and its subcommands.
 
+mod check;
 mod claims;
+mod diff;
+mod explain;
+mod files;
 mod inspect;
+mod inventory;
 mod migrate;
 mod output;
+mod pages;
 mod render;
 
 use crate::{
@@ -18,7 +24,7 @@ use std::{
     process::ExitCode,
 };
 
-/// Also clap's code for a bad flag, and every subcommand's for any error.
+/// The exit code of every subcommand for any error, and that of clap for a bad flag.
 const BAD_INPUT: u8 = 2;
 const NAME: &str = env!("CARGO_PKG_NAME");
 
@@ -26,11 +32,17 @@ const NAME: &str = env!("CARGO_PKG_NAME");
 enum Action {
     /// Run the controller
     Run,
-    #[command(flatten)]
-    Inspect(inspect::Action),
+    /// Find Services without a selector whose traffic goes astray; exit 0 for none, 1 for findings, 2 for an error
+    Check(check::Arguments),
+    /// Say whether a Service is mirrored, and why its traffic may not arrive
+    Explain(inspect::Arguments),
+    /// Show what the controller would write now; exit 0 for nothing, 1 for differences, 2 for an error
+    Diff(inspect::Arguments),
+    /// List the hand-managed Endpoints, who writes and reads each, and whether to convert it
+    Inventory(inspect::Arguments),
     /// Print the slices for the Endpoints in manifests, without a cluster
     Render(render::Arguments),
-    /// Replace the Endpoints in a repository's manifests, by slices or by declared addresses
+    /// Replace the Endpoints or ExternalNames in a repository's manifests, by slices or by declared addresses
     Migrate(migrate::Arguments),
     #[command(flatten)]
     Claims(claims::Action),
@@ -51,10 +63,10 @@ pub fn run() -> ExitCode {
 
 fn try_run() -> Result<ExitCode> {
     let (options, matches) = command_line::parse(command())?;
-    let action = matches
-        .subcommand()
-        .map(|_| Action::from_arg_matches(&matches))
-        .transpose()?;
+    let mut action: Option<Action> = None;
+    if matches.subcommand().is_some() {
+        action = Some(Action::from_arg_matches(&matches)?);
+    }
     let runtime = crate::run::runtime()?;
     let result = runtime.block_on(dispatch(action, &options));
     // A name lookup or credential plugin that hangs must not keep the process alive.
@@ -68,7 +80,10 @@ async fn dispatch(action: Option<Action>, options: &Options) -> Result<ExitCode>
         None if is_kubectl_plugin() => print(&command().render_help().to_string()),
         None => run_controller(options, stderr().is_terminal()).await,
         Some(Action::Run) => run_controller(options, false).await,
-        Some(Action::Inspect(action)) => action.run(options).await,
+        Some(Action::Check(arguments)) => check::run(arguments, options).await,
+        Some(Action::Explain(arguments)) => explain::run(arguments, options).await,
+        Some(Action::Diff(arguments)) => diff::run(arguments, options).await,
+        Some(Action::Inventory(arguments)) => inventory::run(arguments, options).await,
         Some(Action::Claims(action)) => action.run(options).await,
         Some(Action::Render(arguments)) => render::run(&arguments, options),
         Some(Action::Migrate(arguments)) => migrate::run(&arguments, options),
@@ -92,13 +107,11 @@ async fn run_controller(options: &Options, announce: bool) -> Result<ExitCode> {
             settings.cluster.host()
         ));
     }
-    Ok(crate::run::run(settings).await.map_or_else(
-        |error| {
-            tracing::error!(cause = format!("{error:#}"), "exiting");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    ))
+    if let Err(error) = crate::run::run(settings).await {
+        tracing::error!(cause = format!("{error:#}"), "exiting");
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn is_kubectl_plugin() -> bool {

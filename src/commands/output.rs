@@ -1,5 +1,6 @@
 //! Results go to stdout and remarks to stderr, with colour and progress only on a terminal.
 
+use crate::manifests::printer;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
@@ -22,12 +23,12 @@ impl Format {
         let text = match self {
             Self::Text => page().text,
             Self::Json => serde_json::to_string_pretty(value)? + "\n",
-            Self::Yaml => crate::manifests::yaml_document(&serde_json::to_value(value)?)?,
+            Self::Yaml => printer::yaml(&serde_json::to_value(value)?)?,
         };
         if deliver(&text)? {
-            notes
-                .into_iter()
-                .for_each(|line| note(&format!("note: {}", printable(line))));
+            for line in notes {
+                note(&format!("note: {}", printable(line)));
+            }
         }
         Ok(())
     }
@@ -64,7 +65,15 @@ pub fn note(line: &str) {
     let _ = writeln!(stderr(), "{line}");
 }
 
-/// `1 slice`, `2 slices`, `2 addresses`.
+/// Prints messages to stderr, each after a word such as `note`. A message may have several lines.
+pub fn remarks(word: &str, messages: &[String]) {
+    for message in messages {
+        let lines: Vec<String> = message.lines().map(printable).collect();
+        note(&format!("{word}: {}", lines.join("\n")));
+    }
+}
+
+/// Returns `1 slice`, `2 slices`, `2 addresses`.
 pub fn count(number: usize, noun: &str) -> String {
     match number {
         1 => format!("1 {noun}"),
@@ -86,6 +95,8 @@ pub enum Style {
 pub struct Page {
     text: String,
     coloured: bool,
+    /// The heading of a section that has no line yet.
+    pending_heading: Option<&'static str>,
 }
 
 impl Page {
@@ -94,41 +105,52 @@ impl Page {
         Self {
             text: String::new(),
             coloured: stdout().is_terminal() && !unwanted,
+            pending_heading: None,
         }
     }
 
     pub fn line(&mut self, depth: usize, style: Style, text: &str) {
-        let (on, off) = if self.coloured {
-            (format!("\x1b[{}m", style as u8), "\x1b[0m")
-        } else {
-            Default::default()
-        };
-        self.text += &format!("{}{on}{}{off}\n", "  ".repeat(depth), printable(text));
+        if let Some(heading) = self.pending_heading.take() {
+            self.heading(heading);
+        }
+        let mut text = printable(text);
+        if self.coloured {
+            text = format!("\x1b[{}m{text}\x1b[0m", style as u8);
+        }
+        self.text += &format!("{}{text}\n", "  ".repeat(depth));
     }
 
-    /// Without rows, there is no header either.
+    /// Adds a table. Without rows, there is no header either.
     pub fn table<const N: usize>(&mut self, header: [&str; N], rows: &[(Style, [String; N])]) {
         const WIDEST: usize = 130;
+        if rows.is_empty() {
+            return;
+        }
         let header = (Style::Bold, header.map(String::from));
-        let all = || rows.first().map(|_| &header).into_iter().chain(rows);
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            all()
-                .map(|(_, cells)| cells[column].chars().count())
-                .max()
-                .unwrap_or(0)
-                .min(WIDEST)
-        });
-        for (style, cells) in all() {
-            let line: String = cells
-                .iter()
-                .zip(widths)
-                .map(|(cell, width)| format!("{cell:width$}  "))
-                .collect();
+        let mut all = vec![&header];
+        all.extend(rows);
+        let mut widths = [0; N];
+        for (_, cells) in &all {
+            for (width, cell) in widths.iter_mut().zip(cells) {
+                *width = cell.chars().count().clamp(*width, WIDEST);
+            }
+        }
+        for (style, cells) in all {
+            let mut line = String::new();
+            for (cell, width) in cells.iter().zip(widths) {
+                line += &format!("{cell:width$}  ");
+            }
             self.line(0, *style, line.trim_end());
         }
     }
 
+    /// Starts a section, whose heading shows only if a line follows.
+    pub fn section(&mut self, heading: &'static str) {
+        self.pending_heading = Some(heading);
+    }
+
     pub fn heading(&mut self, text: &str) {
+        self.pending_heading = None;
         if !self.text.is_empty() {
             self.text.push('\n');
         }
@@ -162,13 +184,10 @@ impl Progress {
 
     pub fn advance(&mut self) {
         self.seen += 1;
-        let (step, end) = if self.terminal {
-            (Self::TERMINAL_STEP, '\r')
-        } else {
-            (Self::LOG_STEP, '\n')
-        };
-        if self.seen.is_multiple_of(step) {
-            let _ = write!(stderr(), "reading {}: {}{end}", self.resource, self.seen);
+        if self.terminal && self.seen.is_multiple_of(Self::TERMINAL_STEP) {
+            let _ = write!(stderr(), "reading {}: {}\r", self.resource, self.seen);
+        } else if !self.terminal && self.seen.is_multiple_of(Self::LOG_STEP) {
+            note(&format!("reading {}: {}", self.resource, self.seen));
         }
     }
 }

@@ -1,8 +1,20 @@
-//! Users' files: reading them, rendering slices from them, and editing them in place.
+//! Users' files: reading them, judging and rendering what they hold, and editing them in place.
+//!
+//! `reader` finds the objects in files, and `kustomize` tells which files are applied together, or runs kustomize.
+//! `repository` joins the two. `snapshots`, `render` and `migrate` then serve one subcommand each.
 
+pub mod kustomize;
+mod messages;
 pub mod migrate;
+pub mod printer;
 pub mod reader;
 pub mod render;
+pub mod repository;
+pub mod snapshots;
 
-pub use reader::{Kind, Object, read};
-pub use render::printer::yaml as yaml_document;
+pub use messages::Messages;
+
+/// Argo CD's default `resource.exclusions` has had both kinds since version 3.0.
+pub const ARGO_CD_EXCLUDES_SLICES: &str = "These files show Argo CD, which from version 3.0 does not apply \
+    EndpointSlices or Endpoints by default. Take them out of resource.exclusions in argocd-cm, or use \
+    `migrate --to=annotations`";

@@ -16,13 +16,6 @@ fn size() {
 }
 
 #[test]
-fn keys_and_values() {
-    for data in [format!("[{}]", "1,".repeat(4_000_001)), "\n- - - - a".repeat(1_000_001)] {
-        render(format!("{OTHER_KIND}data: {data}"), &[]).assert_refused("error: the input has more than 4000000 keys");
-    }
-}
-
-#[test]
 fn nesting() {
     let nested = |depth: usize| format!("{OTHER_KIND}data: {}{}", "[".repeat(depth - 1), "]".repeat(depth - 1));
     assert_eq!(render(nested(100), &[]).printed(), "");

@@ -10,26 +10,20 @@ fn pair(metadata: &str, subsets: &str) -> String {
     service("name: db", PORT) + &endpoints(&format!("name: db, {metadata}"), subsets)
 }
 
-/// Another name is converted all the same.
+/// Another name is converted all the same. Returns what `migrate` said.
 #[track_caller]
-fn assert_left<T: AsRef<[u8]>>(files: &[(&str, T)], target: &str, cause: &str) {
+pub fn assert_left<T: AsRef<[u8]>>(files: &[(&str, T)], target: &str, cause: &str) -> String {
     let good = pair("", ONE_ADDRESS).replace("db", "good");
     let files: Vec<(&str, &[u8])> = files.iter().map(|(name, content)| (*name, content.as_ref())).collect();
     let repository = Repository::of(&[&files[..], &[("good/a.yaml", good.as_bytes())]].concat());
-    assert_eq!(
-        repository
-            .migrate(&[target])
-            .saying("left the Endpoints")
-            .saying(cause)
-            .code,
-        Some(1),
-        "{cause}"
-    );
+    let outcome = repository.migrate(&[target]).saying("left the Endpoints").saying(cause);
+    assert_eq!(outcome.code, Some(1), "{cause}");
     assert!(
         files.iter().all(|(name, content)| repository.bytes(name) == *content),
         "{cause}"
     );
     assert!(!repository.text("good/a.yaml").contains("subsets"), "{cause}");
+    outcome.stderr
 }
 
 #[test]
@@ -70,9 +64,9 @@ fn for_either_target() {
         ),
         (anchored, "through an anchor"),
     ] {
-        [SLICES, ANNOTATIONS]
-            .iter()
-            .for_each(|target| assert_left(&[("a.yaml", &input)], target, cause));
+        for target in [SLICES, ANNOTATIONS] {
+            assert_left(&[("a.yaml", &input)], target, cause);
+        }
     }
     assert_left(
         &[("a.yaml", [b"# Zo\xeb\n", plain.as_bytes()].concat())],
@@ -89,7 +83,7 @@ fn what_slices_would_change() {
     );
     for (input, cause) in [
         (
-            plain.clone() + &render(&plain, &["--standalone"]).printed(),
+            plain.clone() + &render(plain.replace("2.1", "2.2"), &["--standalone"]).printed(),
             "would have the name of the one at",
         ),
         (

@@ -92,6 +92,11 @@ pub fn service(metadata: &str, spec: &str) -> String {
     format!("apiVersion: v1\nkind: Service\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n---\n")
 }
 
+/// A Service called `db`, and Endpoints that give it one address.
+pub fn healthy_pair() -> String {
+    service("name: db", "ports: [{port: 80}]") + &endpoints("name: db", ONE_ADDRESS)
+}
+
 /// A temporary directory of files.
 pub struct Repository(pub tempfile::TempDir);
 
@@ -107,12 +112,44 @@ impl Repository {
         Self(root)
     }
 
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_endpointslice-mirror"));
+        command.current_dir(&self.0).args(arguments);
+        command
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Outcome {
-        Outcome::of(
-            Command::new(env!("CARGO_BIN_EXE_endpointslice-mirror"))
-                .current_dir(&self.0)
-                .args(arguments),
-        )
+        Outcome::of(&mut self.command(arguments))
+    }
+
+    /// Returns each finding as `namespace/name severity reason`, and the notes.
+    #[track_caller]
+    pub fn check(&self, arguments: &[&str]) -> (Vec<String>, String) {
+        let outcome = self.run(&[&["check", "-o", "json"], arguments].concat());
+        let report: Value = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
+        let mut findings: Vec<String> = Vec::new();
+        for finding in report["findings"].as_array().unwrap() {
+            let [namespace, name, severity, reason] =
+                ["namespace", "name", "severity", "reason"].map(|field| finding[field].as_str().unwrap());
+            findings.push(format!("{namespace}/{name} {severity} {reason}"));
+        }
+        assert_eq!(
+            outcome.code,
+            Some(i32::from(!findings.is_empty())),
+            "{}",
+            outcome.stderr
+        );
+        (findings, outcome.stderr)
+    }
+
+    pub fn make_fifo(&self, name: &str) {
+        assert!(
+            Command::new("mkfifo")
+                .arg(self.0.path().join(name))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn migrate(&self, flags: &[&str]) -> Outcome {

@@ -23,7 +23,8 @@ fn backends_are_those_of_the_mirrored_slices() {
     let backends = |flags: &[&str]| {
         let mut rendered = slices(CHART, flags);
         rendered.iter_mut().for_each(|slice| drop(slice["metadata"].take()));
-        rendered
+        // Only standalone slices say that an address that is not ready is not serving either.
+        json!(rendered).to_string().replace(r#","serving":false"#, "")
     };
     assert_eq!(backends(&["--standalone"]), backends(&[]));
 }
@@ -122,4 +123,18 @@ fn the_marks_of_other_deploy_tools_stay_off() {
         );
         assert_eq!(slices(&input, &["--standalone", "--strict"]), plain);
     }
+}
+
+#[test]
+fn an_address_that_is_not_ready_is_not_serving() {
+    let input = endpoints(
+        "name: db",
+        "{addresses: [{ip: 192.0.2.1}], notReadyAddresses: [{ip: 192.0.2.2}]}",
+    );
+    let rendered = slices(&input, &["--standalone"]);
+    assert_eq!(rendered[0]["endpoints"][0]["conditions"], json!({"ready": true}));
+    assert_eq!(
+        rendered[0]["endpoints"][1]["conditions"],
+        json!({"ready": false, "serving": false})
+    );
 }

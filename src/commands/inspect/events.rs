@@ -23,17 +23,22 @@ pub struct WarningEvent {
     pub time: Timestamp,
 }
 
-/// The latest of each reason, for each Service.
+/// The latest Warning of each reason, for each Service.
 #[derive(Default)]
 pub struct WarningEvents(HashMap<Key, BTreeMap<String, WarningEvent>>);
 
 impl WarningEvents {
-    /// `None` if the user may not list Events.
+    /// Returns `None` if the user may not list Events.
     pub async fn read(client: &Client, targets: &Targets) -> Result<Option<Self>> {
         let mut events = Self::default();
         for namespace in targets.namespaces() {
             let parameters = ListParams::default().fields(&format!("type=Warning,source={EVENT_SOURCE}"));
-            let listed = list_json(client, EVENTS, namespace, parameters, |json| _ = events.add(json)).await;
+            let listed = list_json(client, EVENTS, namespace, parameters, |json| {
+                if let Some((service, event)) = decode(json) {
+                    events.add(service, event);
+                }
+            })
+            .await;
             if if_permitted(listed)?.is_none() {
                 return Ok(None);
             }
@@ -45,23 +50,22 @@ impl WarningEvents {
         self.0.get(service).into_iter().flat_map(BTreeMap::values)
     }
 
-    fn add(&mut self, json: &str) -> Option<()> {
-        let Event {
-            involved_object: object,
-            reason,
-            message,
-            last_timestamp,
-            ..
-        } = serde_json::from_str(json).ok()?;
-        let event = WarningEvent {
-            reason: reason?,
-            message: message?,
-            time: last_timestamp?.0,
-        };
-        let latest = self.0.entry(Key::new(&object.namespace?, &object.name?)).or_default();
+    fn add(&mut self, service: Key, event: WarningEvent) {
+        let latest = self.0.entry(service).or_default();
         if latest.get(&event.reason).is_none_or(|known| known.time <= event.time) {
             latest.insert(event.reason.clone(), event);
         }
-        Some(())
     }
+}
+
+/// Returns an Event with the Service that it is about, unless it lacks a field.
+fn decode(json: &str) -> Option<(Key, WarningEvent)> {
+    let event: Event = serde_json::from_str(json).ok()?;
+    let service = Key::new(&event.involved_object.namespace?, &event.involved_object.name?);
+    let warning = WarningEvent {
+        reason: event.reason?,
+        message: event.message?,
+        time: event.last_timestamp?.0,
+    };
+    Some((service, warning))
 }

@@ -1,16 +1,16 @@
 //! The controllers that a command judges by, and where it has their options from.
 
-use super::{
-    ControllerLease, Leases,
-    judge::{Controller, Objects},
-};
+use super::{ControllerLease, Leases};
 use crate::{
     config::{
         options::Options,
         rules::{OptionMap, RuleOptions},
         values,
     },
-    core::mirror::Rules,
+    core::{
+        audit::{Controller, Objects},
+        mirror::Rules,
+    },
 };
 use anyhow::{Result, bail};
 use ipnet::{Ipv4Net, Ipv6Net};
@@ -192,6 +192,7 @@ impl Entry {
             rules: effective.to_rules()?,
             presumed_rules: None,
             is_assumed,
+            has_unknown_options,
             lease: lease.map(|lease| lease.key.clone()),
             leader: lease.and_then(|lease| lease.leader.clone()),
             has_known_scope: published.is_some(),
@@ -202,8 +203,9 @@ impl Entry {
         }
         if is_assumed && leases.is_some() {
             controller.presumed_rules = Some(with_backends(&controller.rules, options));
-        } else if is_assumed {
-            // Manifests are written for a controller that reads their annotations.
+        } else if is_assumed && (instance.is_some() || is_chosen) {
+            // Manifests are written for a controller that reads their annotations. But if --instance names that
+            // one, the default controller is the built-in.
             controller.rules = with_backends(&controller.rules, options);
         }
 

@@ -1,19 +1,41 @@
-//! Reads objects as JSON, for the fields that the controller's compact records leave out.
+//! The lists and single reads that the subcommands make. A list shows its progress.
 
 use super::output::Progress;
 use crate::{
-    api::{self, Client, Resource},
+    api::{self, Call, Client, Resource, Scope, Watched},
     core::{
+        audit::Objects,
         engine::{Failure, FailureKind},
-        model::Key,
+        model::{Key, Object, WholeService},
     },
 };
+use k8s_openapi::apimachinery::pkg::{apis::meta::v1::APIGroupList, version::Info};
 use kube::core::params::ListParams;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 pub const SERVICES: Resource = Resource::new("", "services");
 
+/// Lists objects as the controller's compact records.
+pub async fn list<T: Watched>(
+    client: &Client,
+    namespace: Option<&str>,
+    mut each: impl FnMut(Object<T>),
+) -> Result<(), Failure> {
+    let mut progress = Progress::new(T::RESOURCE.plural);
+    let scope = Scope {
+        namespace: namespace.map(Into::into),
+        labels: None,
+    };
+    let count_and_pass_on = |object: Object<T>| {
+        progress.advance();
+        each(object);
+    };
+    api::list_all(client, &scope, count_and_pass_on).await?;
+    Ok(())
+}
+
+/// Lists objects as JSON, for the fields that those records leave out.
 pub async fn list_json(
     client: &Client,
     resource: Resource,
@@ -27,6 +49,45 @@ pub async fn list_json(
         each(json);
     };
     api::list_json(client, resource, namespace, parameters, count_and_pass_on).await
+}
+
+pub async fn list_services(
+    client: &Client,
+    namespace: Option<&str>,
+    label_selector: Option<String>,
+    mut each: impl FnMut(Objects),
+) -> Result<(), Failure> {
+    let parameters = ListParams {
+        label_selector,
+        ..ListParams::default()
+    };
+    list_json(client, SERVICES, namespace, parameters, |json| {
+        if let Ok(service) = WholeService::decode(json) {
+            each(Objects::of_service(service));
+        }
+    })
+    .await
+}
+
+/// Returns the API server's version, such as `v1.34.3`.
+pub async fn server_version(client: &Client) -> Result<String, Failure> {
+    let version: Info = get_path(client, "/version").await?;
+    Ok(version.git_version)
+}
+
+/// Returns whether the cluster has an API group, as one that a custom resource brings.
+pub async fn has_group(client: &Client, name: &str) -> Result<bool, Failure> {
+    let list: APIGroupList = get_path(client, "/apis").await?;
+    Ok(list.groups.iter().any(|group| group.name == name))
+}
+
+async fn get_path<T: DeserializeOwned>(client: &Client, path: &str) -> Result<T, Failure> {
+    let request = http::Request::get(path).body(Vec::new());
+    let call = Call {
+        action: format!("get {path}"),
+        request: request.map_err(kube::core::request::Error::BuildRequest),
+    };
+    client.call(call).await
 }
 
 pub async fn get_json(client: &Client, resource: Resource, key: &Key) -> Result<Option<Box<RawValue>>, Failure> {
@@ -44,7 +105,7 @@ fn absent_as_none<T>(reply: Result<T, Failure>) -> Result<Option<T>, Failure> {
     }
 }
 
-/// `None` if the user lacks the right, for what a command can do without.
+/// Returns `None` if the user lacks the right. It is for what a command can do without.
 pub fn if_permitted<T>(reply: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match reply {
         Err(failure) if failure.kind == FailureKind::Forbidden => Ok(None),

@@ -3,8 +3,7 @@
 use super::reads::{SERVICES, exists, if_permitted};
 use crate::{
     api::{Client, Resource},
-    config::syntax,
-    core::model::Key,
+    core::model::{Key, syntax},
 };
 use anyhow::{Result, anyhow, ensure};
 use std::collections::BTreeSet;
@@ -27,12 +26,12 @@ pub struct TargetArguments {
 }
 
 pub struct Targets {
-    /// In the order given. Without names, all that match `selector` in `namespace` are meant.
+    /// The Services in the order given. Without names, all that match `selector` in `namespace` are meant.
     pub names: Vec<Key>,
     /// `None` is every namespace.
     pub namespace: Option<String>,
     pub selector: Option<String>,
-    /// What could not be read.
+    /// Remarks on what could not be read.
     pub notes: Vec<String>,
 }
 
@@ -50,7 +49,10 @@ impl TargetArguments {
                 names.push(key);
             }
         }
-        let namespace: Option<String> = (!self.all_namespaces).then(|| flag.unwrap_or(default).into());
+        let mut namespace: Option<String> = None;
+        if !self.all_namespaces {
+            namespace = Some(flag.unwrap_or(default).into());
+        }
         let mut targets = Targets {
             names,
             namespace,
@@ -72,7 +74,7 @@ impl TargetArguments {
 }
 
 impl Targets {
-    /// Where to list. `None` is every namespace.
+    /// The namespaces to list. `None` is every namespace.
     pub fn namespaces(&self) -> BTreeSet<Option<&str>> {
         if self.names.is_empty() {
             return [self.namespace.as_deref()].into();
@@ -88,8 +90,12 @@ async fn key_of(word: &str, client: &Client, flag: Option<&str>, default: &str) 
         syntax::dns_label(text, 63).map_err(|problem| anyhow!("the Service's {part} {text:?} {problem}"))?;
     }
     let key = Key::new(prefix, name);
-    if prefix != current && KINDS.contains(&prefix) && (flag.is_some() || !names_a_namespace(client, &key).await?) {
-        return Ok(Key::new(current, name));
+    if prefix != current && KINDS.contains(&prefix) {
+        // With --namespace, the `svc` of `svc/NAME` can only be the kind.
+        let is_namespace = flag.is_none() && names_a_namespace(client, &key).await?;
+        if !is_namespace {
+            return Ok(Key::new(current, name));
+        }
     }
     ensure!(
         flag.is_none_or(|flag| flag == prefix),

@@ -3,9 +3,9 @@
 use super::Objects;
 use crate::core::{
     mirror::{BackendRecord, Exclusion, Facts, Lookups, Rules, Verdict, Write},
-    model::{Key, Slice, well_known::BACKEND_RECORD},
+    model::{Content, Key, Slice, well_known::BACKEND_RECORD},
 };
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 pub struct Controller {
     pub rules: Rules,
@@ -13,16 +13,19 @@ pub struct Controller {
     pub presumed_rules: Option<Rules>,
     /// Whether the rules are only the defaults, for want of anything better.
     pub is_assumed: bool,
+    /// Whether it is an instance that is known to run, with options that are not known. No writes are predicted then.
+    pub has_unknown_options: bool,
     pub lease: Option<Key>,
     pub leader: Option<String>,
     /// Whether its Lease tells which namespaces it works in.
     pub has_known_scope: bool,
 }
 
+/// What one controller would do for one Service now.
 pub struct Mirroring<'a> {
     pub controller: &'a Controller,
     pub rules: &'a Rules,
-    /// Those that this controller manages.
+    /// The Service's slices that this controller manages.
     pub slices: &'a [Arc<Slice>],
     pub verdict: Verdict<'a>,
     pub writes: Vec<Write>,
@@ -31,46 +34,44 @@ pub struct Mirroring<'a> {
 impl Controller {
     pub fn mirroring<'a>(&'a self, objects: &'a Objects, lookups: &'a dyn Lookups) -> Mirroring<'a> {
         let slices = objects.slices_of(&self.rules.manager());
-        let (service, endpoints) = (objects.service.as_ref(), objects.endpoints.as_ref());
         let facts = Facts {
             key: &objects.key,
-            service,
-            endpoints,
+            service: objects.service.as_ref(),
+            endpoints: objects.endpoints.as_ref(),
             slices,
             lookups,
         };
-        let presumed = self
-            .presumed_rules
-            .as_ref()
-            .filter(|_| slices.iter().any(|slice| shows_backends(slice)));
-        let rules = presumed.unwrap_or(&self.rules);
+        let rules = match &self.presumed_rules {
+            Some(presumed) if slices.iter().any(|slice| is_declared_or_probed(slice)) => presumed,
+            _ => &self.rules,
+        };
         let verdict = facts.verdict(rules);
+        let mut writes: Vec<Write> = Vec::new();
+        if !self.has_unknown_options {
+            writes = facts.plan(&verdict, &[], rules);
+        }
         Mirroring {
             controller: self,
             rules,
             slices,
-            writes: facts.plan(&verdict, &[], rules),
+            writes,
             verdict,
         }
     }
 
     pub fn title(&self) -> String {
-        self.rules
-            .instance
-            .as_ref()
-            .map_or("the default controller".into(), |name| format!("the instance {name}"))
+        match &self.rules.instance {
+            Some(name) => format!("the instance {name}"),
+            None => "the default controller".into(),
+        }
     }
 }
 
-/// Only declared addresses have the Service own a mirrored slice.
-fn shows_backends(slice: &Slice) -> bool {
-    slice.content.annotations.get(BACKEND_RECORD).is_some()
-        || slice
-            .content
-            .owner
-            .references("")
-            .iter()
-            .any(|owner| owner.kind == "Service")
+/// A Service owns a mirrored slice only if it declares its addresses.
+fn is_declared_or_probed(slice: &Slice) -> bool {
+    let has_record = slice.content.annotations.get(BACKEND_RECORD).is_some();
+    let owners = slice.content.owner.references("");
+    has_record || owners.iter().any(|owner| owner.kind == "Service")
 }
 
 impl Mirroring<'_> {
@@ -84,5 +85,18 @@ impl Mirroring<'_> {
             Verdict::Excluded(exclusion) => Some(exclusion),
             _ => None,
         }
+    }
+
+    /// What this controller's slices hold once it has done its writes.
+    pub fn intended(&self) -> Vec<&Content> {
+        let written: HashSet<&str> = self.writes.iter().map(Write::slice_name).collect();
+        let mut contents: Vec<&Content> = Vec::new();
+        for slice in self.slices {
+            if !written.contains(slice.key.name()) {
+                contents.push(&slice.content);
+            }
+        }
+        contents.extend(self.writes.iter().filter_map(Write::after));
+        contents
     }
 }

@@ -1,3 +1,5 @@
+//! One thing that is wrong with a Service, and what to do about it.
+
 use serde::Serialize;
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -15,7 +17,7 @@ pub struct Finding {
     pub severity: Severity,
     pub reason: String,
     pub message: String,
-    /// Followed to the letter, it never takes away a route that works.
+    /// What the user should do. Followed to the letter, it never takes away a route that works.
     pub remedy: String,
 }
 
@@ -37,7 +39,7 @@ impl Severity {
     }
 }
 
-/// `a, b, c and 7 more`: sorted, and each once. `None` without items.
+/// Lists items as `a, b, c, d and 7 more`, sorted and each once. Returns `None` if there are no items.
 pub fn listing<T: Ord + Display>(items: impl IntoIterator<Item = T>) -> Option<String> {
     const SHOWN: usize = 4;
     let items: BTreeSet<T> = items.into_iter().collect();

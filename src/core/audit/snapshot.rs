@@ -1,52 +1,58 @@
 //! The objects of a cluster or of manifests, sorted by the Service that they bear on.
 
-use super::spec::Spec;
+use super::KubeProxy;
 use crate::core::{
     mirror::Lookups,
     model::{
-        BackendAnnotations, Endpoints, Key, Object, Service, Slice,
+        BackendAnnotations, Endpoints, Key, Object, Pairs, Service, ServiceSpec, Slice, WholeService,
         well_known::{BUILT_IN_MANAGER, INSTANCE, INSTANCE_MANAGER_SUFFIX},
     },
 };
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     net::IpAddr,
     sync::Arc,
 };
 
+/// The manager of the slices that Kubernetes makes from a selector.
 pub const SELECTOR_MANAGER: &str = "endpointslice-controller.k8s.io";
 /// Slices with this label serve a ServiceImport, and rightly name no Service.
 const MULTICLUSTER_NAME: &str = "multicluster.kubernetes.io/service-name";
 
+/// One Service, with the Endpoints of its name and the slices that name it.
 pub struct Objects {
     pub key: Key,
     pub service: Option<Service>,
-    pub spec: Spec,
+    pub labels: Pairs,
+    pub spec: Box<ServiceSpec>,
+    /// Beside a selector, Endpoints are kept only if someone wrote them by hand.
     pub endpoints: Option<Endpoints>,
-    /// Sorted by manager.
+    /// The slices of every manager, sorted by manager.
     pub slices: Vec<Arc<Slice>>,
 }
 
-/// Services are added first, as they decide where the other objects go.
+/// All objects that a command judges. Services must be added first, as they decide where the others go.
 #[derive(Default)]
 pub struct Snapshot {
     /// Whether this is a cluster. In manifests, mirroring has not happened yet.
     pub is_live: bool,
+    pub proxy: KubeProxy,
     pub services: BTreeMap<Key, Objects>,
     pub nodes: Nodes,
+    /// The Services that an Ingress or a route is known to send traffic to.
+    pub behind_gateway: HashSet<Key>,
     pub(super) cluster_ips: HashMap<IpAddr, Key>,
-    /// Endpoints without a Service.
-    pub(super) unpaired: BTreeSet<Key>,
+    pub(super) endpoints_without_service: BTreeSet<Key>,
     /// Slices that reach no Service, by the one that they seem meant for, or else by the empty name.
-    pub(super) strays: HashMap<Key, Vec<Arc<Slice>>>,
-    /// One such slice for each value of the service-name label.
-    pub(super) stray_by_label: HashMap<String, Arc<Slice>>,
+    pub(super) orphans: HashMap<Key, Vec<Arc<Slice>>>,
+    /// One such slice for each value of the service-name label, whatever its namespace.
+    pub(super) orphan_by_label: HashMap<String, Arc<Slice>>,
 }
 
 #[derive(Default)]
 pub struct Nodes {
     pub zones: HashMap<String, Option<Box<str>>>,
-    /// Whether a Node that is not here does not exist.
+    /// Whether these are all Nodes of the cluster.
     pub is_complete: bool,
 }
 
@@ -61,51 +67,58 @@ pub fn is_mirrored(slice: &Slice) -> bool {
 }
 
 impl Objects {
+    /// Makes an entry for a name that has no Service.
     pub fn new(key: Key) -> Self {
         Self {
             key,
             service: None,
-            spec: Spec::default(),
+            labels: Pairs::default(),
+            spec: Box::default(),
             endpoints: None,
             slices: Vec::new(),
         }
     }
 
-    /// `None` for JSON that names no object.
-    pub fn of_service(json: &str) -> Option<Self> {
-        let Object {
-            key, body: mut service, ..
-        } = Object::<Service>::decode(json).ok()?;
-        let spec = Spec::decode(json).unwrap_or_else(|error| {
-            service.defect = Some(error.to_string().into());
-            Spec::default()
-        });
-        Some(Self {
-            service: Some(service),
-            spec,
-            ..Self::new(key)
-        })
+    pub fn of_service(service: Object<WholeService>) -> Self {
+        Self {
+            key: service.key,
+            service: Some(service.body.record),
+            labels: service.body.labels,
+            spec: Box::new(service.body.spec),
+            endpoints: None,
+            slices: Vec::new(),
+        }
+    }
+
+    pub fn add_endpoints(&mut self, endpoints: Endpoints) {
+        if !self.spec.has_selector || is_hand_written(&endpoints) {
+            self.endpoints = Some(endpoints);
+        }
     }
 
     pub fn add_slice(&mut self, slice: Arc<Slice>) {
-        self.slices.insert(
-            self.slices.partition_point(|other| other.manager <= slice.manager),
-            slice,
-        );
+        let position = self.slices.partition_point(|other| other.manager <= slice.manager);
+        self.slices.insert(position, slice);
     }
 
     pub fn slices_of(&self, manager: &str) -> &[Arc<Slice>] {
         let start = self.slices.partition_point(|slice| &*slice.manager < manager);
-        &self.slices[start..self.slices.partition_point(|slice| &*slice.manager <= manager)]
+        let end = self.slices.partition_point(|slice| &*slice.manager <= manager);
+        &self.slices[start..end]
     }
 
     pub fn is_selectorless(&self) -> bool {
-        self.service.as_ref().is_some_and(|service| !service.has_selector)
+        self.service.is_some() && !self.spec.has_selector
     }
 
-    /// An ExternalName needs no backends, and the API server looks after its own Service.
-    pub fn is_judged(&self) -> bool {
-        self.is_selectorless() && !self.spec.is_external_name() && self.key.as_str() != "default/kubernetes"
+    /// Whether its traffic is meant to go anywhere but to a selector's Pods.
+    pub fn is_checked(&self) -> bool {
+        self.service.is_some() && (!self.spec.has_selector || self.spec.is_external_name() || self.has_addresses())
+    }
+
+    /// Whether it has Endpoints or declared addresses for a controller to mirror.
+    pub fn has_addresses(&self) -> bool {
+        self.endpoints.is_some() || self.declares_addresses()
     }
 
     pub fn has_mirrored_slices(&self) -> bool {
@@ -123,98 +136,92 @@ impl Objects {
 
     /// The instances that its labels name, or that have slices for it.
     pub fn instances(&self) -> impl Iterator<Item = &str> {
-        let on_endpoints = self
-            .endpoints
-            .as_ref()
-            .and_then(|endpoints| endpoints.labels.get(INSTANCE));
-        let managers = self
-            .slices
-            .iter()
-            .filter_map(|slice| slice.manager.strip_suffix(INSTANCE_MANAGER_SUFFIX));
-        on_endpoints
-            .into_iter()
-            .chain(self.spec.labels.get(INSTANCE))
-            .chain(managers)
+        let mut names: Vec<&str> = Vec::new();
+        if let Some(endpoints) = &self.endpoints {
+            names.extend(endpoints.labels.get(INSTANCE));
+        }
+        names.extend(self.labels.get(INSTANCE));
+        for slice in &self.slices {
+            names.extend(slice.manager.strip_suffix(INSTANCE_MANAGER_SUFFIX));
+        }
+        names.into_iter()
     }
 }
 
-impl Snapshot {
-    pub fn of_cluster() -> Self {
-        Self {
-            is_live: true,
-            ..Self::default()
-        }
-    }
+/// Kubernetes gives every address that it takes from a selector a reference to the Pod.
+fn is_hand_written(endpoints: &Endpoints) -> bool {
+    endpoints.addresses().any(|address| address.target_ref().is_none())
+}
 
+impl Snapshot {
     pub fn add_service(&mut self, objects: Objects) {
         self.add_cluster_ips(&objects);
         self.services.insert(objects.key.clone(), objects);
     }
 
-    /// For a Service that is not judged itself, but that others may point at.
+    /// Records the cluster IPs of a Service that is not judged itself, but that others may point at.
     pub fn add_cluster_ips(&mut self, objects: &Objects) {
-        self.cluster_ips
-            .extend(objects.spec.cluster_ips().map(|ip| (ip, objects.key.clone())));
-    }
-
-    /// Most Endpoints belong to Services with a selector, and are never decoded.
-    pub fn add_endpoints(&mut self, key: Key, decode: impl FnOnce() -> Endpoints) {
-        match self.services.get_mut(&key) {
-            Some(objects) if objects.is_selectorless() => objects.endpoints = Some(decode()),
-            Some(_) => {}
-            None => _ = self.unpaired.insert(key),
+        for ip in objects.spec.cluster_ips() {
+            self.cluster_ips.insert(ip, objects.key.clone());
         }
     }
 
-    /// The slices that a selector makes are most of a cluster's, and are kept only if `wanted`.
-    pub fn add_slice(&mut self, slice: Slice, wanted: bool) {
+    pub fn add_endpoints(&mut self, key: Key, endpoints: Endpoints) {
+        if let Some(objects) = self.services.get_mut(&key) {
+            objects.add_endpoints(endpoints);
+        } else {
+            self.endpoints_without_service.insert(key);
+        }
+    }
+
+    /// Most of a cluster's slices come from a selector. Those are kept only if their Service was asked for by name.
+    pub fn add_slice(&mut self, slice: Slice, is_asked_for: bool) {
         let slice = Arc::new(slice);
-        let owner = self
-            .services
-            .get(&slice.service)
-            .filter(|objects| objects.service.is_some());
-        let (has_service, is_selectorless) = (owner.is_some(), owner.is_some_and(Objects::is_selectorless));
-        if !has_service {
-            self.add_stray(&slice);
+        let key = slice.service.clone();
+        if !self.has_service(&key) {
+            self.add_orphan(&slice);
         }
-        if wanted || is_selectorless || is_mirrored(&slice) {
-            let key = &slice.service;
-            self.services
-                .entry(key.clone())
-                .or_insert_with(|| Objects::new(key.clone()))
-                .add_slice(slice);
+        let is_checked = self.services.get(&key).is_some_and(Objects::is_checked);
+        if is_asked_for || is_checked || is_mirrored(&slice) {
+            let objects = self.services.entry(key.clone()).or_insert_with(|| Objects::new(key));
+            objects.add_slice(slice);
         }
     }
 
-    fn add_stray(&mut self, slice: &Arc<Slice>) {
+    fn has_service(&self, key: &Key) -> bool {
+        self.services.get(key).is_some_and(|objects| objects.service.is_some())
+    }
+
+    fn add_orphan(&mut self, slice: &Arc<Slice>) {
         let content = &slice.content;
         let is_managed = is_mirrored(slice) || &*slice.manager == SELECTOR_MANAGER;
         if is_managed || content.endpoints.is_empty() || content.labels.get(MULTICLUSTER_NAME).is_some() {
             return;
         }
         let meant_for = self.meant_for(slice).unwrap_or_else(|| slice.key.sibling(""));
-        self.strays.entry(meant_for).or_default().push(slice.clone());
-        self.stray_by_label.insert(slice.service.name().into(), slice.clone());
+        self.orphans.entry(meant_for).or_default().push(slice.clone());
+        self.orphan_by_label.insert(slice.service.name().into(), slice.clone());
     }
 
-    /// By a misplaced or misspelt label, by its owner, or by the longest start of its name.
+    /// Guesses a slice's Service from a misplaced or misspelt label, its owner, or the longest start of its name.
     fn meant_for(&self, slice: &Slice) -> Option<Key> {
-        let (content, name) = (&slice.content, slice.key.name());
-        let pairs = content.labels.iter().chain(content.annotations.iter());
-        let labelled = pairs
-            .filter(|(key, _)| key.to_ascii_lowercase().contains("service"))
-            .map(|(_, value)| value);
-        let owners = content.owner.references("");
-        let owners = owners
-            .iter()
-            .filter(|owner| owner.kind == "Service")
-            .map(|owner| owner.name.as_str());
-        let starts = name.rmatch_indices(['-', '.']).map(|(end, _)| &name[..end]);
-        let mut keys = labelled
-            .chain(owners)
-            .chain([name])
-            .chain(starts)
-            .map(|name| slice.key.sibling(name));
-        keys.find(|key| self.services.get(key).is_some_and(|objects| objects.service.is_some()))
+        let content = &slice.content;
+        let mut guesses: Vec<Key> = Vec::new();
+        for (key, value) in content.labels.iter().chain(content.annotations.iter()) {
+            if key.to_ascii_lowercase().contains("service") {
+                guesses.push(slice.key.sibling(value));
+            }
+        }
+        for owner in content.owner.references("") {
+            if owner.kind == "Service" {
+                guesses.push(slice.key.sibling(&owner.name));
+            }
+        }
+        guesses.push(slice.key.clone());
+        let name = slice.key.name();
+        for (end, _) in name.rmatch_indices(['-', '.']) {
+            guesses.push(slice.key.sibling(&name[..end]));
+        }
+        guesses.into_iter().find(|key| self.has_service(key))
     }
 }

@@ -1,17 +1,17 @@
 //! Who writes an Endpoints object, judged by its metadata alone.
 
 use crate::core::model::well_known::{LAST_APPLIED, LEADER};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
-use serde::Serialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use wildmatch::WildMatch;
 
 pub const APP_MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const ARGO_CD: &str = "Argo CD";
 
 /// The labels and annotations by which deploy tools know their objects. Those that wrap another tool come first.
 pub const OWNERSHIP_MARKS: [(&str, &str); 17] = [
-    ("argocd.argoproj.io/installation-id", "Argo CD"),
-    ("argocd.argoproj.io/instance", "Argo CD"),
-    ("argocd.argoproj.io/tracking-id", "Argo CD"),
+    ("argocd.argoproj.io/installation-id", ARGO_CD),
+    ("argocd.argoproj.io/instance", ARGO_CD),
+    ("argocd.argoproj.io/tracking-id", ARGO_CD),
     ("helm.toolkit.fluxcd.io/name", "Flux"),
     ("helm.toolkit.fluxcd.io/namespace", "Flux"),
     ("kustomize.toolkit.fluxcd.io/name", "Flux"),
@@ -31,7 +31,7 @@ pub const OWNERSHIP_MARKS: [(&str, &str); 17] = [
 /// How deploy tools name themselves, in lower case, as a field manager or in the managed-by label.
 const DEPLOY_TOOLS: [(&str, &str); 19] = [
     ("ansible*", "Ansible"),
-    ("argocd*", "Argo CD"),
+    ("argocd*", ARGO_CD),
     ("configmanagement.gke.io", "Config Sync"),
     ("configsync.gke.io*", "Config Sync"),
     ("fleetagent", "Rancher"),
@@ -51,10 +51,11 @@ const DEPLOY_TOOLS: [(&str, &str); 19] = [
     ("tiller", "Helm"),
 ];
 
-/// Clients that people work with. A browser's field manager is "Mozilla".
-const INTERACTIVE_CLIENTS: [&str; 5] = ["dashboard", "k9s", "kubectl", "mozilla", "oc"];
+/// The clients besides kubectl that people work with. A browser's field manager is "Mozilla".
+const INTERACTIVE_CLIENTS: [&str; 4] = ["dashboard", "k9s", "mozilla", "oc"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// Of several signs on one object, the one whose kind comes first here counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WriterKind {
     /// It changes the addresses by itself, so a copy of them would go stale.
     Program,
@@ -67,7 +68,7 @@ pub enum WriterKind {
 pub struct Writer {
     pub kind: WriterKind,
     pub name: String,
-    /// Such as `the mark helm.sh/chart`.
+    /// What shows it, such as `the mark helm.sh/chart`.
     pub evidence: String,
 }
 
@@ -83,32 +84,41 @@ impl Writer {
     /// A name that is not known is taken for a program's, since that mistake freezes nothing.
     fn called(name: &str, evidence: String) -> Self {
         let lower = name.to_ascii_lowercase();
-        let client = if lower.starts_with("kubectl") {
-            "kubectl"
-        } else {
-            &lower
-        };
-        match DEPLOY_TOOLS
-            .iter()
-            .find(|(glob, _)| WildMatch::new(glob).matches(&lower))
-        {
-            Some((_, tool)) => Self::new(WriterKind::DeployTool, tool, evidence),
-            None if INTERACTIVE_CLIENTS.contains(&client) => Self::new(WriterKind::Person, client, evidence),
+        for (glob, tool) in DEPLOY_TOOLS {
+            if WildMatch::new(glob).matches(&lower) {
+                return Self::new(WriterKind::DeployTool, tool, evidence);
+            }
+        }
+        if lower.starts_with("kubectl") {
+            Self::new(WriterKind::Person, "kubectl", evidence)
+        } else if INTERACTIVE_CLIENTS.contains(&lower.as_str()) {
+            Self::new(WriterKind::Person, &lower, evidence)
+        } else if name == "kube-controller-manager" {
             // It stops when the Service loses its selector, and leaves its name behind.
-            None if name == "kube-controller-manager" => Self::new(WriterKind::Unknown, name, evidence),
-            None => Self::new(WriterKind::Program, name, evidence),
+            Self::new(WriterKind::Unknown, name, evidence)
+        } else {
+            Self::new(WriterKind::Program, name, evidence)
         }
     }
 }
 
 /// A program outranks a deploy tool, which often creates the object that the program then fills.
 pub fn writer_of(metadata: &ObjectMeta) -> Writer {
-    let signs = [lock(metadata), owner(metadata), mark(metadata), label(metadata)]
-        .into_iter()
-        .flatten();
-    let writers = signs.chain(field_managers(metadata)).chain(last_applied(metadata));
-    let unknown = || Writer::new(WriterKind::Unknown, "unknown", "no managedFields, owner or mark");
-    writers.min_by_key(|writer| writer.kind as u8).unwrap_or_else(unknown)
+    let mut signs: Vec<Writer> = Vec::new();
+    signs.extend(by_lock(metadata));
+    signs.extend(by_owner(metadata));
+    signs.extend(by_mark(metadata));
+    signs.extend(by_label(metadata));
+    signs.extend(by_field_managers(metadata));
+    if has_annotation(metadata, LAST_APPLIED) {
+        signs.push(Writer::new(
+            WriterKind::Person,
+            "kubectl",
+            format!("the annotation {LAST_APPLIED}"),
+        ));
+    }
+    let strongest = signs.into_iter().min_by_key(|writer| writer.kind);
+    strongest.unwrap_or_else(|| Writer::new(WriterKind::Unknown, "unknown", "no managedFields, owner or mark"))
 }
 
 fn has_annotation(metadata: &ObjectMeta, key: &str) -> bool {
@@ -118,81 +128,68 @@ fn has_annotation(metadata: &ObjectMeta, key: &str) -> bool {
         .is_some_and(|annotations| annotations.contains_key(key))
 }
 
-/// Patroni keeps its leader lock on the Endpoints, and removes `leader` while there is none.
-fn lock(metadata: &ObjectMeta) -> Option<Writer> {
-    let patroni = ["acquireTime", "renewTime", "leader", "optime", "ttl"];
-    let found: Vec<&str> = patroni
-        .into_iter()
-        .filter(|key| has_annotation(metadata, key))
-        .collect();
-    if found.len() >= 2 {
-        return Some(Writer::new(
-            WriterKind::Program,
-            "Patroni",
-            format!("the annotations {}", found.join(", ")),
-        ));
+fn by_lock(metadata: &ObjectMeta) -> Option<Writer> {
+    // Patroni keeps its leader lock on the Endpoints, and removes `leader` while there is none.
+    let mut patroni_keys = vec!["acquireTime", "renewTime", "leader", "optime", "ttl"];
+    patroni_keys.retain(|key| has_annotation(metadata, key));
+    if patroni_keys.len() >= 2 {
+        let evidence = format!("the annotations {}", patroni_keys.join(", "));
+        return Some(Writer::new(WriterKind::Program, "Patroni", evidence));
     }
-    let election = || {
-        Writer::new(
-            WriterKind::Program,
-            "a leader election",
-            format!("the annotation {LEADER}"),
-        )
-    };
-    has_annotation(metadata, LEADER).then(election)
+    if has_annotation(metadata, LEADER) {
+        let evidence = format!("the annotation {LEADER}");
+        return Some(Writer::new(WriterKind::Program, "a leader election", evidence));
+    }
+    None
 }
 
-fn owner(metadata: &ObjectMeta) -> Option<Writer> {
-    let owner = metadata
-        .owner_references
-        .iter()
-        .flatten()
-        .max_by_key(|owner| owner.controller)?;
+fn by_owner(metadata: &ObjectMeta) -> Option<Writer> {
+    let owners = metadata.owner_references.iter().flatten();
+    let owner = owners.max_by_key(|owner| owner.controller)?;
     let name = format!("the controller of {} {}", owner.kind, owner.name);
     Some(Writer::new(WriterKind::Program, &name, "an owner reference"))
 }
 
-fn mark(metadata: &ObjectMeta) -> Option<Writer> {
-    OWNERSHIP_MARKS.iter().find_map(|(glob, tool)| {
+fn by_mark(metadata: &ObjectMeta) -> Option<Writer> {
+    let pairs = metadata.labels.iter().chain(&metadata.annotations);
+    let keys: Vec<&String> = pairs.flat_map(|pairs| pairs.keys()).collect();
+    for (glob, tool) in OWNERSHIP_MARKS {
         let glob = WildMatch::new(glob);
-        let mut keys = metadata
-            .labels
-            .iter()
-            .chain(&metadata.annotations)
-            .flat_map(|pairs| pairs.keys());
-        let key = keys.find(|key| glob.matches(key))?;
-        Some(Writer::new(WriterKind::DeployTool, tool, format!("the mark {key}")))
-    })
+        if let Some(key) = keys.iter().find(|key| glob.matches(key)) {
+            return Some(Writer::new(WriterKind::DeployTool, tool, format!("the mark {key}")));
+        }
+    }
+    None
 }
 
-/// People also put the name of a team here, so only a name that sounds like a program's counts as one.
-fn label(metadata: &ObjectMeta) -> Option<Writer> {
+fn by_label(metadata: &ObjectMeta) -> Option<Writer> {
     let name = metadata.labels.as_ref()?.get(APP_MANAGED_BY)?;
     let writer = Writer::called(name, format!("the label {APP_MANAGED_BY}"));
-    let runs = ["operator", "controller", "patroni"]
+    // People also put the name of a team here, so only a name that sounds like a program's counts as one.
+    let lower = name.to_ascii_lowercase();
+    let sounds_like_a_program = ["operator", "controller", "patroni"]
         .iter()
-        .any(|word| name.to_ascii_lowercase().contains(word));
-    (writer.kind != WriterKind::Program || runs).then_some(writer)
+        .any(|word| lower.contains(word));
+    if writer.kind == WriterKind::Program && !sounds_like_a_program {
+        return None;
+    }
+    Some(writer)
 }
 
-/// Whoever only adds a label or a finalizer has no say in the addresses.
-fn field_managers(metadata: &ObjectMeta) -> impl Iterator<Item = Writer> {
-    let sets_addresses = |entry: &&ManagedFieldsEntry| {
-        entry
+fn by_field_managers(metadata: &ObjectMeta) -> Vec<Writer> {
+    let mut writers: Vec<Writer> = Vec::new();
+    for entry in metadata.managed_fields.iter().flatten() {
+        let Some(name) = &entry.manager else { continue };
+        // Whoever only adds a label or a finalizer has no say in the addresses.
+        let sets_addresses = entry
             .fields_v1
             .as_ref()
-            .is_none_or(|fields| fields.0.get("f:subsets").is_some())
-    };
-    let entries = metadata.managed_fields.iter().flatten().filter(sets_addresses);
-    let names = entries
-        .filter_map(|entry| entry.manager.as_deref())
-        .filter(|name| *name != "before-first-apply");
-    names.map(|name| Writer::called(name, format!("the field manager {name:?}")))
-}
-
-fn last_applied(metadata: &ObjectMeta) -> Option<Writer> {
-    let kubectl = || Writer::new(WriterKind::Person, "kubectl", format!("the annotation {LAST_APPLIED}"));
-    has_annotation(metadata, LAST_APPLIED).then(kubectl)
+            .is_none_or(|fields| fields.0.get("f:subsets").is_some());
+        if sets_addresses && name != "before-first-apply" {
+            writers.push(Writer::called(name, format!("the field manager {name:?}")));
+        }
+    }
+    writers
 }
 
 #[cfg(test)]

@@ -4,15 +4,15 @@ mod protobuf;
 
 use super::{
     Address, AddressFields, BackendAnnotations, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Owner,
-    Pairs, Placement, Port, Service, ServicePort, Slice, Subset, TrafficDistribution, Version, address::TargetRef,
-    messages, well_known,
+    Pairs, Placement, Port, Service, ServicePort, ServiceSpec, Slice, Subset, Version, WholeService,
+    address::TargetRef, messages, well_known,
 };
 use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use prost::Message;
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-use std::{borrow::Cow, collections::BTreeMap, error::Error};
+use std::{borrow::Cow, error::Error};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object<T> {
@@ -138,7 +138,7 @@ impl<'a> Metadata<'a> {
         self.labels.get(well_known::SERVICE_NAME).unwrap_or_default()
     }
 
-    fn backends(&self, ports: Box<[ServicePort]>) -> Option<Box<BackendAnnotations>> {
+    fn backends(&self, ports: &[ServicePort]) -> Option<Box<BackendAnnotations>> {
         let [addresses, probe, when_all_fail]: [Option<Box<str>>; 3] =
             [well_known::ADDRESSES, well_known::PROBE, well_known::WHEN_ALL_FAIL]
                 .map(|key| self.annotations.get(key).map(Into::into));
@@ -148,7 +148,7 @@ impl<'a> Metadata<'a> {
                 addresses,
                 probe,
                 when_all_fail,
-                ports,
+                ports: ports.into(),
                 terminating,
             })
         })
@@ -185,54 +185,55 @@ struct WireService<'a> {
     #[serde(borrow)]
     metadata: Metadata<'a>,
     #[serde(default)]
-    spec: WireServiceSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WireServiceSpec {
-    #[serde(default, rename = "selector", deserialize_with = "has_entries")]
-    has_selector: bool,
-    #[serde(rename = "clusterIP")]
-    cluster_ip: Option<Box<str>>,
-    ports: Option<Box<[ServicePort]>>,
-    ip_families: Option<Box<[Family]>>,
-    traffic_distribution: Option<TrafficDistribution>,
-}
-
-fn has_entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    let map: Option<BTreeMap<Box<str>, IgnoredAny>> = Option::deserialize(deserializer)?;
-    Ok(map.is_some_and(|map| !map.is_empty()))
+    spec: ServiceSpec,
 }
 
 impl WireService<'_> {
-    fn into_record(self) -> Object<Service> {
+    fn record(&self) -> Object<Service> {
         let Self { metadata, spec } = self;
-        let ports = spec.ports.unwrap_or_default();
+        let ports = spec.ports();
         metadata.object(Service {
             uid: metadata.uid.as_ref().into(),
             instance: metadata.labels.get(well_known::INSTANCE).map(Into::into),
             releasing: metadata.annotations.get(well_known::RELEASING).map(Into::into),
             released_from: metadata.annotations.get(well_known::RELEASED_FROM).map(Into::into),
             has_selector: spec.has_selector,
-            headless: spec.cluster_ip.as_deref() == Some("None"),
+            headless: spec.is_headless(),
             proxy_name: metadata.labels.get(well_known::PROXY_NAME).map(Into::into),
             port_names: ports.iter().map(|port| port.name.clone()).collect(),
             backends: metadata.backends(ports),
-            families: spec.ip_families.unwrap_or_default(),
+            families: spec.ip_families.clone().unwrap_or_default(),
             traffic_distribution: spec.traffic_distribution.unwrap_or_default(),
             defect: None,
         })
     }
 }
 
+impl WholeService {
+    /// Like [`Object::decode`], this gives a record with a `defect` for a Service that does not fit its schema.
+    pub fn decode(json: &str) -> Result<Object<Self>, String> {
+        let Ok(wire) = serde_json::from_str::<WireService<'_>>(json) else {
+            let defective = Object::<Service>::decode(json)?;
+            return Ok(defective.map(|record| Self {
+                record,
+                ..Self::default()
+            }));
+        };
+        Ok(wire.record().map(|record| Self {
+            record,
+            labels: wire.metadata.labels,
+            spec: wire.spec,
+        }))
+    }
+}
+
 impl Decode for Service {
     fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        serde_json::from_str(json).map(WireService::into_record)
+        Ok(serde_json::from_str::<WireService<'_>>(json)?.record())
     }
 
     fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        Ok(WireService::try_from(messages::Service::decode(message)?)?.into_record())
+        Ok(WireService::try_from(messages::Service::decode(message)?)?.record())
     }
 
     fn defective(_: &Metadata<'_>, defect: Box<str>) -> Self {
@@ -455,6 +456,7 @@ impl Decode for Node {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::collections::BTreeMap;
 
     #[test]
     fn a_misshapen_object_is_named_and_marked() {

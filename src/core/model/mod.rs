@@ -11,6 +11,7 @@ mod key;
 mod messages;
 mod pairs;
 mod route;
+mod service_spec;
 mod slice;
 pub mod syntax;
 #[cfg(test)]
@@ -26,4 +27,5 @@ pub use inputs::{BackendAnnotations, Endpoints, Node, Port, Service, ServicePort
 pub use key::{Key, Version};
 pub use pairs::Pairs;
 pub use route::{Backend, PortListId, Route, RouteSet};
+pub use service_spec::{ServiceSpec, WholeService};
 pub use slice::{Conditions, Content, Endpoint, Owner, Placement, Slice};

@@ -1,18 +1,20 @@
 //! Changes objects in the text of a file, and reads the result again to see that nothing else has changed.
 
-use super::splice::{Splice, Splicer};
+use super::splice::Splicer;
 use crate::{
-    core::model::{Key, well_known::ADDRESSES},
+    core::model::{
+        Key,
+        well_known::{ADDRESSES, INSTANCE},
+    },
     manifests::reader::{
         Object,
         documents::{self, Document, lines},
+        files::{InputFile, NOT_TEXT},
+        items, json,
         limits::Budget,
-        objects::{Item, unpack},
-        sources::{NOT_TEXT, Source},
     },
 };
-use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::{BTreeMap, HashMap};
 
 const ENTANGLED: &str = "the edit would change other objects of the document, perhaps through an anchor";
@@ -23,121 +25,142 @@ pub struct Edit<'a> {
 }
 
 pub enum Change {
-    Replace(Vec<Value>),
+    Replace(Vec<NewSlice>),
     Remove,
-    /// Gives a Service these declared addresses.
-    Annotate(String),
+    Service(ServiceChange),
 }
 
-/// The new text, which is of no use if there are `failures`.
-pub fn apply(source: &Source, edits: &[&Edit<'_>], failures: &mut BTreeMap<Key, String>) -> String {
-    let mut by_document: HashMap<usize, Vec<&Edit<'_>>> = HashMap::new();
-    edits.iter().for_each(|edit| {
+pub struct NewSlice {
+    pub name: String,
+    pub json: String,
+}
+
+#[derive(Default, PartialEq)]
+pub struct ServiceChange {
+    /// The text of the addresses annotation to add.
+    pub addresses: Option<String>,
+    /// The value of the instance label to add.
+    pub instance: Option<String>,
+    /// Whether its type changes from ExternalName, and its externalName goes.
+    pub becomes_cluster_ip: bool,
+}
+
+impl ServiceChange {
+    /// Returns the JSON of the changed Service.
+    pub fn apply_to(&self, service: &str) -> String {
+        let mut service = json::to_value(service);
+        if let Some(addresses) = &self.addresses {
+            service["metadata"]["annotations"][ADDRESSES] = addresses.as_str().into();
+        }
+        if let Some(instance) = &self.instance {
+            service["metadata"]["labels"][INSTANCE] = instance.as_str().into();
+        }
+        if self.becomes_cluster_ip
+            && let Some(spec) = service["spec"].as_object_mut()
+        {
+            spec.insert("type".into(), "ClusterIP".into());
+            spec.remove("externalName");
+        }
+        service.to_string()
+    }
+}
+
+/// Returns the new text of a file. Each edit comes with the key of its conversion, under which a failure is filed.
+pub fn apply(file: &InputFile, edits: &[(&Key, &Edit<'_>)], failures: &mut BTreeMap<Key, String>) -> String {
+    let mut by_document: HashMap<usize, Vec<(&Key, &Edit<'_>)>> = HashMap::new();
+    for &(key, edit) in edits {
         by_document
-            .entry(edit.object.site.document.start)
+            .entry(edit.object.location.document.start)
             .or_default()
-            .push(edit)
-    });
-    let (mut text, mut copied) = (String::new(), 0);
-    for document in documents::split(&source.name, &source.text) {
-        let Some(edits) = by_document.get(&document.bytes.start) else {
+            .push((key, edit));
+    }
+    let mut text = String::new();
+    let mut copied: usize = 0;
+    for document in documents::split(&file.name, &file.text) {
+        let Some(keyed_edits) = by_document.get(&document.bytes.start) else {
             continue;
         };
-        text += &source.text[copied..document.bytes.start];
+        text += &file.text[copied..document.bytes.start];
         copied = document.bytes.end;
-        match rewrite(source, document, edits) {
-            Ok(new) if new.trim().is_empty() && !source.text[copied..].trim_start().starts_with(['{', '[']) => {
-                drop_last_separator(&mut text);
-            }
+        let precedes_json = file.text[copied..].trim_start().starts_with(['{', '[']);
+        let edits: Vec<&Edit<'_>> = keyed_edits.iter().map(|(_, edit)| *edit).collect();
+        match rewrite(file, document, &edits) {
+            Ok(new) if new.trim().is_empty() && !precedes_json => drop_last_separator(&mut text),
             Ok(new) => text += &new,
-            Err(cause) => failures.extend(edits.iter().map(|edit| (edit.object.key.clone(), cause.to_string()))),
+            Err(cause) => {
+                for (key, _) in keyed_edits {
+                    failures.insert((*key).clone(), cause.to_string());
+                }
+            }
         }
     }
-    text + &source.text[copied..]
+    text + &file.text[copied..]
 }
 
 fn drop_last_separator(text: &mut String) {
-    let rest = text
-        .trim_end()
-        .strip_suffix("---")
-        .filter(|rest| rest.is_empty() || rest.ends_with(['\n', '\r']));
-    text.truncate(rest.map_or(text.len(), str::len));
+    let Some(rest) = text.trim_end().strip_suffix("---") else {
+        return;
+    };
+    if rest.is_empty() || rest.ends_with(['\n', '\r']) {
+        text.truncate(rest.len());
+    }
 }
 
-fn rewrite(source: &Source, mut document: Document<'_>, edits: &[&Edit<'_>]) -> Result<String> {
-    if let Some(line) = source.malformed_line {
-        return Err(anyhow!(
-            "{}:{line}: {NOT_TEXT}, so its bytes could not be kept",
-            source.name
-        ));
+/// Returns the new text of one document.
+fn rewrite(file: &InputFile, mut document: Document<'_>, edits: &[&Edit<'_>]) -> Result<String> {
+    if let Some(line) = file.malformed_line {
+        bail!("{}:{line}: {NOT_TEXT}, so its bytes could not be kept", file.name);
     }
-    let items: Vec<Item> = items_of(&mut document)?;
-    let text: &str = &source.text[document.bytes.clone()];
-    let line_end =
-        |text: &str| lines(text).find_map(|line| ["\r\n", "\n", "\r"].into_iter().find(|end| line.ends_with(end)));
-    let splicer = Splicer::new(
-        text,
-        &document,
-        line_end(text).or_else(|| line_end(&source.text)).unwrap_or("\n"),
-    );
-    let mut splices: Vec<Splice> = splicer.splices(edits)?;
+    let expected = items_after(&mut document, edits)?;
+    let old: &str = &file.text[document.bytes.clone()];
+    let line_end = first_line_end(old)
+        .or_else(|| first_line_end(&file.text))
+        .unwrap_or("\n");
+    let mut splices = Splicer::new(old, &document, line_end).splices(edits)?;
     splices.sort_by_key(|splice| splice.bytes.start);
 
-    let (mut new, mut copied) = (String::new(), 0);
-    for Splice {
-        bytes,
-        text: inserted,
-        takes_comma,
-    } in splices
-    {
-        new += text.get(copied..bytes.start).context(ENTANGLED)?;
-        if let Some(rest) = new.trim_end().strip_suffix(',').filter(|_| takes_comma) {
+    let mut new = String::new();
+    let mut copied: usize = 0;
+    for splice in splices {
+        new += old.get(copied..splice.bytes.start).context(ENTANGLED)?;
+        if splice.takes_comma
+            && let Some(rest) = new.trim_end().strip_suffix(',')
+        {
             new.truncate(rest.len());
         }
-        new += &inserted;
-        copied = bytes.end;
+        new += &splice.text;
+        copied = splice.bytes.end;
     }
-    new += &text[copied..];
+    new += &old[copied..];
 
-    let found = documents::split(&source.name, &new).map(|mut document| items_of(&mut document));
-    let found: Vec<Vec<Item>> = found.collect::<Result<_>>().ok().context(ENTANGLED)?;
-    ensure!(
-        found
-            .into_iter()
-            .flatten()
-            .map(|(_, value)| value)
-            .eq(expected(items, edits)),
-        ENTANGLED
-    );
+    let mut found: Vec<String> = Vec::new();
+    for mut document in documents::split(&file.name, &new) {
+        found.extend(items_after(&mut document, &[]).ok().context(ENTANGLED)?);
+    }
+    ensure!(found == expected, ENTANGLED);
     Ok(new)
 }
 
-fn items_of(document: &mut Document<'_>) -> Result<Vec<Item>> {
-    let mut items: Vec<Item> = Vec::new();
-    unpack(
-        Vec::new(),
-        document
-            .parse(&mut Budget::default())?
-            .map_err(|fault| anyhow!(fault))?
-            .value,
-        &mut items,
-    );
-    Ok(items)
+fn first_line_end(text: &str) -> Option<&'static str> {
+    let line = lines(text).next()?;
+    ["\r\n", "\n", "\r"].into_iter().find(|end| line.ends_with(end))
 }
 
-fn expected(items: Vec<Item>, edits: &[&Edit<'_>]) -> Vec<Value> {
-    let changes: HashMap<&[String], &Change> = edits
-        .iter()
-        .map(|edit| (&*edit.object.site.path, &edit.change))
-        .collect();
-    let change = |(path, mut value): Item| match changes.get(&*path) {
-        None => vec![value],
-        Some(Change::Remove) => Vec::new(),
-        Some(Change::Replace(slices)) => slices.clone(),
-        Some(Change::Annotate(addresses)) => {
-            value["metadata"]["annotations"][ADDRESSES] = addresses.as_str().into();
-            vec![value]
-        }
-    };
-    items.into_iter().flat_map(change).collect()
+/// The JSON of each object that a document should hold after these edits, in a form that can be compared.
+fn items_after(document: &mut Document<'_>, edits: &[&Edit<'_>]) -> Result<Vec<String>> {
+    let json = document
+        .parse(&mut Budget::default())?
+        .map_err(|fault| anyhow!(fault))?;
+    let mut changes: HashMap<&[String], &Change> = HashMap::new();
+    for edit in edits {
+        changes.insert(&edit.object.location.path, &edit.change);
+    }
+    let mut objects: Vec<String> = Vec::new();
+    items::for_each(&json, &mut |item| match changes.get(&*item.path) {
+        None => objects.push(json::resolve(item.json)),
+        Some(Change::Remove) => {}
+        Some(Change::Replace(slices)) => objects.extend(slices.iter().map(|slice| json::resolve(&slice.json))),
+        Some(Change::Service(change)) => objects.push(json::resolve(&change.apply_to(item.json))),
+    });
+    Ok(objects)
 }

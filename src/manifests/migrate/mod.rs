@@ -1,18 +1,74 @@
-//! Replaces the Endpoints in a repository, and leaves every other byte as it is.
+//! Replaces the Endpoints or ExternalNames in a repository, and leaves every other byte as it is.
 //!
-//! `plan` decides what becomes of each name, `edit` and `splice` turn that into text, and `files` shows and writes it.
+//! `plan` decides what becomes of each name, by the rules in `to_slices`, `to_annotations` and `external_name`.
+//! `edit` and `splice` turn that into text, `proof` has kustomize confirm it, and `rewrite` writes it.
 
-mod annotation;
-pub mod edit;
-pub mod files;
-mod kustomize;
-pub mod plan;
+mod edit;
+mod external_name;
+mod index;
+mod plan;
+mod proof;
+pub mod report;
+pub mod rewrite;
+mod routes;
 mod splice;
+mod to_annotations;
+mod to_slices;
+mod working_copy;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Target {
-    /// EndpointSlices, which need no controller
-    Slices,
-    /// Declared addresses on the Service, which need --declared-addresses
-    Annotations,
+use super::{
+    kustomize::{Kustomize, Tree},
+    reader::{Input, files},
+};
+use crate::core::mirror::Rules;
+use anyhow::Result;
+use index::Index;
+use plan::Plan;
+use report::Report;
+use rewrite::Rewrite;
+use std::{collections::HashSet, path::PathBuf};
+
+/// What is converted, and into what.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    EndpointsToSlices,
+    EndpointsToAnnotations,
+    ExternalNamesToAnnotations,
+}
+
+pub struct Settings {
+    pub mode: Mode,
+    pub rules: Rules,
+    /// The namespace of the objects that have none. It may be empty.
+    pub namespace: String,
+    /// With this, each conversion is proved by building the kustomizations that it changes.
+    pub kustomize: Option<Kustomize>,
+}
+
+pub struct Migration<'a> {
+    pub rewrites: Vec<Rewrite<'a>>,
+    pub report: Report,
+}
+
+/// Reads the regular files at and within the paths, each once, however many links lead to it.
+pub fn read(paths: &[PathBuf]) -> Result<Input> {
+    let mut files = files::read(paths, true)?;
+    let mut seen: HashSet<PathBuf> = HashSet::new();
+    files.retain(|file| seen.insert(file.real_path.clone()));
+    Input::parse(files)?.require_objects()
+}
+
+/// Works out the new text of the files, and changes none of them.
+pub fn plan<'a>(input: &'a Input, settings: &Settings) -> Result<Migration<'a>> {
+    let tree = Tree::read(&input.files);
+    let index = Index::new(input, &tree, &settings.namespace);
+    let mut plan = Plan::new(&index, settings);
+    plan.leave_what_cannot_be_edited(input);
+    let mut builds: usize = 0;
+    if let Some(kustomize) = &settings.kustomize {
+        builds = proof::leave_what_is_not_proved(&mut plan, input, &tree, kustomize, &settings.rules)?;
+    }
+    let rewrites = plan.leave_what_cannot_be_edited(input);
+    let report = Report::new(input, &index, &plan, &rewrites, settings, builds);
+    Ok(Migration { rewrites, report })
 }

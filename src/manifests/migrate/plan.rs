@@ -1,29 +1,21 @@
-//! Decides what becomes of each Endpoints object. All copies of one name are converted, or none.
+//! Decides what becomes of each object. All copies of one name are converted, or none.
 
 use super::{
-    Target, annotation,
-    edit::{Change, Edit},
-    kustomize::Kustomizations,
+    Mode, Settings,
+    edit::{self, Change, Edit},
+    external_name,
+    index::Index,
+    rewrite::Rewrite,
+    to_annotations, to_slices,
 };
 use crate::{
-    core::{
-        mirror::{Rules, opt_out},
-        model::Key,
-    },
-    manifests::{
-        reader::{Input, Kind, Object},
-        render::{
-            inventory::declares_addresses,
-            slices::{Renderer, decode},
-        },
-    },
+    core::{audit::listing, mirror::opt_out, model::Key},
+    manifests::reader::{Input, Kind, Object},
 };
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    path::PathBuf,
-};
+use std::collections::{BTreeMap, BTreeSet};
+
+const COPIES_DIFFER: &str = "the copies of this name do not correspond: if they are applied apart, migrate them apart";
 
 #[derive(Default)]
 pub struct Plan<'a> {
@@ -32,186 +24,239 @@ pub struct Plan<'a> {
     pub left: Vec<String>,
 }
 
+/// The conversion of all copies of one name, such as one for each environment.
 #[derive(Default)]
 pub struct Conversion<'a> {
-    pub endpoints: Vec<&'a Object>,
+    pub copies: Vec<&'a Object>,
+    pub edits: Vec<Edit<'a>>,
     pub notes: Vec<String>,
-    edits: Vec<Edit<'a>>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(input: &'a Input, real_paths: &'a [PathBuf], target: Target, rules: Rules) -> Self {
-        let (mut plan, mut unplaced) = (Self::default(), HashMap::<(Kind, &str), Vec<&Object>>::new());
-        let mut by_key: HashMap<(Kind, &Key), Vec<&Object>> = HashMap::new();
-        for object in &input.objects {
-            by_key.entry((object.kind, &object.key)).or_default().push(object);
-            if !object.faults.is_empty() && (object.key.namespace().is_empty() || object.value.is_null()) {
-                unplaced
-                    .entry((object.kind, object.key.name()))
-                    .or_default()
-                    .push(object);
+    pub fn new(index: &'a Index<'_>, settings: &Settings) -> Self {
+        let mut plan = Self::default();
+        let mut copies_by_key: BTreeMap<&Key, Vec<&Object>> = BTreeMap::new();
+        for object in &index.objects {
+            let is_wanted = match settings.mode {
+                Mode::ExternalNamesToAnnotations => external_name::is_one(object),
+                _ => object.kind == Kind::Endpoints,
+            };
+            if !is_wanted {
+                continue;
             }
-            if object.kind == Kind::Endpoints {
-                plan.conversions
-                    .entry(object.key.clone())
-                    .or_default()
-                    .endpoints
-                    .push(object);
+            if object.key.name().is_empty() {
+                // Templates whose names cannot be read are no copies of each other.
+                plan.leave_object(object, &object.faults.join("\n  "));
+            } else {
+                copies_by_key.entry(&object.key).or_default().push(object);
             }
         }
-        let (kustomizations, renderer) = (
-            Kustomizations::of(input, real_paths),
-            Renderer::new(rules.clone(), true),
-        );
-        let planner = Planner {
-            by_key,
-            unplaced,
-            real_paths,
-            kustomizations,
-            renderer,
-            rules,
-            target,
-        };
-        let failures = plan.conversions.iter_mut().filter_map(|(key, conversion)| {
-            planner
-                .convert(key, conversion)
-                .err()
-                .map(|cause| (key.clone(), format!("{cause:#}")))
-        });
-        Vec::from_iter(failures)
-            .iter()
-            .for_each(|(key, cause)| plan.leave(key, cause));
+        for (key, copies) in copies_by_key {
+            let mut conversion = Conversion {
+                copies,
+                ..Conversion::default()
+            };
+            let result = conversion.plan(index, settings);
+            plan.conversions.insert(key.clone(), conversion);
+            if let Err(cause) = result {
+                plan.leave(key, &format!("{cause:#}"));
+            }
+        }
         plan
     }
 
     pub fn leave(&mut self, key: &Key, cause: &str) {
-        let copies = self.conversions.remove(key).unwrap_or_default().endpoints;
-        let line = |copy: &Object| format!("{}: left the Endpoints {}: {cause}", copy.origin, copy.name());
-        self.left.extend(copies.into_iter().map(line));
-    }
-
-    pub fn edits_by_source(&self) -> BTreeMap<usize, Vec<&Edit<'a>>> {
-        let mut by_source: BTreeMap<usize, Vec<&Edit<'a>>> = BTreeMap::new();
-        for edit in self.conversions.values().flat_map(|conversion| &conversion.edits) {
-            by_source.entry(edit.object.site.source).or_default().push(edit);
-        }
-        by_source
-    }
-}
-
-struct Planner<'a> {
-    by_key: HashMap<(Kind, &'a Key), Vec<&'a Object>>,
-    /// Faulty objects that may be in any namespace.
-    unplaced: HashMap<(Kind, &'a str), Vec<&'a Object>>,
-    real_paths: &'a [PathBuf],
-    kustomizations: Kustomizations,
-    renderer: Renderer,
-    rules: Rules,
-    target: Target,
-}
-
-impl<'a> Planner<'a> {
-    fn convert(&self, key: &Key, conversion: &mut Conversion<'a>) -> Result<()> {
-        let Conversion {
-            endpoints: copies,
-            notes,
-            edits,
-        } = conversion;
-        let services: Vec<&'a Object> = self.objects(Kind::Service, key);
-        self.kustomizations.check_references(Kind::Endpoints, key.name())?;
-        let unplaced = self.unplaced.get(&(Kind::Service, key.name())).into_iter().flatten();
-        if let Some(faulty) = copies
-            .iter()
-            .chain(&services)
-            .chain(unplaced)
-            .find(|object| !object.faults.is_empty())
-        {
-            bail!("{}", faulty.faults.join("\n  "));
-        }
-        for &copy in copies.iter() {
-            if let Some(exclusion) = opt_out(&decode(&copy.value)?, &self.rules) {
-                bail!("they are not mirrored, because {exclusion}, so a replacement would add routes");
+        for copy in self.conversions.remove(key).unwrap_or_default().copies {
+            // A copy that has faults of its own is told those, and not the faults of another.
+            if copy.faults.is_empty() {
+                self.leave_object(copy, cause);
+            } else {
+                self.leave_object(copy, &copy.faults.join("\n  "));
             }
-            notes.extend(copy.remarks.iter().cloned());
-            let service: Option<&'a Object> = self.service_of(copy, &services)?;
-            let remarks: Vec<String> = match self.target {
-                Target::Slices => self.replace(copy, service, edits)?,
-                Target::Annotations => {
-                    let service = service.context("their Service is not among the files, so it cannot be annotated")?;
-                    self.kustomizations.check_references(Kind::Service, key.name())?;
-                    annotation::declare(copy, service, &self.rules, edits)?
-                }
+        }
+    }
+
+    fn leave_object(&mut self, object: &Object, cause: &str) {
+        let mut subject = String::from(object.kind.name());
+        if !object.key.name().is_empty() {
+            subject += &format!(" {}", object.name());
+        }
+        self.left
+            .push(format!("{}: left the {subject}: {cause}", object.origin));
+    }
+
+    /// Returns the new text of the files, once every conversion that remains can be written.
+    pub fn leave_what_cannot_be_edited<'i>(&mut self, input: &'i Input) -> Vec<Rewrite<'i>> {
+        loop {
+            let mut failures: BTreeMap<Key, String> = BTreeMap::new();
+            let keys: Vec<Key> = self.conversions.keys().cloned().collect();
+            let rewrites = self.rewrites(&keys, input, &mut failures);
+            if failures.is_empty() {
+                return rewrites;
+            }
+            for (key, cause) in failures {
+                self.leave(&key, &cause);
+            }
+        }
+    }
+
+    /// The new text of the files under some of the conversions. It is of no use if `failures` gets an entry.
+    pub fn rewrites<'i>(
+        &self,
+        keys: &[Key],
+        input: &'i Input,
+        failures: &mut BTreeMap<Key, String>,
+    ) -> Vec<Rewrite<'i>> {
+        let mut edits_by_file: BTreeMap<usize, Vec<(&Key, &Edit<'a>)>> = BTreeMap::new();
+        for key in keys {
+            for edit in &self.conversions[key].edits {
+                edits_by_file
+                    .entry(edit.object.location.file)
+                    .or_default()
+                    .push((key, edit));
+            }
+        }
+        let mut rewrites: Vec<Rewrite<'i>> = Vec::new();
+        for (position, edits) in edits_by_file {
+            let file = &input.files[position];
+            let text = edit::apply(file, &edits, failures);
+            let mut additions = edits.clone();
+            additions.retain(|(_, edit)| !matches!(edit.change, Change::Remove));
+            let before_removals = if additions.len() == edits.len() {
+                text.clone()
+            } else {
+                edit::apply(file, &additions, failures)
             };
-            notes.extend(remarks.iter().map(|remark| format!("{}: {remark}", copy.name())));
+            rewrites.push(Rewrite {
+                file,
+                before_removals,
+                text,
+            });
         }
-        self.check_copies(copies, &services, edits)
+        rewrites
+    }
+}
+
+impl<'a> Conversion<'a> {
+    fn plan(&mut self, index: &'a Index<'_>, settings: &Settings) -> Result<()> {
+        // A patch would silently miss what replaces its object, and a build might not show that.
+        for &copy in &self.copies {
+            index.require_unpatched(copy, false)?;
+        }
+        for copy in self.copies.clone() {
+            require_sound(copy)?;
+            ensure!(
+                !index.inclusions(copy).is_empty(),
+                "a kustomization uses this file as a patch"
+            );
+            self.notes.extend(copy.remarks.iter().cloned());
+            let remarks = match settings.mode {
+                Mode::ExternalNamesToAnnotations => external_name::convert(copy, index, settings, &mut self.edits)?,
+                _ => self.plan_endpoints(copy, index, settings)?,
+            };
+            for remark in remarks {
+                self.notes.push(format!("{}: {remark}", copy.name()));
+            }
+        }
+        match settings.mode {
+            Mode::EndpointsToSlices => self.require_same_slice_names(index),
+            Mode::EndpointsToAnnotations => self.require_one_service_each(index),
+            Mode::ExternalNamesToAnnotations => Ok(()),
+        }
     }
 
-    fn objects(&self, kind: Kind, key: &Key) -> Vec<&'a Object> {
-        self.by_key.get(&(kind, key)).cloned().unwrap_or_default()
-    }
+    /// Adds the edits for one Endpoints object, and returns remarks.
+    fn plan_endpoints(&mut self, copy: &'a Object, index: &'a Index<'_>, settings: &Settings) -> Result<Vec<String>> {
+        let endpoints = copy.endpoints()?;
+        let services = index.relatives(copy, Kind::Service);
+        for service in &services {
+            require_sound(service)?;
+            index.require_no_added_selector(service)?;
+        }
+        if let Some(exclusion) = opt_out(&endpoints, &settings.rules) {
+            bail!("they are not mirrored, because {exclusion}, so a replacement would add routes");
+        }
+        let service = nearest(copy, &services, index)?;
 
-    /// A repository may have a copy for each environment. The one in the same file or directory is meant.
-    fn service_of(&self, endpoints: &Object, services: &[&'a Object]) -> Result<Option<&'a Object>> {
-        let path = |object: &Object| &self.real_paths[object.site.source];
-        let own = path(endpoints);
-        let distance = |service: &Object| (path(service) != own, path(service).parent() != own.parent());
-        let Some(&nearest) = services.iter().min_by_key(|service| distance(service)) else {
-            return Ok(None);
+        // A chart may hold the Service, which then most likely has the labels of its Endpoints.
+        let labels = match service {
+            Some(service) => service.service()?.body.labels,
+            None => endpoints.labels,
         };
-        let is_rival = |other: &&&Object| distance(other) == distance(nearest) && other.value != nearest.value;
-        match services.iter().find(is_rival) {
-            Some(other) => bail!("their Service may be that at {} or at {}", nearest.origin, other.origin),
-            None => Ok(Some(nearest)),
+        for key in index.applied_keys(copy) {
+            if let Some(readers) = listing(index.consumers.readers_of(&key, Some(&labels))) {
+                bail!("they are read by {readers}, which would not read what replaces them");
+            }
         }
+
+        if settings.mode == Mode::EndpointsToSlices {
+            return to_slices::convert(copy, service, index, settings, &mut self.edits);
+        }
+        let service = service.context("their Service is not among the files, so it cannot be annotated")?;
+        to_annotations::convert(copy, service, index, settings, &mut self.edits)
     }
 
-    fn replace(&self, copy: &'a Object, service: Option<&Object>, edits: &mut Vec<Edit<'a>>) -> Result<Vec<String>> {
-        self.kustomizations.check_renaming(&self.real_paths[copy.site.source])?;
-        ensure!(
-            !service.is_some_and(declares_addresses),
-            "their Service declares addresses, which would get slices too: use --to=annotations"
-        );
-        let rendered = self.renderer.render(Some(copy), service)?;
-        ensure!(rendered.warnings.is_empty(), "{}", rendered.warnings.join("\n  "));
-        let mut slices: Vec<Value> = rendered.slices().map(serde_json::to_value).collect::<Result<_, _>>()?;
-        ensure!(!slices.is_empty(), "{}", rendered.notes.join("\n  "));
-        for metadata in slices.iter_mut().filter_map(|slice| slice["metadata"].as_object_mut()) {
-            let key = copy.key.sibling(metadata["name"].as_str().unwrap_or_default());
-            if let Some(namesake) = self.objects(Kind::EndpointSlice, &key).first() {
-                bail!("their slice would have the name of the one at {}", namesake.origin);
-            }
-            metadata.retain(|field, _| field != "namespace" || copy.has_own_namespace);
-        }
-        edits.push(Edit {
-            object: copy,
-            change: Change::Replace(slices),
-        });
-        Ok(rendered.notes)
-    }
-
-    /// If copies are applied together, the last one wins. That must hold for what replaces them too.
-    fn check_copies(&self, copies: &[&Object], services: &[&'a Object], edits: &[Edit<'_>]) -> Result<()> {
-        let holds = match self.target {
-            Target::Slices => {
-                let names = |edit: &Edit<'_>| -> Vec<Value> {
-                    let Change::Replace(slices) = &edit.change else {
-                        return Vec::new();
-                    };
-                    slices.iter().map(|slice| slice["metadata"]["name"].clone()).collect()
-                };
-                edits.windows(2).all(|pair| names(&pair[0]) == names(&pair[1]))
-            }
-            Target::Annotations => {
-                let taken = copies.iter().filter_map(|copy| self.service_of(copy, services).ok()?);
-                let taken: BTreeSet<&str> = taken.map(|service| service.origin.as_str()).collect();
-                taken.len() == copies.len() && taken.len() == services.len()
+    /// If copies are applied together, the last one wins. That must hold for their slices too.
+    fn require_same_slice_names(&self, index: &Index<'_>) -> Result<()> {
+        let names_of = |edit: &Edit<'_>| -> Vec<String> {
+            match &edit.change {
+                Change::Replace(slices) => slices.iter().map(|slice| slice.name.clone()).collect(),
+                _ => Vec::new(),
             }
         };
-        ensure!(
-            holds,
-            "the copies of this name do not correspond: if they are applied apart, migrate them apart"
-        );
+        for (position, edit) in self.edits.iter().enumerate() {
+            let destinations = index.destinations(edit.object);
+            for other in &self.edits[..position] {
+                let is_apart = destinations.is_disjoint(&index.destinations(other.object));
+                ensure!(is_apart || names_of(edit) == names_of(other), COPIES_DIFFER);
+            }
+        }
         Ok(())
     }
+
+    /// Each copy needs a Service of its own, and no Service may be left that counted on one of the copies.
+    fn require_one_service_each(&self, index: &Index<'_>) -> Result<()> {
+        let mut annotated: BTreeSet<&str> = BTreeSet::new();
+        let mut all: Vec<&Object> = Vec::new();
+        for copy in &self.copies {
+            let services = index.relatives(copy, Kind::Service);
+            if let Some(service) = nearest(copy, &services, index)? {
+                annotated.insert(&service.origin);
+            }
+            all.extend(services);
+        }
+        ensure!(annotated.len() == self.copies.len(), COPIES_DIFFER);
+        for service in all {
+            // One that declares addresses may have been converted by a run that was cut short.
+            ensure!(
+                service.declares_addresses || annotated.contains(service.origin.as_str()),
+                COPIES_DIFFER
+            );
+        }
+        Ok(())
+    }
+}
+
+fn require_sound(object: &Object) -> Result<()> {
+    ensure!(object.faults.is_empty(), "{}", object.faults.join("\n  "));
+    Ok(())
+}
+
+/// A repository may have a Service for each environment. The one in the same file or directory is meant.
+fn nearest<'a>(endpoints: &Object, services: &[&'a Object], index: &Index<'_>) -> Result<Option<&'a Object>> {
+    let own_path = index.path(endpoints);
+    let distance = |service: &Object| match index.path(service) {
+        path if path == own_path => 0,
+        path if path.parent() == own_path.parent() => 1,
+        _ => 2,
+    };
+    let Some(&nearest) = services.iter().min_by_key(|service| distance(service)) else {
+        return Ok(None);
+    };
+    for &other in services {
+        if distance(other) == distance(nearest) && other.json != nearest.json {
+            bail!("their Service may be that at {} or at {}", nearest.origin, other.origin);
+        }
+    }
+    Ok(Some(nearest))
 }

@@ -1,4 +1,4 @@
-//! What the input of one run may cost.
+//! What the YAML of one run may cost. The YAML crate enforces it, one document at a time.
 
 use serde_saphyr::{
     Error, ExternalMessageSource, Options,
@@ -9,6 +9,7 @@ use serde_saphyr::{
 const MAX_DEPTH: usize = 100;
 const MAX_NODES: usize = 4_000_000;
 const MAX_ALIASED_MIB: usize = 8;
+const MAX_REPARSED_MIB: usize = 4;
 /// What a node weighs besides its text, so that empty ones count too.
 const NODE_BYTES: usize = 8;
 
@@ -16,7 +17,7 @@ const NODE_BYTES: usize = 8;
 pub struct Budget {
     nodes: usize,
     aliased_bytes: usize,
-    /// Each repair of a document's syntax means parsing it again.
+    /// Each comment that is blanked out means parsing its document again.
     pub reparsed_bytes: usize,
 }
 
@@ -25,7 +26,7 @@ impl Default for Budget {
         Self {
             nodes: MAX_NODES,
             aliased_bytes: MAX_ALIASED_MIB << 20,
-            reparsed_bytes: 4 << 20,
+            reparsed_bytes: MAX_REPARSED_MIB << 20,
         }
     }
 }
@@ -47,55 +48,31 @@ impl Budget {
         }
     }
 
-    /// No document spells out more nodes, or more text, than it has bytes. The rest came from aliases.
     pub fn spend(&mut self, report: &BudgetReport, length: usize) {
-        let aliased =
-            NODE_BYTES * report.nodes.saturating_sub(length) + report.total_scalar_bytes.saturating_sub(length);
-        self.aliased_bytes = self.aliased_bytes.saturating_sub(aliased);
+        // No document spells out more nodes, or more text, than it has bytes. The rest came from aliases.
+        let aliased_nodes = report.nodes.saturating_sub(length);
+        let aliased_text = report.total_scalar_bytes.saturating_sub(length);
+        self.aliased_bytes = self
+            .aliased_bytes
+            .saturating_sub(NODE_BYTES * aliased_nodes + aliased_text);
         self.nodes = self.nodes.saturating_sub(report.nodes);
     }
 }
 
-/// Counts keys and values by the punctuation between them. That is rough, but takes a fraction of the time of a parse.
-pub fn check_size<'a>(texts: impl Iterator<Item = &'a str>) -> Result<(), String> {
-    let entries = texts.flat_map(|text| {
-        text.as_bytes()
-            .split_inclusive(|byte| matches!(byte, b'\n' | b',' | b'['))
-    });
-    let nodes = entries.map(|entry| match entry.trim_ascii() {
-        [] | [b'#', ..] | [b'}' | b']'] | [b'}' | b']', b','] => 0,
-        entry @ [b'-', b' ', b'-', b' ', ..] => entry.chunks(2).take_while(|pair| pair == b"- ").count(),
-        [b'-' | b'{', rest @ ..] if rest.contains(&b':') => 3,
-        entry => 1 + usize::from(entry.contains(&b':')),
-    });
-    if nodes.sum::<usize>() > MAX_NODES {
-        Err(too_many_nodes())
-    } else {
-        Ok(())
-    }
-}
-
-fn too_many_nodes() -> String {
-    format!("the input has more than {MAX_NODES} keys and values")
-}
-
-/// The limit that an error is about, if any.
+/// Names the limit that an error is about, if it is about one.
 pub fn breached(error: &Error) -> Option<String> {
-    let too_deep = || format!("nested more than {MAX_DEPTH} levels deep");
+    let too_deep = format!("nested more than {MAX_DEPTH} levels deep");
+    let too_many_aliases = format!("the aliases expand to more than {MAX_ALIASED_MIB} MiB");
     match error {
-        Error::Budget {
-            breach: BudgetBreach::Depth { .. },
-            ..
-        } => Some(too_deep()),
-        Error::Budget {
-            breach: BudgetBreach::Nodes { .. },
-            ..
-        } => Some(too_many_nodes()),
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
-            Some(format!("the aliases expand to more than {MAX_ALIASED_MIB} MiB"))
-        }
+        Error::Budget { breach, .. } => match breach {
+            BudgetBreach::Depth { .. } => Some(too_deep),
+            BudgetBreach::Nodes { .. } => Some(format!("the input has more than {MAX_NODES} keys and values")),
+            _ => Some(too_many_aliases),
+        },
+        Error::AliasReplayLimitExceeded { .. } => Some(too_many_aliases),
         // The scanner looks ahead, and so can meet its own, higher limit first.
-        _ => (syntax_error(error) == Some(&ErrorKind::RecursionLimitExceeded)).then(too_deep),
+        _ if syntax_error(error) == Some(&ErrorKind::RecursionLimitExceeded) => Some(too_deep),
+        _ => None,
     }
 }
 
@@ -103,9 +80,41 @@ pub fn syntax_error(error: &Error) -> Option<&ErrorKind> {
     let Error::ExternalMessage { source, .. } = error else {
         return None;
     };
-    if let ExternalMessageSource::Parser(error) = &**source {
-        Some(error.kind())
-    } else {
-        None
+    match &**source {
+        ExternalMessageSource::Parser(error) => Some(error.kind()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifests::reader::documents;
+
+    /// Parsing all that the limit allows would take a minute in a debug build, so the budget is nearly spent.
+    #[test]
+    fn keys_and_values_count_over_all_documents() {
+        let parse = |text: String| -> anyhow::Result<()> {
+            let mut budget = Budget {
+                nodes: 100,
+                ..Budget::default()
+            };
+            for mut document in documents::split("a.yaml", &text) {
+                assert!(document.parse(&mut budget)?.is_ok());
+            }
+            Ok(())
+        };
+        parse(format!("data: [{}]", "1,".repeat(97))).unwrap();
+        for text in [
+            format!("data: [{}]", "1,".repeat(98)),
+            "- - - - a\n".repeat(26),
+            "a: b\n---\n".repeat(34),
+        ] {
+            let error = parse(text).unwrap_err().to_string();
+            assert!(
+                error.ends_with("the input has more than 4000000 keys and values"),
+                "{error}"
+            );
+        }
     }
 }

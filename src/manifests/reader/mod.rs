@@ -1,199 +1,186 @@
-//! Reads manifests as kubectl does, for `render`, `migrate` and `check -f`.
+//! Reads manifests as kubectl does: bytes become text, text becomes documents, and each document becomes JSON text.
 //!
-//! Files become text (`sources`), `documents`, JSON (`json`) and `objects`, which are checked against a `schema`.
-//! A fault stays with its object, because only the subcommand knows whether that object matters.
+//! No tree of a document is built. Only Services, Endpoints and EndpointSlices are looked into, checked against a
+//! `schema` and decoded into the controller's own types. A fault stays with its object, because only the subcommand
+//! knows whether that object matters.
 
-pub mod clues;
 pub mod documents;
+pub mod files;
+mod hints;
+pub mod items;
 pub mod json;
 pub mod limits;
-pub mod objects;
+mod object;
 pub mod places;
 mod schema;
 mod shape;
-pub mod sources;
 
-use crate::core::model::Key;
-use anyhow::{Result, anyhow, bail};
+pub use object::{Kind, Object, OtherObject};
+
+use super::Messages;
+use crate::core::audit::{Consumers, listing};
+use anyhow::Result;
+use documents::Document;
+use files::{InputFile, NOT_TEXT};
+use items::Item;
+use json::Fields;
 use limits::Budget;
-use objects::Finder;
-use serde_json::Value;
-use sources::Source;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    path::PathBuf,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    Endpoints,
-    Service,
-    EndpointSlice,
-}
+/// More faults than this in what is no object would help nobody.
+const MAX_STRAY_FAULTS: usize = 1000;
 
-impl Kind {
-    const ALL: [Self; 3] = [Self::Endpoints, Self::Service, Self::EndpointSlice];
-
-    pub fn name(self) -> &'static str {
-        ["Endpoints", "Service", "EndpointSlice"][self as usize]
-    }
-
-    fn api_version(self) -> &'static str {
-        ["v1", "v1", "discovery.k8s.io/v1"][self as usize]
-    }
-
-    fn schema(self) -> &'static shape::Record {
-        [&schema::ENDPOINTS, &schema::SERVICE, &schema::SLICE][self as usize]
-    }
-}
-
-pub struct Object {
-    pub kind: Kind,
-    /// The namespace is empty if neither the object nor the default gives one.
-    pub key: Key,
-    /// `file:line:column`.
-    pub origin: String,
-    /// Without the API server's defaults. Null if the document cannot be parsed.
-    pub value: Value,
-    pub has_own_namespace: bool,
-    pub has_selector: bool,
-    /// Why kubectl or the API server would refuse it.
-    pub faults: Vec<String>,
-    /// What they would take, though perhaps not as it was meant.
-    pub remarks: Vec<String>,
-    pub site: Site,
-}
-
-impl Object {
-    /// `namespace/name`, or the name alone.
-    pub fn name(&self) -> &str {
-        self.key.as_str().trim_start_matches('/')
-    }
-}
-
-/// Where an object is written: a file, the bytes of a document in its text, and a path in that.
-pub struct Site {
-    pub source: usize,
-    pub document: Range<usize>,
-    pub path: Vec<String>,
-}
-
-/// All that was found, faults and repetitions included.
+/// All that was found in some files, with faulty and repeated objects.
 #[derive(Default)]
 pub struct Input {
-    pub sources: Vec<Source>,
+    pub files: Vec<InputFile>,
     pub objects: Vec<Object>,
-    /// Of documents that might be anything.
-    pub faults: Vec<String>,
-    pub notes: Vec<String>,
+    /// The objects of other kinds that may use a Service or its Endpoints.
+    pub consumers: Vec<OtherObject>,
+    /// The errors are those of documents that might be anything.
+    pub messages: Messages,
+    pub shows_argo_cd: bool,
     other_kinds: BTreeMap<String, usize>,
-    no_manifests: BTreeSet<String>,
+    /// The files of a directory that cannot be parsed, and do not seem to hold our kinds.
+    unparsed_files: BTreeSet<String>,
     has_list: bool,
 }
 
-/// What a cluster would hold after `kubectl apply`.
-pub struct Manifests {
-    pub objects: Vec<Object>,
-    pub notes: Vec<String>,
-}
-
-/// For those to whom everything matters but Services with a selector.
-pub fn read(paths: &[PathBuf], recursive: bool, default_namespace: &str) -> Result<Manifests> {
-    Input::read(paths, recursive, default_namespace)?.apply(|object| !object.has_selector)
-}
-
 impl Input {
-    pub fn read(paths: &[PathBuf], recursive: bool, default_namespace: &str) -> Result<Self> {
-        let sources = sources::read(paths, recursive)?;
-        limits::check_size(sources.iter().map(|source| source.text.as_str())).map_err(|limit| anyhow!(limit))?;
-        let (mut input, mut budget) = (Self::default(), Budget::default());
-        for (source_index, source) in sources.iter().enumerate() {
-            let Source {
-                name,
-                text,
-                malformed_line,
-                ..
-            } = source;
-            input
-                .notes
-                .extend(malformed_line.map(|line| format!("{name}:{line}: {}", sources::NOT_TEXT)));
-            for mut document in documents::split(name, text) {
-                let parsed = document.parse(&mut budget)?;
-                Finder {
-                    source,
-                    source_index,
-                    document: &document,
-                    default_namespace,
+    /// Fails only if the input is beyond a limit.
+    pub fn parse(files: Vec<InputFile>) -> Result<Self> {
+        let mut input = Self::default();
+        let mut budget = Budget::default();
+        for (index, file) in files.iter().enumerate() {
+            let objects_before = input.objects.len();
+            for mut document in documents::split(&file.name, &file.text) {
+                match document.parse(&mut budget)? {
+                    Ok(json) => input.add_document(file, index, &document, &json),
+                    Err(fault) => input.add_unparsed(file, index, &document, fault),
                 }
-                .add(parsed, &mut input);
+            }
+            let is_manifest = !file.is_from_directory || input.objects.len() > objects_before;
+            if is_manifest && let Some(line) = file.malformed_line {
+                input.messages.note(format!("{}:{line}: {NOT_TEXT}", file.name));
             }
         }
-        // No input at all usually means that the command before the pipe failed.
-        if input.objects.is_empty() && input.other_kinds.is_empty() && !input.has_list && input.faults.is_empty() {
-            let names: Vec<&str> = sources.iter().map(|source| source.name.as_str()).collect();
-            return Err(report(
-                &[format!("there is no Kubernetes object in {}", some_of(&names))],
-                &input.notes,
+        input.files = files;
+        Ok(input)
+    }
+
+    /// Fails for input without any object, which usually means that the command before the pipe failed.
+    pub fn require_objects(mut self) -> Result<Self> {
+        if !self.objects.is_empty() || !self.other_kinds.is_empty() || self.has_list || self.messages.has_errors() {
+            return Ok(self);
+        }
+        let names = listing(self.files.iter().map(|file| &file.name)).unwrap_or("the files".into());
+        self.messages.error(format!("there is no Kubernetes object in {names}"));
+        Err(self.messages.into_error())
+    }
+
+    /// Says what was read and has no bearing on the result.
+    pub fn passed_over(&self) -> Vec<String> {
+        let mut notes: Vec<String> = Vec::new();
+        if !self.other_kinds.is_empty() {
+            let counts = self.other_kinds.iter().map(|(kind, count)| format!("{kind} ({count})"));
+            notes.push(format!(
+                "Passed over other kinds: {}",
+                Vec::from_iter(counts).join(", ")
             ));
         }
-        Ok(Self { sources, ..input })
+        if let Some(files) = listing(&self.unparsed_files) {
+            notes.push(format!("Passed over what is no manifest in {files}"));
+        }
+        notes
     }
 
-    /// Fails with all faults of the objects that matter. Those of the others become notes.
-    pub fn apply(self, matters: impl Fn(&Object) -> bool) -> Result<Manifests> {
-        let Self {
-            objects,
-            mut faults,
-            mut notes,
-            other_kinds,
-            no_manifests,
-            ..
-        } = self;
-        let mut applied: BTreeMap<(Key, Kind), Object> = BTreeMap::new();
-        for mut object in objects {
-            notes.append(&mut object.remarks);
-            if !object.faults.is_empty() {
-                if matters(&object) { &mut faults } else { &mut notes }.append(&mut object.faults);
-                continue;
+    fn add_document(&mut self, file: &InputFile, index: usize, document: &Document<'_>, json: &str) {
+        let objects_before = self.objects.len();
+        let mut has_strays = false;
+        let mut faults: Vec<String> = Vec::new();
+        self.has_list |= items::for_each(json, &mut |item| {
+            let Err(cause) = self.add_item(index, document, &item) else {
+                return;
+            };
+            has_strays = true;
+            // A directory may hold any YAML, so there only what looks like one of our kinds is a fault.
+            let is_fault = !file.is_from_directory || item.resembles_our_kinds();
+            if is_fault && faults.len() < MAX_STRAY_FAULTS {
+                faults.push(format!("{}: {cause}", document.origin_of(&item.path)));
             }
-            let slot = (object.key.clone(), object.kind);
-            if let Some(first) = applied.get(&slot).filter(|first| first.value != object.value) {
-                let (origin, kind, name) = (&object.origin, object.kind.name(), object.name());
-                notes.push(format!(
-                    "{origin}: {kind} {name} replaces a different one at {}",
-                    first.origin
-                ));
+        });
+
+        let added = &mut self.objects[objects_before..];
+        if let Some(faulty) = added.iter_mut().find(|object| !object.faults.is_empty()) {
+            faulty.faults.splice(..0, hints::invisible_mistakes(document));
+        }
+        if has_strays && (!faults.is_empty() || hints::kind(&document.text).is_some()) {
+            self.add_faults(hints::invisible_mistakes(document));
+            self.add_faults(faults);
+        }
+    }
+
+    /// The error says why the item is no Kubernetes object.
+    fn add_item(&mut self, file: usize, document: &Document<'_>, item: &Item<'_>) -> Result<(), String> {
+        let fields = item.fields()?;
+        let kind = items::our_kind(&fields)?;
+        self.shows_argo_cd |= is_of_argo_cd(&fields);
+        if let Some(kind) = kind {
+            self.objects
+                .push(Object::new(kind, file, document, &item.path, item.json));
+            return Ok(());
+        }
+        // Without a `---`, the keys of the next object replace those of one that may have been ours.
+        for (key, remark) in &fields.remarks {
+            let origin = document.origin_of_key(&item.path, key);
+            self.messages.note(format!("{origin}: {remark}"));
+        }
+        let name = fields.text("kind").unwrap_or_default();
+        if Consumers::may_be_one(&name, item.json) {
+            self.consumers.push(OtherObject::new(&name, file, &fields));
+        }
+        *self.other_kinds.entry(name).or_default() += 1;
+        Ok(())
+    }
+
+    /// The bare text of a document that cannot be parsed decides whether that matters. A repository may hold a
+    /// Helm template of a ConfigMap, which must not fail a run, or one of Endpoints, which must not go unnoticed.
+    fn add_unparsed(&mut self, file: &InputFile, index: usize, document: &Document<'_>, fault: String) {
+        let text: &str = &document.text;
+        let mut faults = hints::invisible_mistakes(document);
+        faults.extend(hints::foreign_syntax(document));
+        faults.push(fault);
+        if let Some(kind) = hints::kind(text) {
+            self.objects.push(Object::unparsed(kind, index, document, faults));
+        } else if hints::word_after(text, "subsets").is_some() && text.contains("addresses") {
+            self.add_faults(faults);
+        } else if file.is_from_directory {
+            self.unparsed_files.insert(file.name.clone());
+        } else if hints::word_after(text, "kind").is_some() {
+            for fault in faults {
+                self.messages.note(fault);
             }
-            applied.insert(slot, object);
+        } else {
+            self.add_faults(faults);
         }
-        if !faults.is_empty() {
-            bail!(report(&faults, &notes));
+    }
+
+    fn add_faults(&mut self, faults: Vec<String>) {
+        for fault in faults {
+            if self.messages.errors().len() < MAX_STRAY_FAULTS {
+                self.messages.error(fault);
+            }
         }
-        let kinds: Vec<String> = other_kinds
-            .iter()
-            .map(|(kind, count)| format!("{kind} ({count})"))
-            .collect();
-        notes.extend((!kinds.is_empty()).then(|| format!("Passed over other kinds: {}", kinds.join(", "))));
-        let files: Vec<&str> = no_manifests.iter().map(String::as_str).collect();
-        notes.extend((!files.is_empty()).then(|| format!("Passed over what is no manifest in {}", some_of(&files))));
-        Ok(Manifests {
-            objects: applied.into_values().collect(),
-            notes,
-        })
     }
 }
 
-/// One error of many lines. Whoever prints it puts "error: " before the first.
-pub fn report(faults: &[String], notes: &[String]) -> anyhow::Error {
-    let notes: String = notes.iter().flat_map(|note| ["\nnote: ", note]).collect();
-    anyhow!("{}{notes}", faults.join("\nerror: "))
-}
-
-fn some_of(names: &[&str]) -> String {
-    const SHOWN: usize = 5;
-    match names.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
+fn is_of_argo_cd(object: &Fields<'_>) -> bool {
+    let is_in_group = object
+        .text("apiVersion")
+        .is_some_and(|it| it.starts_with("argoproj.io/"));
+    let is_application = is_in_group && object.text("kind").is_some_and(|kind| kind.starts_with("App"));
+    is_application
+        || object
+            .get("metadata")
+            .is_some_and(|it| it.contains("argocd.argoproj.io/"))
 }

@@ -1,14 +1,16 @@
 //! What the API server asks of Endpoints, Services and EndpointSlices, as far as it bears on routes.
 
-use super::shape::{Record, Shape};
-use crate::{
-    core::model::syntax::{dns_label, dns_subdomain, label_value, qualified_name},
-    core::{
-        mirror::ANNOTATIONS_LIMIT,
-        model::{Address, AddressFields},
+use super::{
+    json::{self, Fields},
+    shape::{Checked, Record, Shape},
+};
+use crate::core::{
+    mirror::ANNOTATIONS_LIMIT,
+    model::{
+        Address, AddressFields,
+        syntax::{dns_label, dns_subdomain, label_value, qualified_name},
     },
 };
-use serde_json::Value;
 use std::net::IpAddr;
 
 const ANY_TEXT: Shape = Shape::TextOrEmpty(|_| Ok(()));
@@ -48,7 +50,7 @@ const METADATA: Record = Record {
         "resourceVersion",
         "selfLink",
     ],
-    rule: |metadata| require(metadata, "name").and_then(|()| annotations_fit(metadata)),
+    rule: |metadata| require(metadata, "name").and(annotations_fit(metadata)),
 };
 
 const SUBSET: Record = Record {
@@ -58,7 +60,7 @@ const SUBSET: Record = Record {
         ("ports", Shape::List(&Shape::Record(&PORT))),
     ],
     ignored: &[],
-    rule: |subset| has_addresses(subset).and_then(|()| ports_are_named(subset)),
+    rule: |subset| has_addresses(subset).and(ports_are_named(subset)),
 };
 
 const ADDRESS: Record = Record {
@@ -113,6 +115,7 @@ const SERVICE_SPEC: Record = Record {
         ("ports", Shape::List(&Shape::Record(&SERVICE_PORT))),
         ("type", ANY_TEXT),
         ("clusterIP", ANY_TEXT),
+        ("externalName", Shape::Any),
         (
             "ipFamilies",
             Shape::List(&Shape::Text(|text| one_of(text, &["IPv4", "IPv6"]))),
@@ -123,7 +126,6 @@ const SERVICE_SPEC: Record = Record {
         "allocateLoadBalancerNodePorts",
         "clusterIPs",
         "externalIPs",
-        "externalName",
         "externalTrafficPolicy",
         "healthCheckNodePort",
         "internalTrafficPolicy",
@@ -144,8 +146,9 @@ const SERVICE_PORT: Record = Record {
         ("port", Shape::PortNumber),
         ("protocol", PROTOCOL),
         ("appProtocol", ANY_TEXT),
+        ("targetPort", Shape::Any),
     ],
-    ignored: &["nodePort", "targetPort"],
+    ignored: &["nodePort"],
     rule: |port| require(port, "port"),
 };
 
@@ -166,7 +169,7 @@ pub const SLICE: Record = Record {
         ("endpoints", Shape::List(&Shape::Record(&SLICE_ENDPOINT))),
     ],
     ignored: &["apiVersion", "kind"],
-    rule: |object| require(object, "metadata").and_then(|()| require(object, "addressType")),
+    rule: |object| require(object, "metadata").and(require(object, "addressType")),
 };
 
 const SLICE_ENDPOINT: Record = Record {
@@ -181,64 +184,69 @@ const SLICE_ENDPOINT: Record = Record {
     rule: |endpoint| require(endpoint, "addresses"),
 };
 
-fn check(holds: bool, cause: &str) -> Result<(), String> {
-    holds.then_some(()).ok_or_else(|| cause.into())
+fn require(record: &Checked, field: &str) -> Result<(), String> {
+    if !record.contains_key(field) {
+        return Err(format!("{field} is missing"));
+    }
+    Ok(())
 }
 
-fn require(record: &Value, field: &str) -> Result<(), String> {
-    record.get(field).map(drop).ok_or_else(|| format!("{field} is missing"))
+fn annotations_fit(metadata: &Checked) -> Result<(), String> {
+    let Some(annotations) = metadata.get("annotations") else {
+        return Ok(());
+    };
+    let mut size: usize = 0;
+    for (key, value) in Fields::of(annotations).unwrap_or_default().values {
+        size += key.len() + json::text(value).unwrap_or_default().len();
+    }
+    if size > ANNOTATIONS_LIMIT {
+        return Err("the annotations must be at most 256 KiB together".into());
+    }
+    Ok(())
 }
 
-fn list<'a>(record: &'a Value, field: &str) -> &'a [Value] {
-    record[field].as_array().map_or(&[], Vec::as_slice)
+fn has_addresses(subset: &Checked) -> Result<(), String> {
+    let has = |field: &str| subset.get(field).is_some_and(|list| list != "[]");
+    if !has("addresses") && !has("notReadyAddresses") {
+        return Err("a subset needs addresses or notReadyAddresses".into());
+    }
+    Ok(())
 }
 
-fn annotations_fit(metadata: &Value) -> Result<(), String> {
-    let annotations = metadata["annotations"].as_object().into_iter().flatten();
-    let size: usize = annotations
-        .map(|(key, value)| key.len() + value.as_str().map_or(0, str::len))
-        .sum();
-    check(
-        size <= ANNOTATIONS_LIMIT,
-        "the annotations must be at most 256 KiB together",
-    )
-}
-
-fn has_addresses(subset: &Value) -> Result<(), String> {
-    let any = !list(subset, "addresses").is_empty() || !list(subset, "notReadyAddresses").is_empty();
-    check(any, "a subset needs addresses or notReadyAddresses")
-}
-
-fn ports_are_named(subset: &Value) -> Result<(), String> {
-    let ports = list(subset, "ports");
-    let named = ports.len() <= 1 || ports.iter().all(|port| port.get("name").is_some());
-    check(named, "in a subset with several ports, each needs a name")
+fn ports_are_named(subset: &Checked) -> Result<(), String> {
+    let ports = subset
+        .get("ports")
+        .and_then(|ports| json::items(ports))
+        .unwrap_or_default();
+    let is_named = |port: &&str| Fields::of(port).is_ok_and(|port| port.get("name").is_some());
+    if ports.len() > 1 && !ports.iter().all(is_named) {
+        return Err("in a subset with several ports, each needs a name".into());
+    }
+    Ok(())
 }
 
 fn one_of(text: &str, choices: &[&str]) -> Result<(), String> {
-    let (others, last) = choices.split_at(choices.len() - 1);
-    check(
-        choices.contains(&text),
-        &format!("must be {} or {}", others.join(", "), last.concat()),
-    )
+    match choices {
+        [others @ .., last] if !choices.contains(&text) => Err(format!("must be {} or {last}", others.join(", "))),
+        _ => Ok(()),
+    }
 }
 
 /// Text that is no IP passes here, and is skipped by the rules of mirroring.
 fn routable(text: &str) -> Result<(), String> {
-    let Some(ip) = Address::canonical(AddressFields {
+    let address = Address::canonical(AddressFields {
         ip: text.into(),
         ..AddressFields::default()
-    })
-    .ip() else {
+    });
+    let Some(ip) = address.ip() else {
         return Ok(());
     };
-    let link_local = match ip {
+    let is_link_local = match ip {
         IpAddr::V4(ip) => ip.is_link_local() || ip.octets().starts_with(&[224, 0, 0]),
         IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.segments()[0] & 0xff0f == 0xff02,
     };
-    let refused = link_local || ip.is_loopback() || ip.is_unspecified();
-    check(
-        !refused,
-        "the API server refuses loopback, link-local and unspecified addresses",
-    )
+    if is_link_local || ip.is_loopback() || ip.is_unspecified() {
+        return Err("the API server refuses loopback, link-local and unspecified addresses".into());
+    }
+    Ok(())
 }

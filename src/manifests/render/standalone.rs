@@ -1,23 +1,23 @@
 //! What differs for slices that replace their Endpoints.
 
-use crate::core::{
-    audit::writer::{APP_MANAGED_BY, OWNERSHIP_MARKS, WriterKind, writer_of},
-    mirror::{Desired, Exclusion, Rules, SkipReason, opt_out},
-    model::{
-        Endpoints, Family, Key, Pairs,
-        well_known::{INSTANCE, PROBE, SKIP_MIRROR},
+use crate::{
+    core::{
+        audit::writer::{APP_MANAGED_BY, OWNERSHIP_MARKS, WriterKind, writer_of},
+        mirror::{Desired, Exclusion, Rules, SkipReason, opt_out},
+        model::{
+            Content, Endpoints, Family, Key,
+            well_known::{INSTANCE, PROBE, SKIP_MIRROR},
+        },
     },
+    manifests::reader::{Kind, Object},
 };
-use crate::manifests::reader::{Kind, Object};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::Deserialize;
 use std::collections::{BTreeSet, HashMap};
 use wildmatch::WildMatch;
 
-/// Not of the form `NAME.endpointslice-mirror`, so no instance can claim it.
+/// This is not of the form `NAME.endpointslice-mirror`, so no instance can claim it.
 pub const MANAGER: &str = "endpointslice-mirror-standalone";
 
-/// Its skip-mirror label is the API server's, which keeps the slices itself.
+/// The API server keeps the slices of this Service itself, so its skip-mirror label must stay.
 const API_SERVER: &str = "default/kubernetes";
 
 pub const NAME_PREFIX: &str = "kustomize's namePrefix and nameSuffix rename a Service, but not the label \
@@ -26,50 +26,55 @@ pub const NAME_PREFIX: &str = "kustomize's namePrefix and nameSuffix rename a Se
 /// Labels and annotations that say who looks after the Endpoints. On a slice that a deployment
 /// tool did not apply, its marks invite it to prune the slice.
 fn bookkeeping() -> Vec<WildMatch> {
-    let general = [
+    let mut globs = vec![
         SKIP_MIRROR,
         INSTANCE,
         "endpoints.kubernetes.io/*",
         "app.kubernetes.io/instance",
         APP_MANAGED_BY,
     ];
-    general
-        .into_iter()
-        .chain(OWNERSHIP_MARKS.map(|(glob, _)| glob))
-        .map(WildMatch::new)
-        .collect()
+    globs.extend(OWNERSHIP_MARKS.map(|(glob, _)| glob));
+    globs.into_iter().map(WildMatch::new).collect()
 }
 
-pub fn rules(mut rules: Rules) -> Rules {
+/// Changes a controller's options into those for slices that no controller looks after.
+pub fn adjust(rules: &mut Rules) {
     rules.exclude_labels.extend(bookkeeping());
     rules.exclude_annotations.extend(bookkeeping());
     // Its record of applied keys serves only a controller.
     rules.keep_foreign_metadata = false;
     rules.probes = false;
-    rules
+}
+
+/// An unset `serving` means true, and some gateways read nothing else.
+pub fn spell_out_serving(content: &mut Content) {
+    for endpoint in &mut content.endpoints {
+        if !endpoint.is_ready() && endpoint.conditions.serving.is_none() {
+            endpoint.conditions.serving = Some(false);
+        }
+    }
 }
 
 /// Lifts skip-mirror, which is a step of the migration, and returns remarks on what is not copied.
 pub fn detach(key: &Key, endpoints: &mut Endpoints, rules: &Rules) -> Vec<String> {
-    let mut remarks: Vec<String> = Vec::new();
     let globs = bookkeeping();
-    let keys = [&endpoints.labels, &endpoints.annotations]
-        .into_iter()
-        .flat_map(Pairs::iter)
-        .map(|(key, _)| key);
-    let left_off: BTreeSet<&str> = keys.filter(|key| globs.iter().any(|glob| glob.matches(key))).collect();
+    let mut left_off: BTreeSet<&str> = BTreeSet::new();
+    for (key, _) in endpoints.labels.iter().chain(endpoints.annotations.iter()) {
+        if globs.iter().any(|glob| glob.matches(key)) {
+            left_off.insert(key);
+        }
+    }
+    let mut remarks: Vec<String> = Vec::new();
     if !left_off.is_empty() {
         remarks.push(format!("Left off the slices: {}", Vec::from_iter(left_off).join(", ")));
     }
-    let skipped = matches!(
-        opt_out(endpoints, rules),
+    let exclusion = opt_out(endpoints, rules);
+    let is_skipped = matches!(
+        exclusion,
         Some(Exclusion::SkipMirrorLabel | Exclusion::SkipMirrorAnnotation)
     );
-    let is_claimed = endpoints
-        .labels
-        .get(INSTANCE)
-        .is_some_and(|instance| !instance.is_empty());
-    if skipped && !is_claimed && key.as_str() != API_SERVER {
+    let is_claimed = !endpoints.labels.get(INSTANCE).unwrap_or_default().is_empty();
+    if is_skipped && !is_claimed && key.as_str() != API_SERVER {
         endpoints.labels = endpoints.labels.without(&[SKIP_MIRROR]);
         endpoints.annotations = endpoints.annotations.without(&[SKIP_MIRROR]);
         remarks.push("Rendered despite skip-mirror. Check that nothing else writes this Service's slices".into());
@@ -77,10 +82,10 @@ pub fn detach(key: &Key, endpoints: &mut Endpoints, rules: &Rules) -> Vec<String
     remarks
 }
 
-/// What would stop changing once the slices replace `source`.
+/// Says what would stop changing once the slices replace `source`.
 pub fn frozen(source: &Object, service: Option<&Object>) -> Vec<String> {
     let mut warnings: Vec<String> = Vec::new();
-    match ObjectMeta::deserialize(&source.value["metadata"]).map(|metadata| writer_of(&metadata)) {
+    match source.metadata().map(|metadata| writer_of(&metadata)) {
         Ok(writer) if writer.kind == WriterKind::Program && source.kind == Kind::Endpoints => warnings.push(format!(
             "These Endpoints are evidently updated by {} ({}), and nothing would update what replaces them",
             writer.name.escape_debug(),
@@ -91,7 +96,7 @@ pub fn frozen(source: &Object, service: Option<&Object>) -> Vec<String> {
             "The metadata does not tell whether a program updates this: {error}"
         )),
     }
-    if service.is_some_and(|service| service.value["metadata"]["annotations"].get(PROBE).is_some()) {
+    if service.is_some_and(|it| it.metadata_fields().mapping("annotations").get(PROBE).is_some()) {
         warnings.push(format!(
             "The Service has the annotation {PROBE}, and standalone slices are not probed"
         ));
@@ -99,13 +104,13 @@ pub fn frozen(source: &Object, service: Option<&Object>) -> Vec<String> {
     warnings
 }
 
-/// What the slices would lack for good.
+/// Says what the slices would lack for good.
 pub fn lost(desired: &Desired<'_>) -> Vec<String> {
     let warning = |address: &str| format!("Skipped {address:?}: not an IP address, so the slices would lack it");
     desired.skipped_for(SkipReason::InvalidIp).map(warning).collect()
 }
 
-/// `db-ipv4-1`, `db-ipv4-2`, `db-ipv6-1`. A controller's names end in five characters without a dash.
+/// Hands out `db-ipv4-1`, `db-ipv4-2`, `db-ipv6-1`. A controller's names end in five characters without a dash.
 pub struct Names<'a> {
     service: &'a str,
     counts: HashMap<Family, usize>,

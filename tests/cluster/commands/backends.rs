@@ -99,6 +99,48 @@ fn a_service_that_declares_addresses_is_pointed_to_the_instance_that_reads_them(
 }
 
 #[test]
+fn for_a_tenant_who_cannot_list_leases_explain_goes_by_the_slices() {
+    let site = Site::shared();
+    site.create("services", service("db", json!({ADDRESSES: "192.0.2.1"})));
+    let claim = format!("--claim-namespaces={}", site.namespace);
+    let _east = lead(&site, &[&["--instance=east", &claim], &DECLARED[..]].concat());
+    eventually_eq(|| site.select("").len(), 1);
+    site.grant(&["services", "endpoints", "endpointslices"]);
+    eventually_eq(|| site.check(&["--as=limited"]).code, 0);
+    let report = explain(&site, "db", &["--as=limited"]);
+    assert_eq!(
+        (&report["mirrored"], &report["pendingWrites"]),
+        (&json!(true), &json!([]))
+    );
+    assert_eq!(report["controllers"][0]["instance"], "east");
+}
+
+#[test]
+fn an_external_name_that_is_migrated_gets_its_slice() {
+    let (site, repository) = (Site::shared(), Scratch::new());
+    let spec = "spec:\n  type: ExternalName\n  externalName: 192.0.2.1\n  ports: [{name: http, port: 80}]\n";
+    let file = repository.write(
+        "db.yaml",
+        format!("apiVersion: v1\nkind: Service\nmetadata:\n  name: db\n{spec}"),
+    );
+    let _controller = site.start(&DECLARED);
+    site.kubectl(&["apply", "-f", &file]);
+    assert_eq!(found(&site.check(&[])), ["db error ExternalNameIsIP"]);
+    assert_has(
+        &site.command(&["explain", "db"]).stdout,
+        &["See the traps", "--from=external-name"],
+    );
+
+    assert_eq!(run(&["migrate", &file, "--from=external-name", "--write"]).code, 0);
+    site.kubectl(&["apply", "-f", &file]);
+    site.expect("db", ["192.0.2.1 @ http:80"]);
+    assert_eq!(found(&site.check(&[])), NONE);
+
+    site.patch("services", "db", json!({"spec": {"selector": {"app": "db"}}}));
+    eventually_eq(|| found(&site.check(&[])), ["db error SelectorHidesAddresses"]);
+}
+
+#[test]
 fn explain_says_which_addresses_fail_and_why() {
     in_own_network(|| {
         let site = Site::alone();

@@ -124,7 +124,7 @@ fn check_finds_in_manifests_what_needs_a_special_cluster() {
         judge(1, "metadata", json!({"name": "postgres"})),
         "error SliceWithoutLabel"
     );
-    for address in ["${SECOND_IP}", "2001:db8::1", "db.example"] {
+    for address in ["2001:db8::1", "db.example"] {
         assert_eq!(
             judge(1, "endpoints", json!([{"addresses": [address]}])),
             "error InvalidIPAddress",

@@ -55,3 +55,66 @@ fn inventory_says_who_writes_each_object_and_what_to_do() {
     );
     assert_eq!(table.code, 0);
 }
+
+/// On a cluster of its own, as it adds a kind.
+#[test]
+fn inventory_names_readers_and_warns_of_scripts_and_of_argo_cd() {
+    let site = Site::alone();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let definition = json!({"metadata": {"name": "servicemonitors.monitoring.coreos.com"}, "spec": {
+        "group": "monitoring.coreos.com", "scope": "Namespaced",
+        "names": {"plural": "servicemonitors", "kind": "ServiceMonitor"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    }});
+    let api = &site.plane.api;
+    api.call(
+        "POST",
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+        &definition,
+    );
+    let monitors = format!(
+        "/apis/monitoring.coreos.com/v1/namespaces/{}/servicemonitors",
+        site.namespace
+    );
+    let monitor = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor",
+        "metadata": {"name": "m"}, "spec": {"selector": {"matchLabels": {"name": "scraped"}}}});
+    eventually("the new kind", || api.attempt("POST", &monitors, &monitor).is_ok());
+    let volume = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteMany"],
+        "glusterfs": {"endpoints": "bricks", "path": "shared"}});
+    api.call(
+        "POST",
+        "/api/v1/persistentvolumes",
+        &json!({"metadata": {"name": "v"}, "spec": volume}),
+    );
+
+    for (name, manager) in [
+        ("argo", "argocd-controller"),
+        ("bricks", "helm"),
+        ("scraped", "helm"),
+        ("script", "kubectl"),
+    ] {
+        site.service(name, json!({"clusterIP": "None"}));
+        site.patch_metadata("services", name, json!({"labels": {"name": name}}));
+        let path = format!("{}?fieldManager={manager}", collection("endpoints", &site.namespace));
+        api.call(
+            "POST",
+            &path,
+            &json!({"metadata": {"name": name}, "subsets": [subset("192.0.2.1", "")]}),
+        );
+    }
+    let report = site.command(&["inventory", "-o", "json"]).json();
+    let expected = [
+        ("convert", "Argo CD 3 does not apply slices"),
+        ("leave", "a glusterfs volume of the PersistentVolume v"),
+        ("leave", "read by the ServiceMonitor"),
+        ("convert", "no script runs kubectl"),
+    ];
+    assert_eq!(items(&report["endpoints"]).len(), expected.len());
+    for (row, (action, advice)) in items(&report["endpoints"]).iter().zip(expected) {
+        assert_eq!(
+            (text(&row["action"]), items(&row["readers"]).len()),
+            (action, usize::from(action == "leave"))
+        );
+        assert_has(text(&row["advice"]), &[advice]);
+    }
+}

@@ -1,9 +1,9 @@
 //! Protobuf messages take the shapes that JSON is parsed into, so that one piece of code makes the records.
 
-use super::{
-    Metadata, Named, WireEndpoint, WireEndpoints, WireHints, WireService, WireServiceSpec, WireSlice, WireSubset,
+use super::{Metadata, Named, WireEndpoint, WireEndpoints, WireHints, WireService, WireSlice, WireSubset};
+use crate::core::model::{
+    AddressFields, Conditions, Pairs, Port, ServicePort, ServiceSpec, address::TargetRef, messages,
 };
-use crate::core::model::{AddressFields, Conditions, Pairs, Port, ServicePort, address::TargetRef, messages};
 use k8s_openapi::apimachinery::pkg::{apis::meta::v1::OwnerReference, util::intstr::IntOrString};
 use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer, value::Error};
 use std::{borrow::Cow, mem::take};
@@ -86,7 +86,7 @@ impl TryFrom<messages::Service> for WireService<'_> {
     type Error = Error;
 
     fn try_from(messages::Service { metadata, spec }: messages::Service) -> Result<Self, Error> {
-        let spec = WireServiceSpec {
+        let spec = ServiceSpec {
             has_selector: !spec.selector.is_empty(),
             cluster_ip: Some(spec.cluster_ip.into()),
             ports: all(spec.ports),
@@ -97,6 +97,7 @@ impl TryFrom<messages::Service> for WireService<'_> {
                     .collect::<Result<_, _>>()?,
             ),
             traffic_distribution: Some(variant(&spec.traffic_distribution)?),
+            ..ServiceSpec::default()
         };
         Ok(Self {
             metadata: metadata.into(),

@@ -1,0 +1,145 @@
+//! `check`: which Services send traffic nowhere, or somewhere unintended.
+
+use super::{
+    BAD_INPUT,
+    files::FileArguments,
+    inspect::{Inspection, Installed, Purpose, TargetArguments, connect},
+    output::{self, Format},
+    pages,
+};
+use crate::{
+    config::options::Options,
+    core::audit::{Finding, Objects},
+    manifests::snapshots::take_snapshots,
+};
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    targets: TargetArguments,
+    #[command(flatten)]
+    files: FileArguments,
+    /// The format of the result
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub findings: Vec<Row>,
+    /// The number of Services that were judged.
+    #[serde(skip)]
+    pub checked: usize,
+    /// Whether one of those has a selector.
+    #[serde(skip)]
+    pub includes_selectors: bool,
+    #[serde(skip)]
+    notes: Vec<String>,
+    #[serde(skip)]
+    failed_builds: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub namespace: String,
+    pub name: String,
+    /// The directory of the kustomization that the Service belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kustomization: Option<String>,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+pub async fn run(arguments: Arguments, options: &Options) -> Result<ExitCode> {
+    let targets = &arguments.targets;
+    let report = if arguments.files.are_given() {
+        let names_services = !targets.names.is_empty() || targets.selector.is_some();
+        ensure!(
+            !names_services,
+            "-f and -k judge all Services in the files, so they take no names and no -l"
+        );
+        check_manifests(&arguments.files, options)?
+    } else {
+        check_cluster(targets, options).await?
+    };
+    arguments
+        .output
+        .print(&report, || pages::findings::page(&report), &report.notes)?;
+    output::remarks("error", &report.failed_builds);
+    if !report.failed_builds.is_empty() {
+        Ok(ExitCode::from(BAD_INPUT))
+    } else if !report.findings.is_empty() {
+        Ok(ExitCode::FAILURE)
+    } else {
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn check_cluster(arguments: &TargetArguments, options: &Options) -> Result<Report> {
+    let (client, targets) = connect(arguments, options).await?;
+    let inspection = Inspection::read(&client, &targets, options, Purpose::Traffic).await?;
+    inspection.require(&targets.names, |objects| objects.service.is_some())?;
+    let mut report = Report::default();
+    for objects in inspection.services() {
+        if !objects.is_checked() && !targets.names.is_empty() {
+            report
+                .notes
+                .push(format!("{} has a selector, so it is not checked.", objects.key));
+        }
+    }
+    report.add(&inspection, None);
+    report.notes.extend(inspection.notes);
+    Ok(report)
+}
+
+fn check_manifests(files: &FileArguments, options: &Options) -> Result<Report> {
+    let mut repository = files.read(options)?;
+    let mut report = Report::default();
+    for bundle in take_snapshots(&mut repository) {
+        let inspection = Inspection {
+            installed: Installed::new(None, options, bundle.snapshot.services.values())?,
+            snapshot: bundle.snapshot,
+            chosen: bundle.chosen,
+            notes: Vec::new(),
+        };
+        report.add(&inspection, bundle.kustomization.as_deref());
+    }
+    let mut messages = repository.messages;
+    messages.add_notes(repository.passed_over);
+    if messages.has_errors() {
+        messages.add_errors(repository.failed_builds);
+        return Err(messages.into_error());
+    }
+    report.notes.extend_from_slice(messages.notes());
+    report.failed_builds = repository.failed_builds;
+    Ok(report)
+}
+
+impl Report {
+    fn add(&mut self, inspection: &Inspection, kustomization: Option<&str>) {
+        let checked: Vec<&Objects> = inspection.services().filter(|objects| objects.is_checked()).collect();
+        for objects in &checked {
+            self.checked += 1;
+            self.includes_selectors |= objects.spec.has_selector;
+            for finding in inspection.findings(objects) {
+                self.findings.push(Row {
+                    namespace: objects.key.namespace().into(),
+                    name: objects.key.name().into(),
+                    kustomization: kustomization.map(Into::into),
+                    finding,
+                });
+            }
+        }
+        let installed = &inspection.installed;
+        for controller in installed.reports(checked.iter().flat_map(|objects| installed.of(objects))) {
+            // For manifests, the default options go without saying.
+            let is_news = inspection.snapshot.is_live || !controller.options.is_empty();
+            if is_news && !self.notes.contains(&controller.description) {
+                self.notes.push(controller.description);
+            }
+        }
+    }
+}

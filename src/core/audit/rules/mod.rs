@@ -1,0 +1,56 @@
+//! The checks of a Service. Each file has one `judge`, and below it one function for each kind of finding.
+
+mod addresses;
+mod backends;
+mod external_name;
+mod leftovers;
+mod mirroring;
+mod missing;
+mod ports;
+mod selector;
+mod slices;
+mod staleness;
+
+pub use mirroring::warning_remedy;
+
+use super::{Controller, Finding, Mirroring, Objects, Snapshot, case::Case};
+
+/// The API server looks after the backends of its own Service.
+const API_SERVER: &str = "default/kubernetes";
+
+/// Returns all that is wrong with a Service, errors first.
+pub fn findings(objects: &Objects, controllers: &[&Controller], snapshot: &Snapshot) -> Vec<Finding> {
+    if !objects.is_checked() || objects.key.as_str() == API_SERVER {
+        return Vec::new();
+    }
+    let mut mirrorings: Vec<Mirroring<'_>> = Vec::new();
+    for controller in controllers {
+        mirrorings.push(controller.mirroring(objects, &snapshot.nodes));
+    }
+    let case = Case::new(objects, &mirrorings, snapshot);
+
+    let mut all: Vec<Finding> = Vec::new();
+    if case.spec.is_external_name() {
+        all.extend(external_name::judge(&case));
+    } else if case.spec.has_selector {
+        all.extend(selector::judge(&case));
+    } else {
+        all.extend(missing::judge(&case));
+        all.extend(mirroring::judge(&case));
+        all.extend(backends::judge(&case));
+        all.extend(ports::judge(&case));
+        all.extend(slices::judge(&case));
+        all.extend(addresses::judge(&case));
+        all.extend(leftovers::judge(&case));
+    }
+
+    // Mirroring repeats one fault of the Endpoints in each of their slices.
+    let mut distinct: Vec<Finding> = Vec::new();
+    for finding in all {
+        if !distinct.contains(&finding) {
+            distinct.push(finding);
+        }
+    }
+    distinct.sort_by_key(|finding| finding.severity);
+    distinct
+}

@@ -1,0 +1,247 @@
+//! The objects of some files or of some builds, sorted into the sets that are applied together.
+
+use super::{
+    Messages,
+    kustomize::{Inclusion, Kustomize, Root, Tree},
+    reader::{
+        Input, Kind, Object, OtherObject,
+        files::{self, InputFile},
+    },
+};
+use crate::core::{audit::Consumers, model::Key};
+use anyhow::{Context, Result, bail, ensure};
+use std::{
+    collections::BTreeMap,
+    mem,
+    path::{Path, PathBuf},
+};
+
+const USE_K: &str = "-k judges what kustomize builds";
+
+#[derive(Default)]
+pub struct Repository {
+    pub bundles: Vec<Bundle>,
+    pub consumers: Consumers,
+    pub messages: Messages,
+    /// The errors of the builds that failed. Those do not keep the others from being judged.
+    pub failed_builds: Vec<String>,
+    /// Notes on what was read and has no bearing.
+    pub passed_over: Vec<String>,
+    pub shows_argo_cd: bool,
+}
+
+/// Objects that are applied together: those of one kustomization, or all that belong to none.
+#[derive(Default)]
+pub struct Bundle {
+    /// The kustomization's directory, as messages name it.
+    pub kustomization: Option<String>,
+    pub objects: Vec<Object>,
+    /// Why the cluster may get more objects, or other names, than these.
+    pub incomplete_because: Option<String>,
+    /// For each Service that the cluster may get in another form, the reason.
+    pub changed: BTreeMap<Key, String>,
+}
+
+impl Repository {
+    /// `namespace` is for the objects that get none from a file or a kustomization. It may be empty.
+    pub fn of_files(paths: &[PathBuf], recursive: bool, namespace: &str) -> Result<Self> {
+        let mut input = Input::parse(files::read(paths, recursive)?)?.require_objects()?;
+        let tree = Tree::read(&input.files);
+        let inclusions = inclusions_of_files(&input, &tree);
+        // Overlays with different name prefixes can share a root without replacing each other's objects.
+        let mut bundles: BTreeMap<(&Path, &[String]), Bundle> = BTreeMap::new();
+        for object in mem::take(&mut input.objects) {
+            for inclusion in &inclusions[object.location.file] {
+                let bundle = bundles.entry((&inclusion.root, &inclusion.renamed_by));
+                let bundle = bundle.or_insert_with(|| Bundle::new(tree.root(&inclusion.root), inclusion));
+                bundle.add(object.clone(), inclusion, namespace);
+            }
+        }
+        Ok(Self {
+            bundles: bundles.into_values().collect(),
+            consumers: consumers_in(&input, &inclusions, namespace),
+            passed_over: input.passed_over(),
+            shows_argo_cd: input.shows_argo_cd,
+            messages: input.messages,
+            failed_builds: Vec::new(),
+        })
+    }
+
+    /// Builds each directory or, if `recursive`, each kustomization within that no other includes.
+    pub fn of_builds(directories: &[PathBuf], recursive: bool, kustomize: &Kustomize, namespace: &str) -> Result<Self> {
+        let tree = Tree::read(&read_kustomizations(directories, recursive)?);
+        let mut wanted: Vec<(PathBuf, String)> = Vec::new();
+        if recursive {
+            let buildable = tree.roots.iter().filter(|root| !root.is_component);
+            wanted.extend(buildable.map(|root| (root.directory.clone(), root.name.clone())));
+            ensure!(
+                !wanted.is_empty(),
+                "found no kustomization to build: -f reads plain files"
+            );
+        } else {
+            for directory in directories {
+                wanted.push((directory.canonicalize()?, directory.display().to_string()));
+            }
+        }
+        let mut repository = Self::default();
+        for (directory, name) in wanted {
+            match kustomize.build(&directory, &name) {
+                Ok(input) => repository.add_build(input, name, &tree.applied_by_flux(&directory), namespace),
+                Err(error) => repository.failed_builds.push(format!("{error:#}")),
+            }
+        }
+        Ok(repository)
+    }
+
+    fn add_build(&mut self, input: Input, name: String, by_flux: &Inclusion, namespace: &str) {
+        let mut bundle = Bundle {
+            kustomization: Some(name),
+            ..Bundle::default()
+        };
+        for object in input.objects {
+            bundle.add(object, by_flux, namespace);
+        }
+        self.bundles.push(bundle);
+        for other in &input.consumers {
+            add_consumer(&mut self.consumers, other, by_flux, namespace);
+        }
+        self.messages.add_errors(input.messages.errors().iter().cloned());
+        self.shows_argo_cd |= input.shows_argo_cd;
+    }
+}
+
+/// Reads the kustomizations in directories, and the files that may hold those of Flux.
+fn read_kustomizations(directories: &[PathBuf], recursive: bool) -> Result<Vec<InputFile>> {
+    let mut found: Vec<InputFile> = Vec::new();
+    for directory in directories {
+        let name = directory.display();
+        ensure!(directory.is_dir(), "-k takes a directory, and {name} is none");
+        let paths = files::manifests_in(directory, recursive)?;
+        if !recursive && !paths.iter().any(|path| files::is_kustomization(path)) {
+            bail!("{name} has no kustomization (-R builds those in the directories within)");
+        }
+        for path in paths {
+            let file = files::read_regular(&path).context("cannot look for kustomizations")?;
+            if files::is_kustomization(&path) || file.text.contains("kustomize.toolkit.fluxcd.io") {
+                found.push(file);
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The ways in which each file of the input is applied, by the file's index.
+pub fn inclusions_of_files(input: &Input, tree: &Tree) -> Vec<Vec<Inclusion>> {
+    input
+        .files
+        .iter()
+        .map(|file| tree.inclusions(&file.real_path))
+        .collect()
+}
+
+pub fn consumers_in(input: &Input, inclusions: &[Vec<Inclusion>], namespace: &str) -> Consumers {
+    let mut consumers = Consumers::default();
+    for other in &input.consumers {
+        for inclusion in &inclusions[other.file] {
+            add_consumer(&mut consumers, other, inclusion, namespace);
+        }
+    }
+    consumers
+}
+
+fn add_consumer(consumers: &mut Consumers, other: &OtherObject, inclusion: &Inclusion, namespace: &str) {
+    let key = match other.kind.as_str() {
+        "PersistentVolume" => other.key.clone(),
+        _ => applied_key(&other.key, inclusion, namespace),
+    };
+    consumers.add(&other.kind, &key, &other.spec());
+}
+
+/// A kustomization's namespace wins over the object's own, and that over the default.
+pub fn applied_key(key: &Key, inclusion: &Inclusion, default_namespace: &str) -> Key {
+    match &inclusion.namespace {
+        Some(namespace) => Key::new(namespace, key.name()),
+        None if key.namespace().is_empty() => Key::new(default_namespace, key.name()),
+        None => key.clone(),
+    }
+}
+
+impl Bundle {
+    fn new(root: Option<&Root>, inclusion: &Inclusion) -> Self {
+        let mut bundle = Self::default();
+        if let Some(root) = root {
+            bundle.kustomization = Some(root.name.clone());
+            if let Some(file) = &root.incomplete_by {
+                bundle.incomplete_because = Some(format!("{file} also takes objects from elsewhere. {USE_K}"));
+            }
+        }
+        if let Some(file) = inclusion.renamed_by.first() {
+            bundle.incomplete_because = Some(format!("{file} renames it. {USE_K}"));
+        }
+        bundle
+    }
+
+    fn add(&mut self, mut object: Object, inclusion: &Inclusion, namespace: &str) {
+        object.key = applied_key(&object.key, inclusion, namespace);
+        if let Some(reason) = how_changed(&object, inclusion) {
+            self.changed.insert(object.service_key(), reason);
+        }
+        self.objects.push(object);
+    }
+}
+
+/// Says what may change an object on its way to the cluster.
+fn how_changed(object: &Object, inclusion: &Inclusion) -> Option<String> {
+    let kind = object.kind.name();
+    if let Some(patch) = inclusion.patches_of(object.kind, object.key.name()).next() {
+        let advice = if patch.is_of_flux {
+            "Only Flux applies that patch"
+        } else {
+            USE_K
+        };
+        return Some(format!("{} may patch the {kind}. {advice}", patch.by));
+    }
+    if object.kind == Kind::Service
+        && !object.has_selector
+        && let Some(file) = &inclusion.selector_by
+    {
+        return Some(format!("the labels in {file} give it a selector. {USE_K}"));
+    }
+    if object.kind == Kind::EndpointSlice
+        && let Some(file) = inclusion.renamed_by.first()
+    {
+        return Some(format!(
+            "{file} renames the Service, but not its slice's label. {USE_K}"
+        ));
+    }
+    None
+}
+
+/// Returns what a cluster would hold after `kubectl apply`, where the last of two objects with one name wins.
+/// The faults of an object become errors if it `matters`, and otherwise notes.
+pub fn apply(objects: Vec<Object>, matters: impl Fn(&Object) -> bool, messages: &mut Messages) -> Vec<Object> {
+    let mut applied: BTreeMap<(Key, Kind), Object> = BTreeMap::new();
+    for mut object in objects {
+        messages.add_notes(mem::take(&mut object.remarks));
+        if !object.faults.is_empty() {
+            if matters(&object) {
+                messages.add_errors(object.faults);
+            } else {
+                messages.add_notes(object.faults);
+            }
+            continue;
+        }
+        let slot = (object.key.clone(), object.kind);
+        if let Some(first) = applied.get(&slot)
+            && first.json != object.json
+        {
+            let what = format!("{} {}", object.kind.name(), object.name());
+            messages.note(format!(
+                "{}: {what} replaces a different one at {}",
+                object.origin, first.origin
+            ));
+        }
+        applied.insert(slot, object);
+    }
+    applied.into_values().collect()
+}

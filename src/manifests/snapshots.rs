@@ -1,0 +1,192 @@
+//! Turns each bundle of manifests into a snapshot for `check`, and sets aside what files alone cannot tell.
+
+use super::{
+    Messages,
+    reader::{Kind, Object},
+    repository::{self, Bundle, Repository},
+};
+use crate::core::{
+    audit::{Objects, Snapshot},
+    model::Key,
+};
+use anyhow::Result;
+use std::{
+    collections::{BTreeMap, HashSet},
+    mem,
+};
+
+/// Where kubectl puts an object that has no namespace.
+const DEFAULT_NAMESPACE: &str = "default";
+
+pub struct BundleSnapshot {
+    pub kustomization: Option<String>,
+    pub snapshot: Snapshot,
+    /// The Services that can be judged.
+    pub chosen: Vec<Key>,
+}
+
+/// Takes the bundles out of the repository, and adds its errors and notes to its messages.
+pub fn take_snapshots(repository: &mut Repository) -> Vec<BundleSnapshot> {
+    let bundles = mem::take(&mut repository.bundles);
+    let unpaired = unpaired_sources(&bundles);
+    let behind_gateway: HashSet<Key> = repository.consumers.behind_gateway.iter().map(with_namespace).collect();
+    let messages = &mut repository.messages;
+    let mut snapshots: Vec<BundleSnapshot> = Vec::new();
+    for (index, mut bundle) in bundles.into_iter().enumerate() {
+        let unfilled = set_aside_placeholders(&mut bundle, messages);
+        let objects = repository::apply(mem::take(&mut bundle.objects), |object| !object.has_selector, messages);
+        let mut snapshot = snapshot_of(&objects, messages);
+        let mut chosen: Vec<Key> = Vec::new();
+        for service in objects.iter().filter(|object| object.kind == Kind::Service) {
+            let key = with_namespace(&service.key);
+            let Some(judged) = snapshot.services.get(&key).filter(|it| it.is_checked()) else {
+                continue;
+            };
+            if unfilled.services.contains(key.name()) {
+                continue;
+            }
+            let mut doubt = bundle.changed.get(&service.key).cloned();
+            if doubt.is_none() && has_no_source(judged) {
+                doubt = why_sources_may_be_missing(service, (index, &bundle), &unpaired, &unfilled);
+            }
+            if let Some(doubt) = doubt {
+                let name = service.name();
+                messages.note(format!(
+                    "{}: the Service {name} was not judged, because {doubt}",
+                    service.origin
+                ));
+                continue;
+            }
+            if behind_gateway.contains(&key) {
+                snapshot.behind_gateway.insert(key.clone());
+            }
+            chosen.push(key);
+        }
+        snapshots.push(BundleSnapshot {
+            kustomization: bundle.kustomization,
+            snapshot,
+            chosen,
+        });
+    }
+    snapshots
+}
+
+fn with_namespace(key: &Key) -> Key {
+    match key.namespace() {
+        "" => Key::new(DEFAULT_NAMESPACE, key.name()),
+        _ => key.clone(),
+    }
+}
+
+/// What the objects with a placeholder, such as `${IP}`, bear on.
+#[derive(Default)]
+struct Unfilled {
+    /// The names of their Services.
+    services: HashSet<String>,
+    /// The files of Endpoints and slices whose Service may have any name.
+    files: HashSet<usize>,
+}
+
+fn set_aside_placeholders(bundle: &mut Bundle, messages: &mut Messages) -> Unfilled {
+    let mut unfilled = Unfilled::default();
+    for object in &bundle.objects {
+        let Some(origin) = &object.placeholder else { continue };
+        unfilled.services.insert(object.service_key().name().into());
+        if object.kind != Kind::Service {
+            unfilled.files.insert(object.location.file);
+        }
+        if !object.has_selector {
+            let kind = object.kind.name();
+            messages.note(format!(
+                "{origin}: this {kind} object was not judged, because a tool has yet to fill it in"
+            ));
+        }
+    }
+    bundle.objects.retain(|object| object.placeholder.is_none());
+    unfilled
+}
+
+fn snapshot_of(objects: &[Object], messages: &mut Messages) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    for kind in [Kind::Service, Kind::Endpoints, Kind::EndpointSlice] {
+        for object in objects.iter().filter(|object| object.kind == kind) {
+            if let Err(error) = add(&mut snapshot, object.clone()) {
+                messages.error(error.to_string());
+            }
+        }
+    }
+    snapshot
+}
+
+fn add(snapshot: &mut Snapshot, mut object: Object) -> Result<()> {
+    object.key = with_namespace(&object.key);
+    match object.kind {
+        Kind::Service => snapshot.add_service(Objects::of_service(object.service()?)),
+        Kind::Endpoints => snapshot.add_endpoints(object.key.clone(), object.endpoints()?),
+        Kind::EndpointSlice => snapshot.add_slice(object.slice()?, false),
+    }
+    Ok(())
+}
+
+fn has_no_source(service: &Objects) -> bool {
+    !service.spec.is_external_name() && !service.has_addresses() && service.slices.is_empty()
+}
+
+/// Endpoints or a slice whose Service is not in their own bundle.
+struct Unpaired {
+    bundle: usize,
+    kind: Kind,
+    service: Key,
+    origin: String,
+}
+
+/// Returns them by the name of the Service that they are for.
+fn unpaired_sources(bundles: &[Bundle]) -> BTreeMap<String, Vec<Unpaired>> {
+    let mut by_name: BTreeMap<String, Vec<Unpaired>> = BTreeMap::new();
+    for (index, bundle) in bundles.iter().enumerate() {
+        let present: HashSet<(&Key, Kind)> = bundle.objects.iter().map(|it| (&it.key, it.kind)).collect();
+        for object in bundle.objects.iter().filter(|object| object.kind != Kind::Service) {
+            let service = object.service_key();
+            if !present.contains(&(&service, Kind::Service)) {
+                by_name.entry(service.name().into()).or_default().push(Unpaired {
+                    bundle: index,
+                    kind: object.kind,
+                    service,
+                    origin: object.origin.clone(),
+                });
+            }
+        }
+    }
+    by_name
+}
+
+/// Says why a Service may get addresses in the cluster, although its bundle has none for it.
+fn why_sources_may_be_missing(
+    service: &Object,
+    (index, bundle): (usize, &Bundle),
+    unpaired: &BTreeMap<String, Vec<Unpaired>>,
+    unfilled: &Unfilled,
+) -> Option<String> {
+    if let Some(reason) = &bundle.incomplete_because {
+        return Some(reason.clone());
+    }
+    if unfilled.files.contains(&service.location.file) {
+        return Some("its addresses may be in an object that has yet to be filled in".into());
+    }
+    for other in unpaired.get(service.key.name())? {
+        let origin = &other.origin;
+        let lacks_namespace = service.key.namespace().is_empty() || other.service.namespace().is_empty();
+        if other.bundle != index && (lacks_namespace || other.service == service.key) {
+            return Some(format!(
+                "its addresses may be those at {origin}, which are applied separately"
+            ));
+        }
+        // A slice in another namespace is a finding of its own, unless a deploy tool is likely to set the namespace.
+        if lacks_namespace && (other.kind == Kind::Endpoints || bundle.kustomization.is_some()) {
+            return Some(format!(
+                "only it or the object at {origin} has a namespace. Give the other's with -n"
+            ));
+        }
+    }
+    None
+}
