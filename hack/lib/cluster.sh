@@ -5,6 +5,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/processes.sh"
 
 cluster_ca=$scratch/certs/apiserver.crt
+api_host=127.0.0.1
 
 # start_cluster [KUBE_APISERVER_FLAG...] exports an administrator's KUBECONFIG and sets api_port.
 # shellcheck disable=SC2120 # The flags are optional.
@@ -21,7 +22,7 @@ start_cluster() {
     --listen-client-urls="$etcd_url" --advertise-client-urls="$etcd_url" --listen-peer-urls="$peer_url"
   # The serving key, which the server makes first, also signs tokens: that spares us openssl.
   start kube-apiserver kube-apiserver --etcd-servers="$etcd_url" \
-    --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port="$api_port" \
+    --bind-address="$api_host" --advertise-address="$api_host" --secure-port="$api_port" \
     --endpoint-reconciler-type=none --cert-dir="$scratch/certs" \
     --token-auth-file="$scratch/tokens.csv" --authorization-mode=RBAC \
     --service-cluster-ip-range=10.96.0.0/12,fd00:96::/112 \
@@ -42,7 +43,7 @@ apiVersion: v1
 kind: Config
 current-context: local
 contexts: [{name: local, context: {cluster: local, user: local}}]
-clusters: [{name: local, cluster: {server: "https://${3:-127.0.0.1}:$api_port", certificate-authority: "$cluster_ca"}}]
+clusters: [{name: local, cluster: {server: "https://${3:-$api_host}:$api_port", certificate-authority: "$cluster_ca"}}]
 users: [{name: local, user: {token: "$2"}}]
 YAML
   chmod 0600 "$1"

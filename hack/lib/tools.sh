@@ -69,7 +69,7 @@ etcd_version() {
 
 tool_version() {
   case $1 in
-    kubectl | kube-apiserver | kube-controller-manager | kube-proxy) kubernetes_version ;;
+    kubectl | kubelet | kube-*) kubernetes_version ;;
     etcd | etcdctl | etcdutl) etcd_version ;;
     prometheus | promtool) echo 2.34.0 ;;
     helm) echo 4.2.0 ;;
@@ -139,7 +139,7 @@ install_etcd_from_debian() (
 conda_package() {
   case $1 in
     kubectl) echo kubernetes-client ;;
-    kube-*) echo kubernetes-server ;;
+    kubelet | kube-*) echo kubernetes-server ;;
     etcdctl | etcdutl) echo etcd ;;
     helm) echo kubernetes-helm ;;
     *) echo "$1" ;;

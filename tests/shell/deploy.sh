@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Each way to install, on a real API server. No kubelet runs, so the binary is started here with the
-# pod's own arguments and credentials; only its address and its files' places are changed.
+# The manifests and their rights, on a real API server. The binary is started here with each account's token, to show
+# that the rights are enough. hack/test-node.sh runs the pods themselves.
 
 # shellcheck source=tests/shell/lib/checks.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib/checks.sh"
@@ -38,26 +38,9 @@ metrics() {
   local_curl --insecure --fail --header "Authorization: Bearer $scraper_token" "${url[$1]}/metrics"
 }
 
-leads() {
-  prints_line '^leader_election_master_status\{.*\} 1$' metrics "$1"
-}
-
-stands_by() {
-  prints_line '^leader_election_master_status\{.*\} 0$' metrics "$1"
-}
-
 was_never_forbidden() {
   metrics "$1" >"$scratch/metrics" && grep -q '^rest_client_requests_total' "$scratch/metrics" &&
     ! grep '^rest_client_requests_total.*code="403"' "$scratch/metrics"
-}
-
-# probes_pass NAME PATHS
-probes_pass() {
-  local path
-  [[ $2 == /*' '/* ]] || return 1
-  for path in $2; do
-    within 30 prints 200 http_status "${url[$1]}$path" || return 1
-  done
 }
 
 # admits_pod NAMESPACE DEPLOYMENT
@@ -134,14 +117,6 @@ check "a user's requests have no priority at first" prints global-default priori
 check "its roles and FlowSchemas are valid" kubectl apply --validate=strict --kustomize="$static_rights"
 check "its Lease gets the leader-election level" within 30 prints leader-election priority_level "$lease"
 check "its other requests get workload-high" within 30 prints workload-high priority_level /api/v1/services
-# Impersonation stands in for the user's client certificate.
-sed 's/user: {token/user: {as: endpointslice-mirror, token/' "$KUBECONFIG" >"$scratch/static.kubeconfig"
-read -ra arguments <<<"$(static_pod --output=jsonpath='{.spec.containers[0].args[*]}')"
-start_pod static "$scratch/static.kubeconfig" "${arguments[@]}"
-check "it mirrors as its user" mirrors_example static
-check "its probes pass" probes_pass static "$(static_pod --output=jsonpath='{..httpGet.path}')"
-check "nothing it asked for was forbidden" was_never_forbidden static
-stop static || true
 kubectl delete --kustomize="$static_rights" >/dev/null
 
 echo "# deploy/base"
@@ -157,35 +132,26 @@ done
 
 service_account_kubeconfig "$scratch/base.kubeconfig" kube-system endpointslice-mirror
 read -ra arguments <<<"$(deployment_field kube-system endpointslice-mirror 'containers[0].args[*]')"
-probes=$(deployment_field kube-system endpointslice-mirror 'containers[0]..httpGet.path')
-start_pod first "$scratch/base.kubeconfig" "${arguments[@]}"
-check "the first replica leads" within 30 leads first
-start_pod second "$scratch/base.kubeconfig" "${arguments[@]}"
+start_pod base "$scratch/base.kubeconfig" "${arguments[@]}"
 check "it mirrors" mirrors_example base
 check "it follows a change" follows_change base 192.0.2.12
-check "the second replica stands by" stands_by second
-check "the leader's probes pass" probes_pass first "$probes"
-check "the standby's probes pass" probes_pass second "$probes"
 patch_example base ports/0/name misspelt >/dev/null 2>&1
 check "it reports an Event" within 30 prints_line 'Warning +PortNameMismatch' \
   kubectl get events --namespace=base --field-selector=source=endpoint-slice-mirroring-controller
-check "metrics need a token" prints 403 http_status "${url[first]}/metrics"
-check "a bad token gets none" prints 401 http_status "${url[first]}/metrics" not-a-token
+check "metrics need a token" prints 403 http_status "${url[base]}/metrics"
+check "a bad token gets none" prints 401 http_status "${url[base]}/metrics" not-a-token
 check "an account without the scrapers' role gets none" \
-  prints 403 http_status "${url[first]}/metrics" "$(kubectl create token default --namespace=kube-system)"
-check "nothing the leader asked for was forbidden" was_never_forbidden first
-check "the leader exits cleanly on SIGTERM" stop first
-check "the standby takes over" within 30 leads second
+  prints 403 http_status "${url[base]}/metrics" "$(kubectl create token default --namespace=kube-system)"
 kubectl delete endpoints database --namespace=base >/dev/null 2>&1
-check "and deletes the slices of deleted Endpoints" within 30 mirrors base database
-check "nothing it asked for was forbidden" was_never_forbidden second
+check "it deletes the slices of deleted Endpoints" within 30 mirrors base database
+check "nothing it asked for was forbidden" was_never_forbidden base
 
 echo "# hack/verify-cutover.sh"
 check "it passes when only ours mirrors" verify_cutover 5
 start built-in kube-controller-manager --kubeconfig="$KUBECONFIG" --controllers=endpointslicemirroring \
   --leader-elect=false --secure-port=0
 check "it notices the built-in beside ours" within 60 fails_with "The built-in is still on" verify_cutover 3
-stop second || true
+stop base || true
 check "and the built-in alone" within 30 fails_with "The built-in is still on" verify_cutover 3
 stop built-in || true
 check "and that nobody mirrors" fails_with "Nobody mirrored" verify_cutover 1
@@ -240,4 +206,4 @@ check "extra arguments and variables reach the pod" \
   prints '--exclude-labels=private GREETING' echo "${arguments[-1]}" "$(deployment_field team "$name" 'containers[0].env[0].name')"
 check "it holds a Lease of its own" prints_line . lease_holder team endpointslice-mirror-007
 check "nothing it asked for was forbidden" was_never_forbidden chart
-finish static first second old chart
+finish base old chart

@@ -1,25 +1,13 @@
 #!/usr/bin/env bash
-# Real kube-proxy routes requests by our slices. The controller is started as in a pod:
-# with the Deployment's arguments as they are, and a mounted ServiceAccount token.
+# Real kube-proxy routes requests by our slices, in a cutover, under a writer that replaces its Endpoints, and by zone.
 
 # shellcheck source=tests/shell/lib/node.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../lib/node.sh"
 # shellcheck source=tests/shell/lib/objects.sh
 source "$repository/tests/shell/lib/objects.sh"
 
-mount_service_account() {
-  local directory=/var/run/secrets/kubernetes.io/serviceaccount
-  mkdir -p "$directory"
-  kubectl create token endpointslice-mirror --namespace=kube-system >"$directory/token"
-  cp "$cluster_ca" "$directory/ca.crt"
-  printf kube-system >"$directory/namespace"
-}
-
 start_ours() {
-  local arguments
-  read -ra arguments <<<"$(deployment_field kube-system endpointslice-mirror 'containers[0].args[*]')"
-  start ours env -i KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT="$api_port" \
-    "$ENDPOINTSLICE_MIRROR_BIN" "${arguments[@]}" "$@"
+  start ours "$ENDPOINTSLICE_MIRROR_BIN" run --kubeconfig="$scratch/ours.kubeconfig" --secure-port=0 "$@"
   await ours prints_line . lease_holder kube-system endpointslice-mirror
 }
 
@@ -119,19 +107,11 @@ items:
     spec: {clusterIP: $service_ip, ports: [{name: http, port: 80}]}
 YAML
 set_addresses a >/dev/null 2>&1
-mount_service_account
+service_account_kubeconfig "$scratch/ours.kubeconfig" kube-system endpointslice-mirror
 start_kube_proxy
 
-echo "# In-cluster configuration"
-check "with no controller, the ClusterIP leads nowhere" fails_with curl request
-start_ours
-check "with ours, it leads to the backend" reaches a
-port=$(deployment_field kube-system endpointslice-mirror 'containers[0].ports[0].containerPort')
-check "ours serves on the Deployment's port" within 30 prints 200 http_status "https://192.0.2.1:$port/readyz"
-check "ours exits cleanly" stop ours
-
 echo "# Cutover from the built-in, and back"
-kubectl delete endpointslices --selector=kubernetes.io/service-name=web >/dev/null
+check "with no controller, the ClusterIP leads nowhere" fails_with curl request
 start_built_in
 check "the built-in routes" moves_to a b
 slice=$(slice_field metadata.uid)
