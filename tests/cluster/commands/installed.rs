@@ -189,3 +189,54 @@ fn with_few_rights_they_say_what_they_could_not_read() {
         &["--topology=true", "No permission to list Nodes"],
     );
 }
+
+/// On a cluster of its own, as other tests would see these Leases.
+#[test]
+fn a_lease_counts_by_its_place_and_unknown_options_are_not_guessed() {
+    let (site, scratch) = (Site::alone(), Scratch::new());
+    let (home, tenant) = (site.neighbour(), site.neighbour());
+    let labels = json!({INSTANCE: "east", SKIP_MIRROR: "true"});
+    let subsets = [subset("192.0.2.1 198.51.100.1", "http:80")];
+    site.pair(json!({"metadata": {"name": "db", "labels": labels}, "subsets": subsets}));
+    let flags = [
+        "--deny-cidr=198.51.100.0/24",
+        "--zone-cidr=192.0.2.0/24=a",
+        "--exclude-labels=a*",
+    ];
+    let _east = site.start(&[&flags[..], &["--instance=east"]].concat());
+    eventually_eq(|| site.select("").len(), 1);
+    let lease = |options: Option<Value>| {
+        let annotations = options.map(|options| json!({OPTIONS: options.to_string()}));
+        json!({"metadata": {"name": "endpointslice-mirror-east", "annotations": annotations}})
+    };
+
+    // The first release published no options.
+    home.create("leases", lease(None));
+    let diff = site.command(&["diff", "--config", &scratch.write("config.yaml", "proxy-labels: true")]);
+    assert_eq!(diff.code, 0, "{}", diff.stdout);
+    assert_has(&diff.stderr, &["For the instance east", "Its options are not known"]);
+    assert_eq!(found(&site.check(&[])), NONE);
+    let diff = site.command(&[&["diff", "--instance=east"], &flags[..]].concat());
+    assert_eq!(diff.code, 0, "{}", diff.stdout);
+    assert_has(&diff.stderr, &[flags[0], flags[1], "--exclude-labels='a*'"]);
+
+    tenant.create("leases", lease(Some(json!({"instance": "east"}))));
+    for command in [&["diff"][..], &["release", "--instance=east", "--dry-run"]] {
+        let run = site.command(command);
+        assert_eq!(run.code, 2, "{}", run.stdout);
+        let flag = "--leader-elect-resource-namespace";
+        assert_has(&run.stderr, &[&home.namespace, &tenant.namespace, flag]);
+    }
+    let counting = |flags: &[&str]| text(&explain(&site, "db", flags)["controllers"][0]["lease"]).to_string();
+    let by_flag = format!("--leader-elect-resource-namespace={}", home.namespace);
+    assert_has(&counting(&[&by_flag]), &[&home.namespace]);
+
+    let in_kube_system = collection("leases", "kube-system");
+    site.plane.api.call("POST", &in_kube_system, &lease(None));
+    site.create(
+        "leases",
+        lease(Some(json!({"instance": "east", "namespace": site.namespace}))),
+    );
+    assert_eq!(counting(&[]), "kube-system/endpointslice-mirror-east");
+    assert_has(&counting(&[&by_flag]), &[&home.namespace]);
+}
