@@ -45,10 +45,16 @@ pub fn take_snapshots(repository: &mut Repository) -> Vec<BundleSnapshot> {
             if unfilled.services.contains(key.name()) {
                 continue;
             }
-            let mut doubt = bundle.changed.get(&service.key).cloned();
-            if doubt.is_none() && has_no_source(judged) {
-                doubt = why_sources_may_be_missing(service, (index, &bundle), &unpaired, &unfilled);
-            }
+            let doubt = if let Some(reason) = bundle.changed.get(&service.key) {
+                Some(reason.clone())
+            } else if has_no_source(judged) {
+                why_sources_may_be_missing(service, (index, &bundle), &unpaired, &unfilled)
+            } else if bundle.kustomization.is_some() && has_only_empty_sources(judged) {
+                // In files that a deploy tool keeps applying, an empty object is hardly an oversight.
+                Some("its Endpoints or slices are empty, so a program probably fills them in".into())
+            } else {
+                None
+            };
             if let Some(doubt) = doubt {
                 let name = service.name();
                 messages.note(format!(
@@ -130,6 +136,13 @@ fn add(snapshot: &mut Snapshot, mut object: Object) -> Result<()> {
 
 fn has_no_source(service: &Objects) -> bool {
     !service.spec.is_external_name() && !service.has_addresses() && service.slices.is_empty()
+}
+
+fn has_only_empty_sources(service: &Objects) -> bool {
+    let has_objects = service.endpoints.is_some() || !service.slices.is_empty();
+    let endpoints_are_empty = service.endpoints.iter().all(|endpoints| endpoints.subsets.is_empty());
+    let slices_are_empty = service.slices.iter().all(|slice| slice.content.endpoints.is_empty());
+    has_objects && endpoints_are_empty && slices_are_empty && !service.declares_addresses()
 }
 
 /// Endpoints or a slice whose Service is not in their own bundle.

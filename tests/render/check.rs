@@ -115,6 +115,17 @@ fn addresses_that_are_applied_separately_are_a_note() {
 }
 
 #[test]
+fn an_empty_object_in_a_kustomization_is_left_to_a_program() {
+    let shell = service("name: db", PORT) + &endpoints("name: db", "");
+    let files = [
+        ("db.yaml", shell),
+        ("kustomization.yaml", "resources: [db.yaml]".into()),
+    ];
+    assert_not_judged(&files, "a program probably fills them in");
+    assert_eq!(found(&files[..1], &[]).0, ["default/db error NoAddresses"]);
+}
+
+#[test]
 fn a_value_that_a_tool_fills_in_is_a_note() {
     let declaring = "name: db, annotations: {endpointslice-mirror/addresses: '${DB}'}";
     for text in [

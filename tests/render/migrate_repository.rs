@@ -33,6 +33,21 @@ fn endpoints_that_something_reads_stay_and_are_not_deleted() {
 }
 
 #[test]
+fn what_a_monitoring_chart_may_scrape_stays() {
+    let scraped = healthy_pair().replace("{port: 80}", "{name: https-metrics, port: 80}");
+    let release = "chart: kube-prometheus-stack\n";
+    assert_left(
+        &[("a.yaml", scraped.as_str()), ("release.yaml", release)],
+        SLICES,
+        "kube-prometheus-stack",
+    );
+    let on_slices = format!("{release}serviceDiscoveryRole: EndpointSlice\n");
+    Repository::of(&[("a.yaml", scraped), ("release.yaml", on_slices)])
+        .migrate(&[])
+        .printed();
+}
+
+#[test]
 fn what_a_kustomization_would_break_stays() {
     let labelled = [
         ("app/a.yaml", healthy_pair()),
@@ -44,6 +59,15 @@ fn what_a_kustomization_would_break_stays() {
     for target in [SLICES, ANNOTATIONS] {
         assert_left(&labelled, target, "app/kustomization.yaml give the Service a selector");
     }
+    let templated = [
+        ("base/a.yaml", healthy_pair()),
+        ("base/kustomization.yaml", "resources: [a.yaml]".into()),
+        (
+            "app/kustomization.yaml",
+            "resources:\n- ../base\nnamePrefix: {app}-\n".into(),
+        ),
+    ];
+    assert_left(&templated, SLICES, "app/kustomization.yaml patches or refers to");
     let only_in_production = [
         ("base/s.yaml", service("name: db", PORT)),
         ("base/kustomization.yaml", "resources: [s.yaml]".into()),

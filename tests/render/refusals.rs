@@ -13,6 +13,15 @@ fn a_late_error_names_its_place_and_leaves_no_output() {
 }
 
 #[test]
+fn a_place_is_found_in_long_lists_and_behind_aliases() {
+    let addresses = "  - ip: 192.0.2.1\n".repeat(200);
+    let head = "apiVersion: v1\nkind: Endpoints\nmetadata: {name: db}\nsubsets:\n";
+    render(format!("{head}- addresses:\n{addresses}  - ip: 127.0.0.1\n"), &[]).assert_refused("stdin:206:9: ");
+    let merged = format!("{head}- addresses:\n  - &a {{ip: 127.0.0.1}}\n  - {{<<: *a}}\n");
+    render(merged, &[]).assert_refused("stdin:6:13: Endpoints.subsets[0].addresses[1].ip");
+}
+
+#[test]
 fn bad_metadata() {
     let oversized = format!("name: db, annotations: {{a: {}}}", "x".repeat(256 * 1024));
     for (metadata, cause) in [

@@ -56,7 +56,9 @@ pub struct Patch {
 
 impl Kustomization {
     pub fn parse(file: &InputFile, directory: &Path) -> Self {
-        let fields = values_in(&file.text).into_iter().next().unwrap_or_default();
+        let Some(fields) = values_in(&file.text).into_iter().next() else {
+            return Self::unreadable(file, directory);
+        };
         let mut kustomization = Self {
             name: file.name.clone(),
             is_component: fields["kind"] == "Component",
@@ -80,6 +82,23 @@ impl Kustomization {
                 kustomization.add_patch(entry, directory, false);
             }
         }
+        kustomization
+    }
+
+    /// A kustomization that is a template, such as one with `namePrefix: {app}-`, may do anything to what it lists.
+    fn unreadable(file: &InputFile, directory: &Path) -> Self {
+        let mut kustomization = Self {
+            name: file.name.clone(),
+            ..Self::default()
+        };
+        for line in file.text.lines() {
+            if let Some(entry) = line.trim().strip_prefix("- ")
+                && let Ok(path) = directory.join(entry.trim()).canonicalize()
+            {
+                kustomization.resources.push(path);
+            }
+        }
+        kustomization.add_targets(Kind::ALL.map(|kind| (kind, None)).into(), false);
         kustomization
     }
 
@@ -137,6 +156,10 @@ impl Kustomization {
                 find_targets(body, false, &mut targets);
             }
         }
+        self.add_targets(targets, is_of_flux);
+    }
+
+    fn add_targets(&mut self, targets: Vec<(Kind, Option<String>)>, is_of_flux: bool) {
         for (kind, name) in targets {
             let by = self.name.clone();
             self.patches.push(Rc::new(Patch {

@@ -15,10 +15,14 @@ use std::{
     path::Path,
 };
 
+const MONITORING_CHARTS: [&str; 2] = ["kube-prometheus-stack", "victoria-metrics-k8s-stack"];
+
 pub struct Index<'a> {
     /// Their keys have the default namespace, but not that of a kustomization, of which there may be several.
     pub objects: Vec<Object>,
     pub consumers: Consumers,
+    /// A chart in the files that creates ServiceMonitors, unless the files have Prometheus read slices.
+    pub monitoring_chart: Option<&'static str>,
     input: &'a Input,
     tree: &'a Tree,
     inclusions_by_file: Vec<Vec<Inclusion>>,
@@ -65,6 +69,7 @@ impl<'a> Index<'a> {
         Self {
             objects,
             consumers: consumers_in(input, &inclusions_by_file, namespace),
+            monitoring_chart: monitoring_chart(input),
             input,
             tree,
             inclusions_by_file,
@@ -161,4 +166,13 @@ impl<'a> Index<'a> {
         }
         Ok(())
     }
+}
+
+/// A chart and its values can be named in many kinds of object, so this looks at the bare text.
+fn monitoring_chart(input: &Input) -> Option<&'static str> {
+    let is_mentioned = |text: &str| input.files.iter().any(|file| file.text.contains(text));
+    if is_mentioned("serviceDiscoveryRole: EndpointSlice") {
+        return None;
+    }
+    MONITORING_CHARTS.into_iter().find(|chart| is_mentioned(chart))
 }

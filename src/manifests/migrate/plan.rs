@@ -9,7 +9,11 @@ use super::{
     to_annotations, to_slices,
 };
 use crate::{
-    core::{audit::listing, mirror::opt_out, model::Key},
+    core::{
+        audit::listing,
+        mirror::opt_out,
+        model::{Endpoints, Key},
+    },
     manifests::reader::{Input, Kind, Object},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -178,17 +182,7 @@ impl<'a> Conversion<'a> {
         }
         let service = nearest(copy, &services, index)?;
 
-        // A chart may hold the Service, which then most likely has the labels of its Endpoints.
-        let labels = match service {
-            Some(service) => service.service()?.body.labels,
-            None => endpoints.labels,
-        };
-        for key in index.applied_keys(copy) {
-            if let Some(readers) = listing(index.consumers.readers_of(&key, Some(&labels))) {
-                bail!("they are read by {readers}, which would not read what replaces them");
-            }
-        }
-
+        require_no_readers(copy, &endpoints, service, index)?;
         if settings.mode == Mode::EndpointsToSlices {
             return to_slices::convert(copy, service, index, settings, &mut self.edits);
         }
@@ -235,6 +229,30 @@ impl<'a> Conversion<'a> {
         }
         Ok(())
     }
+}
+
+fn require_no_readers(copy: &Object, endpoints: &Endpoints, service: Option<&Object>, index: &Index<'_>) -> Result<()> {
+    // A chart may hold the Service, which then most likely has the labels of its Endpoints.
+    let labels = match service {
+        Some(service) => service.service()?.body.labels,
+        None => endpoints.labels.clone(),
+    };
+    for key in index.applied_keys(copy) {
+        if let Some(readers) = listing(index.consumers.readers_of(&key, Some(&labels))) {
+            bail!("they are read by {readers}, which would not read what replaces them");
+        }
+    }
+    let mut ports = endpoints.subsets.iter().flat_map(|subset| &subset.ports);
+    if let Some(chart) = index.monitoring_chart
+        && let Some(port) = ports.find(|port| port.name.contains("metrics"))
+    {
+        bail!(
+            "they have the port {}, and the files name the chart {chart}, whose ServiceMonitors read Endpoints. If \
+             nothing scrapes them, give migrate only their own directory",
+            port.name
+        );
+    }
+    Ok(())
 }
 
 fn require_sound(object: &Object) -> Result<()> {

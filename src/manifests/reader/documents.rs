@@ -3,7 +3,7 @@
 use super::{
     json::JsonText,
     limits::{self, Budget},
-    places::{self, Place, Position},
+    places::{self, Place, Places, Position},
 };
 use anyhow::{Result, bail};
 use serde::de::IgnoredAny;
@@ -27,7 +27,7 @@ pub struct Document<'a> {
     pub text: Cow<'a, str>,
     /// Whether it may hold an octal number. Only then is the spelling of its numbers worth a second pass.
     pub has_leading_zero: bool,
-    root: OnceCell<Option<Place>>,
+    places: OnceCell<Places>,
 }
 
 pub fn split<'a>(file_name: &'a str, text: &'a str) -> impl Iterator<Item = Document<'a>> {
@@ -44,7 +44,7 @@ pub fn split<'a>(file_name: &'a str, text: &'a str) -> impl Iterator<Item = Docu
             bytes,
             text: text.into(),
             has_leading_zero: text.contains(" 0"),
-            root: OnceCell::new(),
+            places: OnceCell::new(),
         }
     })
 }
@@ -184,17 +184,12 @@ impl Document<'_> {
     }
 
     pub fn place(&self, path: &[String]) -> Option<&Place> {
-        let mut place = self.root()?;
-        for step in path {
-            place = place.child(&self.text, step)?;
-        }
-        Some(place)
+        self.places().value(&self.text, path)
     }
 
     /// The place of a key of the mapping at `path`.
     pub fn place_of_key(&self, path: &[String], key: &str) -> Option<&Place> {
-        let (key, _) = self.place(path)?.entry(&self.text, key)?;
-        Some(key)
+        self.places().key(&self.text, path, key)
     }
 
     /// A value as it is written.
@@ -229,8 +224,8 @@ impl Document<'_> {
         format!("{}:{line}:{}", self.file_name, indent + within.column + 1)
     }
 
-    fn root(&self) -> Option<&Place> {
-        self.root.get_or_init(|| Place::root_of(&self.text)).as_ref()
+    fn places(&self) -> &Places {
+        self.places.get_or_init(|| Places::of(&self.text))
     }
 }
 
@@ -240,7 +235,10 @@ fn describe(error: &Error) -> String {
         Error::MultipleDocuments { .. } => "kubectl ignores a document that follows ... without a ---".into(),
         _ => {
             let message = UserMessageFormatter.format_message(error).escape_debug().to_string();
-            format!("not valid YAML or JSON: {}", message.replace("\\'", "'"))
+            format!(
+                "not valid YAML or JSON: {}",
+                message.replace("\\'", "'").replace("\\\"", "\"")
+            )
         }
     }
 }

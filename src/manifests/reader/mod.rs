@@ -25,7 +25,10 @@ use files::{InputFile, NOT_TEXT};
 use items::Item;
 use json::Fields;
 use limits::Budget;
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 /// More faults than this in what is no object would help nobody.
 const MAX_STRAY_FAULTS: usize = 1000;
@@ -150,7 +153,10 @@ impl Input {
         let mut faults = hints::invisible_mistakes(document);
         faults.extend(hints::foreign_syntax(document));
         faults.push(fault);
-        if let Some(kind) = hints::kind(text) {
+        if file.is_from_directory && files::is_kustomization(Path::new(&file.name)) {
+            // The kinds in its text are the targets of patches.
+            self.unparsed_files.insert(file.name.clone());
+        } else if let Some(kind) = hints::kind(text) {
             self.objects.push(Object::unparsed(kind, index, document, faults));
         } else if hints::word_after(text, "subsets").is_some() && text.contains("addresses") {
             self.add_faults(faults);

@@ -1,7 +1,13 @@
 //! Where each value of a document is written. It takes a second pass, so it is worked out only on demand.
 
 use serde_saphyr::granit_parser::{self, Event, Parser, Span, StructureStyle};
-use std::{collections::HashMap, ops::Range, rc::Rc};
+use std::{collections::HashMap, ops::Range};
+
+/// The parser's anchor for a value that has none.
+const NO_ANCHOR: usize = 0;
+const LONG_LIST: usize = 64;
+/// No document that can be parsed merges more deeply.
+const MAX_MERGES: usize = 100;
 
 /// A line and a column, which both count from 0.
 #[derive(Clone, Copy, Default)]
@@ -10,141 +16,199 @@ pub struct Position {
     pub column: u32,
 }
 
-/// Where one key or value is written. A document can have millions, so it is kept small.
-#[derive(Clone)]
+/// The places of all keys and values of a document, in the order of the text. In a mapping, keys and values alternate.
+#[derive(Default)]
+pub struct Places {
+    all: Vec<Place>,
+    /// The items of each long list, which would be slow to find by stepping through it.
+    items_of_long_lists: HashMap<Index, Vec<Index>>,
+}
+
+/// Where one key or value is written. A document can have millions, so this is kept small.
 pub struct Place {
     pub start: Position,
     first_byte: u32,
     end_byte: u32,
-    /// An alias shares these with its anchor.
-    children: Option<Rc<Children>>,
+    node: Node,
 }
 
-struct Children {
-    is_list: bool,
-    /// In a mapping, keys and values alternate.
-    places: Vec<Place>,
+/// An index into all places.
+type Index = u32;
+
+#[derive(Clone, Copy)]
+enum Node {
+    Scalar,
+    /// The places within a list or a mapping follow its own, up to `end`.
+    List {
+        end: Index,
+    },
+    Mapping {
+        end: Index,
+    },
+    Alias {
+        anchored: Index,
+    },
 }
 
 /// A list or mapping whose end has not come yet.
 struct Open {
-    place: Place,
-    anchor: usize,
+    index: Index,
     is_flow: bool,
-    children: Children,
 }
 
-impl Place {
-    /// Returns the place of the document's value, with all places within it.
-    pub fn root_of(text: &str) -> Option<Self> {
+impl Places {
+    pub fn of(text: &str) -> Self {
+        let mut places = Self::default();
         let mut open: Vec<Open> = Vec::new();
-        let mut anchors: HashMap<usize, Self> = HashMap::new();
+        let mut anchors: HashMap<usize, Index> = HashMap::new();
+        // The end of the last value so far. A block ends there, and not where the parser notices its end.
+        let mut last_end: u32 = 0;
         for (event, span) in events(text) {
-            let here = Self::at(span);
-            let (place, anchor): (Self, usize) = match event {
+            let index = places.all.len() as Index;
+            let bytes = span.byte_range().unwrap_or_default();
+            let (node, anchor) = match event {
+                Event::Scalar(_, _, anchor, _) => (Node::Scalar, anchor),
+                Event::Alias(anchor) => match anchors.get(&anchor) {
+                    Some(&anchored) => (Node::Alias { anchored }, NO_ANCHOR),
+                    None => (Node::Scalar, NO_ANCHOR),
+                },
                 Event::SequenceStart(style, anchor, _) => {
-                    open.push(Open::new(here, anchor, style, true));
-                    continue;
+                    open.push(Open::new(index, style));
+                    (Node::List { end: index + 1 }, anchor)
                 }
                 Event::MappingStart(style, anchor, _) => {
-                    open.push(Open::new(here, anchor, style, false));
+                    open.push(Open::new(index, style));
+                    (Node::Mapping { end: index + 1 }, anchor)
+                }
+                Event::SequenceEnd | Event::MappingEnd => {
+                    let Some(closed) = open.pop() else { break };
+                    if closed.is_flow {
+                        last_end = bytes.start as u32 + 1;
+                    }
+                    places.close(closed.index, last_end);
                     continue;
                 }
-                Event::SequenceEnd | Event::MappingEnd => open.pop()?.close(&here),
-                Event::Scalar(_, _, anchor, _) => (here, anchor),
-                Event::Alias(anchor) => {
-                    // The alias stands for its anchor's place, but its parent reaches as far as the alias itself.
-                    open.last_mut()?.extend_to(here.end_byte);
-                    (anchors.get(&anchor).cloned().unwrap_or(here), 0)
-                }
+                Event::DocumentEnd => break,
                 _ => continue,
             };
-            if anchor != 0 {
-                anchors.insert(anchor, place.clone());
+            if anchor != NO_ANCHOR {
+                anchors.insert(anchor, index);
             }
-            let Some(parent) = open.last_mut() else {
-                return Some(place);
+            last_end = last_end.max(bytes.end as u32);
+            places.all.push(Place {
+                start: position(span),
+                first_byte: bytes.start as u32,
+                end_byte: bytes.end as u32,
+                node,
+            });
+        }
+        places
+    }
+
+    /// Ends a list or mapping after the last place so far.
+    fn close(&mut self, index: Index, end_byte: u32) {
+        let after_last = self.all.len() as Index;
+        let place = &mut self.all[index as usize];
+        place.end_byte = end_byte;
+        if let Node::List { end } | Node::Mapping { end } = &mut place.node {
+            *end = after_last;
+        }
+        if matches!(place.node, Node::List { .. }) && self.children(index).count() > LONG_LIST {
+            let items = self.children(index).collect();
+            self.items_of_long_lists.insert(index, items);
+        }
+    }
+
+    /// The place of the value at a path of keys and list indices. For an alias, it is that of the anchored value.
+    pub fn value(&self, text: &str, path: &[String]) -> Option<&Place> {
+        self.all.get(self.find(text, path)? as usize)
+    }
+
+    /// The place of a key of the mapping at a path.
+    pub fn key(&self, text: &str, path: &[String], key: &str) -> Option<&Place> {
+        let index = self.find_key(text, self.find(text, path)?, key)?;
+        self.all.get(index as usize)
+    }
+
+    fn find(&self, text: &str, path: &[String]) -> Option<Index> {
+        let mut index: Index = 0;
+        for step in path {
+            let child = match self.node(index) {
+                Node::List { .. } => self.find_item(index, step.parse().ok()?)?,
+                _ => self.after(self.find_key(text, index, step)?),
             };
-            parent.extend_to(place.end_byte);
-            parent.children.places.push(place);
+            index = self.follow_alias(child);
+        }
+        Some(index)
+    }
+
+    fn find_item(&self, list: Index, position: usize) -> Option<Index> {
+        match self.items_of_long_lists.get(&list) {
+            Some(items) => items.get(position).copied(),
+            None => self.children(list).nth(position),
+        }
+    }
+
+    /// Finds a key in a mapping, or in those that it merges.
+    fn find_key(&self, text: &str, mut mapping: Index, key: &str) -> Option<Index> {
+        for _ in 0..MAX_MERGES {
+            if let Some(own) = self.find_own_key(text, mapping, key) {
+                return Some(own);
+            }
+            let merge_key = self.find_own_key(text, mapping, "<<")?;
+            mapping = self.follow_alias(self.after(merge_key));
         }
         None
     }
 
-    fn at(span: Span) -> Self {
-        let bytes = span.byte_range().unwrap_or_default();
-        Self {
-            start: position(span),
-            first_byte: bytes.start as u32,
-            end_byte: bytes.end as u32,
-            children: None,
+    /// Of a repeated key, the last counts.
+    fn find_own_key(&self, text: &str, mapping: Index, key: &str) -> Option<Index> {
+        let Node::Mapping { .. } = self.node(mapping) else {
+            return None;
+        };
+        let is_the_key = |index: &Index| {
+            let written = text.get(self.all[*index as usize].bytes()).unwrap_or_default();
+            written.trim_matches(['"', '\'']) == key
+        };
+        self.children(mapping).step_by(2).filter(is_the_key).last()
+    }
+
+    fn children(&self, parent: Index) -> impl Iterator<Item = Index> {
+        let end = self.after(parent);
+        std::iter::successors(Some(parent + 1), |child| Some(self.after(*child))).take_while(move |child| *child < end)
+    }
+
+    /// The place that follows this one and all within it.
+    fn after(&self, index: Index) -> Index {
+        match self.node(index) {
+            Node::List { end } | Node::Mapping { end } => end,
+            Node::Scalar | Node::Alias { .. } => index + 1,
         }
     }
 
+    fn follow_alias(&self, index: Index) -> Index {
+        match self.node(index) {
+            Node::Alias { anchored } => anchored,
+            _ => index,
+        }
+    }
+
+    fn node(&self, index: Index) -> Node {
+        self.all.get(index as usize).map_or(Node::Scalar, |place| place.node)
+    }
+}
+
+impl Place {
     /// The bytes of the value, without the comments that follow it.
     pub fn bytes(&self) -> Range<usize> {
         self.first_byte as usize..self.end_byte as usize
     }
-
-    /// The place of a list's item by its index, or of a mapping's value by its key.
-    pub fn child(&self, text: &str, step: &str) -> Option<&Self> {
-        let children = self.children.as_ref()?;
-        if children.is_list {
-            return children.places.get(step.parse::<usize>().ok()?);
-        }
-        let (_, value) = self.entry(text, step)?;
-        Some(value)
-    }
-
-    /// The places of a key and its value in a mapping, or in one that it merges. Of a repeated key, the last counts.
-    pub fn entry(&self, text: &str, key: &str) -> Option<(&Self, &Self)> {
-        if let Some(own) = self.own_entry(text, key) {
-            return Some(own);
-        }
-        let (_, merged) = self.own_entry(text, "<<")?;
-        merged.entry(text, key)
-    }
-
-    fn own_entry(&self, text: &str, key: &str) -> Option<(&Self, &Self)> {
-        let mapping = self.children.as_ref().filter(|children| !children.is_list)?;
-        let (entries, _) = mapping.places.as_chunks::<2>();
-        for [key_place, value_place] in entries.iter().rev() {
-            let written = text.get(key_place.bytes()).unwrap_or_default();
-            if written.trim_matches(['"', '\'']) == key {
-                return Some((key_place, value_place));
-            }
-        }
-        None
-    }
 }
 
 impl Open {
-    fn new(place: Place, anchor: usize, style: StructureStyle, is_list: bool) -> Self {
-        Self {
-            place,
-            anchor,
-            is_flow: style == StructureStyle::Flow,
-            children: Children {
-                is_list,
-                places: Vec::new(),
-            },
-        }
-    }
-
-    fn extend_to(&mut self, end_byte: u32) {
-        self.place.end_byte = self.place.end_byte.max(end_byte);
-    }
-
-    /// Returns the finished place and its anchor. `end` is where the parser saw the end.
-    fn close(mut self, end: &Place) -> (Place, usize) {
-        if self.is_flow {
-            self.place.end_byte = end.first_byte + 1;
-        }
-        if !self.children.places.is_empty() {
-            self.children.places.shrink_to_fit();
-            self.place.children = Some(Rc::new(self.children));
-        }
-        (self.place, self.anchor)
+    fn new(index: Index, style: StructureStyle) -> Self {
+        let is_flow = style == StructureStyle::Flow;
+        Self { index, is_flow }
     }
 }
 
