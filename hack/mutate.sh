@@ -8,6 +8,8 @@ The default is 1000 schedules, as in the tests, for each safeguard. 0 only check
 
 # shellcheck source=hack/lib/processes.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib/processes.sh"
+# shellcheck source=hack/lib/simulation.sh
+source "$repository/hack/lib/simulation.sh"
 
 schedules=${1:-1000}
 [[ $schedules =~ ^[0-9]+$ ]] || { say "$usage" && exit 2; }
@@ -48,18 +50,37 @@ safeguard ignore-outdated-news cache/slices.rs 'self.is_outdated(&slice)' false
 safeguard ignore-replies-from-before-relist cache/mod.rs 'snapshot.epochs == self.epochs()' true
 safeguard wait-for-complete-lists engine/mod.rs 'self.role == Role::Elected && self.cache.has_synced()' 'self.role == Role::Elected'
 safeguard write-in-safe-order mirror/plan.rs 'writes.len() <= 1 && !desired.owning.terminating' true
-safeguard hold-back-after-refusal engine/writes.rs '!self.coverage.allows(write)' false
+safeguard hold-back-after-refusal engine/writes.rs 'self.coverage.allows(write)' true
 safeguard remember-what-was-sent engine/replies.rs 'slice.content != content' false
 safeguard notice-changes-meanwhile engine/outcome.rs 'same_revisions(&left, &held)' true
 safeguard wait-for-handover handover/controller.rs 'others_have_our_routes(facts, others, rules)' true
 safeguard label-only-when-written engine/reconcile.rs 'self.outcome.failure.is_none()' true
-safeguard keep-addresses-of-a-name mirror/backends/declared.rs 'answer.filter(|_| has_records)' 'Some(answer.unwrap_or_default())'
+safeguard keep-addresses-of-a-name mirror/backends/resolve.rs 'entry.drops_when_missing && resolution.is_some_and(|resolution| resolution.is_missing)' 'resolution.is_some_and(|it| it.is_missing)'
+safeguard keep-hints-in-health mirror/backends/resolve.rs 'resolution.is_none()' false
+safeguard answer-outranks-record mirror/backends/resolve.rs 'resolution.is_answered || hints.is_empty()' 'hints.is_empty()'
+safeguard bound-the-record mirror/backends/resolve.rs '*count < limit' true
+safeguard keep-srv-targets-meanwhile mirror/backends/resolve.rs 'targets.values().any(|target| target.is_pending)' false
+safeguard verdict-outranks-record mirror/backends/assessment.rs 'self.input.lookups.verdict(self.input.key, address)' 'self.input.lookups.verdict(self.input.key, address).filter(|_| hints.get(&address).is_none_or(|it| it.failure.is_none()))'
+safeguard presume-what-was-serving mirror/backends/assessment.rs 'is_serving == Some(true)' false
+safeguard not-ready-before-a-pass mirror/backends/readiness.rs 'self.drops_when_all_fail || self.role.is_some()' false
+safeguard suspect-own-network mirror/backends/readiness.rs '(is_confirmed && one_passes)' one_passes
+safeguard believe-answers-under-a-role mirror/backends/readiness.rs '(self.role.is_none() || is_unreachable)' true
+safeguard leave-an-address-ready mirror/backends/readiness.rs 'select(&|_| true)' 'Vec::new()'
+safeguard one-primary mirror/backends/readiness.rs 'options.role == Some(Role::Primary)' false
+safeguard order-a-switchover mirror/plan.rs 'desired.switchover.comes_last(write)' false
+safeguard halt-a-failed-switchover engine/writes.rs '!all_succeeded && self.switchover.comes_last(write)' false
+safeguard repeat-quickly-after-takeover health/probes/mod.rs 'is_takeover || target.is_serving.is_some()' false
+safeguard decide-in-time-after-takeover health/probes/mod.rs 'repeat_would_end > first_sent + TAKEOVER_TIME' false
+safeguard reconcile-when-a-failure-is-confirmed health/probes/mod.rs 'self.last_pass[family] < self.last_failure[family]' false
+safeguard take-slots-from-hanging-checks health/slots/mod.rs 'self.capacity / 2' self.capacity
+safeguard limit-backoff-by-the-probe engine/checks.rs 'backoff.min(limit)' backoff
+safeguard limit-retries-by-the-probe engine/outcome.rs 'Fault::of_failure(&failure).passes_by_itself()' false
 
 ((schedules > 0)) || exit 0
 (($# <= 1)) || safeguards=("${@:2}")
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repository/target} SCHEDULES=$schedules RUST_BACKTRACE=0
 simulate() {
-  OFF=$1 cargo test --locked --quiet --lib every_schedule --config profile.dev.package.endpointslice-mirror.opt-level=1 2>&1
+  OFF=$1 run_simulation 2>&1
 }
 
 output=$(simulate none) || die "the simulation fails with every safeguard on: $output"

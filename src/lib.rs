@@ -5,7 +5,8 @@
 //!
 //! One line divides the code. [`core`] decides everything, and has no I/O and no clock. [`api`] talks to the
 //! API server, [`backends`] to DNS and to the backends, and [`mod@run`] joins the three in one loop.
-//! This is what happens when someone adds an address to an Endpoints object:
+//!
+//! ## Someone adds an address to an Endpoints object
 //!
 //! 1. An [`api::Informer`] lists and watches, and reports the change as a [`core::cache::Observation`].
 //! 2. The loop in `run/mirroring.rs` passes that to [`core::engine::Engine::handle_observation`], which stores it in
@@ -24,6 +25,27 @@
 //!    the next reconcile need not wait for the watch.
 //! 8. `core/engine/outcome.rs` ends the reconcile, retries it if need be, and leaves [`core::engine::Notice`]s,
 //!    which become Events and the logs and metrics of [`telemetry`].
+//!
+//! ## A name gives a new address
+//!
+//! 1. Each reconcile tells [`core::health::Health::require`] which names and probes its Service needs.
+//! 2. When the TTL ends and the namespace has a free slot, [`core::health::Health::poll_orders`] hands out a lookup.
+//!    [`backends::check`] asks the DNS server, on a thread of its own, and decides nothing.
+//! 3. [`core::engine::Engine::handle_check_result`] passes the answer on. `core/health/names.rs` keeps the records,
+//!    and the Services that declare the name are queued.
+//! 4. The reconcile asks for the name's present records in `core/mirror/backends/resolve.rs`, makes subsets of
+//!    them, and goes on as above.
+//!
+//! ## A backend dies
+//!
+//! 1. `core/health/probes` schedules the Service's probes once in each period, and `core/health/slots` lets them
+//!    start. They go through [`backends`] like a lookup.
+//! 2. `core/health/probes/streak.rs` counts the misses. At the threshold the [`core::model::Verdict`] turns, and
+//!    the Service is queued.
+//! 3. The reconcile asks for every verdict afresh in `core/mirror/backends/assessment.rs`. Only where there is none
+//!    yet does it go by the slices. `readiness.rs` then decides which addresses are ready, and the plan writes that.
+//!
+//! ## The rest
 //!
 //! [`config`] reads the flags, and [`admin`] serves metrics and health. The subcommands in [`commands`] use
 //! the same rules as the controller. So does the simulation in `core/engine/simulation`, which drives real

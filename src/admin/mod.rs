@@ -16,7 +16,7 @@ pub mod tls_policy;
 
 pub use client_certificates::ClientTrust;
 pub use front_proxy::FrontProxy;
-pub use listener::Listener;
+pub use listener::{Listener, file_descriptors};
 pub use tls::TlsFiles;
 
 use crate::{

@@ -1,4 +1,4 @@
-//! Warning Events on Endpoints and their Services. They are deduplicated, rate-limited, and dropped rather than waited for.
+//! Events on Endpoints and their Services. They are deduplicated, rate-limited, and dropped rather than waited for.
 
 use super::{Client, Resource};
 use crate::{
@@ -95,7 +95,17 @@ impl EventSink {
         } else {
             self.dropped.inc();
         }
+        self.forget_opposite(key, warning.reason);
         true
+    }
+
+    /// A failure after a recovery is news even if its words are the same, and so is the next recovery.
+    fn forget_opposite(&mut self, key: &Key, reason: Reason) {
+        for &opposite in reason.opposites() {
+            if let Some(recent) = self.recent.get_mut(&(key.clone(), opposite)) {
+                recent.message.clear();
+            }
+        }
     }
 
     pub fn forget_old(&mut self, now: Instant) {
@@ -137,6 +147,11 @@ impl PendingEvent {
 
     fn about(&self, kind: &str, uid: &str) -> Event {
         let now = Timestamp::now();
+        let event_type = if self.warning.reason.is_recovery() {
+            "Normal"
+        } else {
+            "Warning"
+        };
         Event {
             metadata: ObjectMeta {
                 name: Some(format!("{}.{:x}", self.key.name(), now.as_nanosecond())),
@@ -150,7 +165,7 @@ impl PendingEvent {
                 uid: Some(uid.into()),
                 ..ObjectReference::default()
             },
-            type_: Some("Warning".into()),
+            type_: Some(event_type.into()),
             reason: Some(self.warning.reason.name()),
             message: Some(self.warning.message.clone()),
             source: Some(EventSource {

@@ -1,63 +1,124 @@
-//! All traffic with anything but the API server: DNS lookups and probes.
-//!
-//! The engine says what to check, and the results go back to it as observations, like a watch's.
+//! All traffic with anything but the API server: DNS lookups and probes. It carries out the orders of
+//! [`crate::core::health`], and decides nothing.
 
-mod attempt;
-mod prober;
+mod grpc;
+mod http_get;
+mod probe;
 mod resolver;
-mod tracks;
 
 use crate::{
     core::{
-        cache::{CheckOrder, Observation},
-        model::{Key, Probing, Query},
+        health::{CheckOrder, CheckResult, SlotId},
+        model::ProbeResult,
     },
     telemetry::Telemetry,
 };
 use anyhow::Result;
-use prober::Prober;
+use probe::Prober;
 use resolver::Resolver;
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 use tokio::{
-    sync::{mpsc, watch},
-    task::AbortHandle,
+    sync::mpsc,
+    task::{AbortHandle, JoinSet},
 };
 
-/// Carries out orders until the engine is gone, with a task for each name and for each probed Service.
+/// Orders and results travel in batches, as each message wakes another thread.
+pub type Orders = Vec<CheckOrder>;
+pub type Results = Vec<(SlotId, CheckResult)>;
+
+/// Carries out orders until the engine is gone.
 pub async fn check(
-    mut orders: mpsc::UnboundedReceiver<CheckOrder>,
-    results: mpsc::Sender<Observation>,
+    mut orders: mpsc::UnboundedReceiver<Orders>,
+    results: mpsc::UnboundedSender<Results>,
     dns_server: Option<SocketAddr>,
     telemetry: Arc<Telemetry>,
 ) -> Result<()> {
-    let resolver = Arc::new(Resolver::new(
-        dns_server,
-        results.clone(),
-        telemetry.metrics.lookups.clone(),
-    ));
-    let prober = Arc::new(Prober::new(results, telemetry.metrics.probes.clone())?);
-    let mut names: HashMap<Query, AbortHandle> = HashMap::new();
-    let mut services: HashMap<Key, (watch::Sender<Probing>, AbortHandle)> = HashMap::new();
-    while let Some(order) = orders.recv().await {
-        match order {
-            CheckOrder::Resolve(query) => {
-                names.insert(
-                    query.clone(),
-                    tokio::spawn(resolver.clone().follow(query)).abort_handle(),
-                );
-            }
-            CheckOrder::StopResolving(query) => names.remove(&query).iter().for_each(AbortHandle::abort),
-            CheckOrder::Probe(service, probing) => match services.get(&service) {
-                // The task goes on, so that a Service that changes often still reaches its thresholds.
-                Some((sender, _)) => _ = sender.send_replace(probing),
-                None => {
-                    let (sender, receiver) = watch::channel(probing);
-                    let task = tokio::spawn(prober.clone().follow(service.clone(), receiver));
-                    services.insert(service, (sender, task.abort_handle()));
+    let mut running = Running {
+        prober: Arc::new(Prober::new()?),
+        resolver: Arc::new(Resolver::new(dns_server)),
+        tasks: JoinSet::new(),
+        handles: HashMap::new(),
+    };
+    loop {
+        tokio::select! {
+            batch = orders.recv() => {
+                let Some(batch) = batch else { return Ok(()) };
+                for order in batch {
+                    running.carry_out(order);
                 }
-            },
-            CheckOrder::StopProbing(service) => services.remove(&service).iter().for_each(|(_, task)| task.abort()),
+            }
+            Some(first) = running.tasks.join_next() => {
+                let batch = running.take_results(first.ok());
+                count(&batch, &telemetry);
+                if results.send(batch).is_err() {
+                    return Ok(());
+                }
+            }
         }
     }
-    Ok(())
+}
+
+struct Running {
+    prober: Arc<Prober>,
+    resolver: Arc<Resolver>,
+    tasks: JoinSet<(SlotId, CheckResult)>,
+    handles: HashMap<SlotId, AbortHandle>,
+}
+
+impl Running {
+    fn carry_out(&mut self, order: CheckOrder) {
+        match order {
+            CheckOrder::Probe {
+                slot,
+                probe,
+                address,
+                host,
+            } => {
+                let prober = self.prober.clone();
+                self.spawn(slot, async move {
+                    CheckResult::Probe(prober.probe(&probe, address, host.as_deref()).await)
+                });
+            }
+            CheckOrder::LookUp { slot, query } => {
+                let resolver = self.resolver.clone();
+                self.spawn(slot, async move { CheckResult::Lookup(resolver.look_up(&query).await) });
+            }
+            CheckOrder::Cancel(slot) => {
+                if let Some(task) = self.handles.remove(&slot) {
+                    task.abort();
+                }
+            }
+        }
+    }
+
+    fn spawn(&mut self, slot: SlotId, check: impl Future<Output = CheckResult> + Send + 'static) {
+        let task = self.tasks.spawn(async move { (slot, check.await) });
+        self.handles.insert(slot, task);
+    }
+
+    /// The result that woke us, and all others that are there. A cancelled task has none.
+    fn take_results(&mut self, first: Option<(SlotId, CheckResult)>) -> Results {
+        let mut batch = Results::from_iter(first);
+        while let Some(joined) = self.tasks.try_join_next() {
+            batch.extend(joined.ok());
+        }
+        for (slot, _) in &batch {
+            self.handles.remove(slot);
+        }
+        batch
+    }
+}
+
+fn count(batch: &Results, telemetry: &Telemetry) {
+    for (_, result) in batch {
+        match result {
+            CheckResult::Probe(result) => telemetry.metrics.probes.count(*result == ProbeResult::Pass),
+            CheckResult::Lookup(answers) => {
+                for (_, answer) in answers {
+                    let succeeded = answer.as_ref().is_ok_and(|reply| reply.name_exists);
+                    telemetry.metrics.lookups.count(succeeded);
+                }
+            }
+        }
+    }
 }

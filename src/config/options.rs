@@ -90,6 +90,9 @@ pub struct WorkerOptions {
     /// The DNS server for declared names [default: the system's]
     #[arg(long, value_name = "IP:PORT")]
     pub dns_server: Option<SocketAddr>,
+    /// The most metric series that name a Service or a backend. Namespaces share them fairly
+    #[arg(long, value_name = "N", default_value_t = 5000)]
+    pub max_backend_series: usize,
 }
 
 #[derive(Args)]

@@ -6,7 +6,7 @@ use super::{
     values::{self, GoBool},
 };
 use crate::core::{
-    mirror::{ANNOTATIONS_LIMIT, AddressPolicy, Ranges, Rules, ZoneRange},
+    mirror::{ANNOTATIONS_LIMIT, AddressPolicy, PortRange, Ranges, Rules, ZoneRange},
     model::Pairs,
 };
 use anyhow::{Result, anyhow, ensure};
@@ -106,6 +106,15 @@ pub struct BackendOptions {
     /// Check the health of addresses as a Service's endpointslice-mirror/probe annotation says
     #[arg(long, go_bool = false)]
     pub probes: bool,
+    /// Publish and probe only these ports, in Endpoints too (repeatable)
+    #[arg(long, value_name = "PORT[-PORT]", value_delimiter = ',')]
+    pub allow_ports: Vec<PortRange>,
+    /// Look up only these declared names and SRV targets (repeatable)
+    #[arg(long, value_name = "GLOB,...", value_delimiter = ',', value_parser = values::name_glob)]
+    pub allow_names: Vec<String>,
+    /// Let probes have httpHeaders. With false, such a probe is not sent
+    #[arg(long, go_bool = true)]
+    pub probe_headers: bool,
 }
 
 impl RuleOptions {
@@ -136,6 +145,9 @@ impl RuleOptions {
                 everywhere: Ranges {
                     allow: mirroring.allow_cidr.clone(),
                     deny: mirroring.deny_cidr.clone(),
+                    allow_ports: self.backends.allow_ports.clone(),
+                    allow_names: self.backends.allow_names.clone(),
+                    probe_headers: Some(self.backends.probe_headers),
                 },
                 by_namespace: self.namespace_policies.clone(),
             },

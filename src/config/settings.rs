@@ -20,6 +20,7 @@ pub struct Settings {
     pub workers: WorkerSettings,
     pub max_emptied_percent: Option<u8>,
     pub dns_server: Option<SocketAddr>,
+    pub max_backend_series: usize,
     pub lease: Key,
     pub published_options: String,
     /// It is `None` without leader election.
@@ -82,6 +83,7 @@ impl Options {
             },
             max_emptied_percent: self.workers.max_emptied_percent,
             dns_server: self.workers.dns_server,
+            max_backend_series: self.workers.max_backend_series,
             lease: self.lease(),
             published_options: self.published(),
             election,

@@ -100,6 +100,16 @@ pub fn object_name(text: &str) -> Result<String, String> {
 }
 
 /// A lone IP is a range of one. An IPv4-mapped range becomes the IPv4 one, as addresses do.
+/// A DNS name in which `*` and `?` may stand.
+pub fn name_glob(text: &str) -> Result<String, String> {
+    let glob = text.trim();
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.*?".contains(letter);
+    if glob.is_empty() || !glob.chars().all(is_allowed) {
+        return Err("must be a DNS name, in which * and ? may stand, such as *.example.com".into());
+    }
+    Ok(glob.into())
+}
+
 pub fn cidr(text: &str) -> Result<IpNet, &'static str> {
     let text = text.trim();
     let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));

@@ -4,6 +4,7 @@ pub mod audit;
 pub mod cache;
 pub mod engine;
 pub mod handover;
+pub mod health;
 pub mod mirror;
 pub mod model;
 pub mod queue;

@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     api::{Client, EventSink, SliceApi, send_events},
+    backends,
     core::{
-        cache::{CheckOrder, Observation},
         engine::{Engine, Notice, Polled, WorkerSettings},
         mirror::Rules,
     },
@@ -41,8 +41,9 @@ pub struct Mirroring {
     pub namespace: Option<String>,
     pub workers: WorkerSettings,
     pub max_emptied_percent: Option<u8>,
-    pub check_orders: mpsc::UnboundedSender<CheckOrder>,
-    pub check_results: mpsc::Receiver<Observation>,
+    pub check_sockets: usize,
+    pub check_orders: mpsc::UnboundedSender<backends::Orders>,
+    pub check_results: mpsc::UnboundedReceiver<backends::Results>,
     pub leader_state: watch::Receiver<LeaderState>,
     pub telemetry: Arc<Telemetry>,
 }
@@ -55,6 +56,7 @@ impl Mirroring {
             namespace,
             workers,
             max_emptied_percent,
+            check_sockets,
             check_orders,
             mut check_results,
             mut leader_state,
@@ -79,7 +81,7 @@ impl Mirroring {
             manager: rules.manager(),
             fence: WriteFence(leader_state.clone()),
         };
-        let mut engine = Engine::new(rules, workers, fastrand::Rng::new());
+        let mut engine = Engine::new(rules, workers, check_sockets, fastrand::Rng::new());
         let mut reporter = Reporter::new(telemetry.clone(), events);
         let mut leadership = Leadership {
             rollout: RolloutCheck::new(max_emptied_percent),
@@ -105,8 +107,9 @@ impl Mirroring {
                     Polled::Idle => break,
                 }
             }
-            while let Some(order) = engine.poll_check_order() {
-                check_orders.send(order).context("lookups and probes have ended")?;
+            let orders = engine.poll_check_orders(Instant::now());
+            if !orders.is_empty() {
+                check_orders.send(orders).context("lookups and probes have ended")?;
             }
             while let Some(notice) = engine.poll_notice() {
                 if matches!(notice, Notice::Restored) {
@@ -126,7 +129,12 @@ impl Mirroring {
                     let waiting = std::iter::from_fn(|| receiver.try_recv().ok());
                     [first].into_iter().chain(waiting).for_each(|observation| engine.handle_observation(observation, now));
                 }
-                Some(result) = check_results.recv() => engine.handle_observation(result, Instant::now()),
+                Some(results) = check_results.recv() => {
+                    let now = Instant::now();
+                    for (slot, result) in results {
+                        engine.handle_check_result(slot, result, now);
+                    }
+                }
                 Ok(()) = leader_state.changed(), if drain_until.is_none() => leadership.state = *leader_state.borrow_and_update(),
                 () = &mut shutdown, if drain_until.is_none() => {
                     tracing::info!("stopping");

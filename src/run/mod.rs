@@ -43,10 +43,11 @@ pub async fn run(settings: Settings) -> Result<()> {
         plain_address,
         max_emptied_percent,
         dns_server,
+        max_backend_series,
     } = settings;
     let shutdown = shutdown_signal()?;
     let telemetry = Arc::new(Telemetry {
-        metrics: Metrics::new(lease.name())?,
+        metrics: Metrics::new(lease.name(), max_backend_series)?,
         health: Health::default(),
     });
     let client = Client::new(&cluster, throttle, telemetry.metrics.rest.clone())?;
@@ -95,9 +96,11 @@ pub async fn run(settings: Settings) -> Result<()> {
         }
     })?);
 
-    let ((check_orders, orders), (results, check_results)) = (mpsc::unbounded_channel(), mpsc::channel(256));
+    let (check_orders, orders) = mpsc::unbounded_channel();
+    let (results, check_results) = mpsc::unbounded_channel();
     let checks = backends::check(orders, results, dns_server, telemetry.clone());
-    let checks = (rules.declared_addresses || rules.probes)
+    let checks = rules
+        .reads_annotations()
         .then(|| on_own_thread("backends", checks))
         .transpose()?;
 
@@ -107,6 +110,8 @@ pub async fn run(settings: Settings) -> Result<()> {
         namespace,
         workers,
         max_emptied_percent,
+        // Our two ports may take five eighths, and the rest is kept for the API server and for files.
+        check_sockets: admin::file_descriptors() / 4,
         check_orders,
         check_results,
         leader_state: leader_state_receiver,

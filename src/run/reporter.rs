@@ -2,7 +2,11 @@
 
 use crate::{
     api::EventSink,
-    core::engine::{Engine, Notice},
+    core::{
+        engine::{Engine, Notice},
+        mirror::Warning,
+        model::Key,
+    },
     telemetry::{Telemetry, logs::LogLimiter},
 };
 use std::{sync::Arc, time::Instant};
@@ -32,13 +36,7 @@ impl Reporter {
             Notice::Reconciled(report) => self.telemetry.metrics.work.record_reconcile(&report),
             Notice::Warning { key, subjects, warning } => {
                 if self.events.publish(&key, subjects, &warning, now) && self.log_limiter.admits(now) {
-                    let reason = warning.reason.name();
-                    tracing::warn!(
-                        service = key.as_str(),
-                        reason,
-                        cause = warning.message,
-                        "a Service needs attention"
-                    );
+                    log_event(&key, &warning);
                 }
             }
             Notice::Labelled { key } if self.log_limiter.admits(now) => {
@@ -66,8 +64,32 @@ impl Reporter {
     pub fn tick(&mut self, engine: &Engine) {
         let now = Instant::now();
         self.telemetry.health.workers.set_now();
-        self.telemetry.metrics.work.record_gauges(&engine.gauges(now));
+        let gauges = engine.gauges(now);
+        self.telemetry.metrics.work.record_gauges(&gauges);
+        self.telemetry
+            .metrics
+            .backends
+            .record(gauges.backends, gauges.overloads);
         self.log_limiter.summarise(now);
         self.events.forget_old(now);
+    }
+}
+
+fn log_event(key: &Key, Warning { reason, message }: &Warning) {
+    let service = key.as_str();
+    if reason.is_recovery() {
+        tracing::info!(
+            service,
+            reason = reason.name(),
+            detail = message,
+            "backends have recovered"
+        );
+    } else {
+        tracing::warn!(
+            service,
+            reason = reason.name(),
+            cause = message,
+            "a Service needs attention"
+        );
     }
 }

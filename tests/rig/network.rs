@@ -16,9 +16,10 @@ use std::{
 };
 use tokio::{net::TcpListener, task::JoinHandle};
 
+const INSIDE: &str = "ENDPOINTSLICE_MIRROR_OWN_NETWORK";
+
 /// Runs the calling test again in a namespace in which all of 192.0.2.0/24 and 198.51.100.0/24 is local.
 pub fn in_own_network(test: impl FnOnce()) {
-    const INSIDE: &str = "ENDPOINTSLICE_MIRROR_OWN_NETWORK";
     if std::env::var_os(INSIDE).is_some() {
         return test();
     }
@@ -26,7 +27,7 @@ pub fn in_own_network(test: impl FnOnce()) {
                  ip route add local 198.51.100.0/24 dev lo && exec \"$@\"";
     let mut unshare = Command::new(program("unshare"));
     unshare
-        .args(["--map-root-user", "--net", "sh", "-c", setup, "sh"])
+        .args(["--map-root-user", "--net", "--mount", "sh", "-c", setup, "sh"])
         .arg(std::env::current_exe().unwrap());
     let run = Run::of(
         unshare
@@ -41,6 +42,19 @@ pub fn in_own_network(test: impl FnOnce()) {
     assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);
 }
 
+/// Changes the network of `in_own_network`.
+pub fn ip(arguments: &[&str]) {
+    let run = Run::of(Command::new(program("ip")).args(arguments));
+    assert_eq!(run.code, 0, "{}", run.stderr);
+}
+
+/// Within `in_own_network`, no other process sees the mount.
+pub fn bind_mount(file: &str, over: &str) {
+    assert!(std::env::var_os(INSIDE).is_some());
+    let run = Run::of(Command::new(program("mount")).args(["--bind", file, over]));
+    assert_eq!(run.code, 0, "{}", run.stderr);
+}
+
 /// dnsmasq, for the zone `example`, with a TTL of one second. `alias.example` is a CNAME of `db.example`.
 pub struct Dns {
     process: Process,
@@ -52,13 +66,22 @@ impl Dns {
 
     /// `records` are lines of a hosts file.
     pub fn start(records: &str) -> Self {
+        Self::start_with(records, "")
+    }
+
+    pub fn start_with(records: &str, more_flags: &str) -> Self {
+        Self::listening("127.0.0.1", 5353, records, more_flags)
+    }
+
+    pub fn listening(ip: &str, port: u16, records: &str, more_flags: &str) -> Self {
         let scratch = Scratch::new();
         let flags = format!(
-            "--no-daemon --conf-file=/dev/null --port=5353 --listen-address=127.0.0.1 --bind-interfaces --no-resolv \
+            "{more_flags} --no-daemon --conf-file=/dev/null --port={port} --listen-address={ip} \
+             --bind-interfaces --no-resolv \
              --no-hosts --local=/example/ --local-ttl=1 --cname=alias.example,db.example --log-queries --addn-hosts={}",
             scratch.write("hosts", records)
         );
-        let process = Process::spawn(&program("dnsmasq"), flags.split(' '));
+        let process = Process::spawn(&program("dnsmasq"), flags.split_whitespace());
         process.await_log("read ");
         Self { process, scratch }
     }
@@ -69,6 +92,11 @@ impl Dns {
         self.scratch.write("hosts", records);
         self.process.signal("HUP");
         eventually("dnsmasq to read its records", || reads() > before);
+    }
+
+    /// It then leaves every question unanswered.
+    pub fn pause(&self) {
+        self.process.signal("STOP");
     }
 
     pub fn queries(&self, name: &str) -> usize {
@@ -98,7 +126,8 @@ struct Seen {
     requests: Vec<String>,
 }
 
-/// It answers with a body and a redirect that no probe may pass on or follow.
+/// It answers with a body that no probe may pass on, and a redirect that none may follow.
+/// Only `/health` and `/loop` redirect to the backend itself.
 pub struct Backend {
     seen: Arc<Mutex<Seen>>,
     listener: JoinHandle<()>,
@@ -183,9 +212,14 @@ async fn answer(request: Request<Incoming>, sni: String, seen: Arc<Mutex<Seen>>)
     let mut seen = seen.lock().unwrap();
     seen.requests
         .push(format!("{sni} {} {}", request.uri(), sorted(headers).join(" ")));
+    let (status, location) = match request.uri().path() {
+        "/health" => (301, "health/"),
+        "/loop" => (302, "/loop"),
+        _ => (seen.status, "http://192.0.2.9:8080/elsewhere"),
+    };
     Response::builder()
-        .status(seen.status)
-        .header("location", "/elsewhere")
+        .status(status)
+        .header("location", location)
         .body(Backend::SECRET.into())
 }
 

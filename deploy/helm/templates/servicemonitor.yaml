@@ -14,6 +14,8 @@ spec:
   endpoints:
     - port: https
       scheme: https
+      # The labels namespace and service name a backend's Service, and must not be replaced by our own.
+      honorLabels: true
       interval: {{ .Values.serviceMonitor.interval | quote }}
       authorization:
         credentials: {{ .Values.serviceMonitor.credentials | default (dict "name" $scraper "key" "token") | toJson }}

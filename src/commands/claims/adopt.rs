@@ -22,11 +22,9 @@ async fn candidates(run: &Run<'_>) -> Result<BTreeSet<Key>> {
     let with_endpoints = run.list::<Deferred<Endpoints>>(None).await?;
     let mut keys: BTreeSet<Key> = BTreeSet::new();
     run.for_each_object::<Service>(run.targets.selector.clone(), |service| {
-        let is_declared = service
-            .body
-            .backends
-            .is_some_and(|backends| backends.addresses.is_some());
-        if !service.body.has_selector && (is_declared || with_endpoints.contains(&service.key)) {
+        let is_declared = service.body.backends.as_ref().is_some_and(|it| it.addresses.is_some());
+        let has_addresses = is_declared || with_endpoints.contains(&service.key);
+        if service.body.adds_to_selector() || !service.body.has_selector && has_addresses {
             keys.insert(service.key);
         }
     })

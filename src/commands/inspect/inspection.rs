@@ -2,6 +2,7 @@
 
 use super::{
     Leases, Targets,
+    events::failed_lookups,
     installed::Installed,
     reads::{SERVICES, get_json, if_permitted, list, list_services, server_version},
 };
@@ -68,6 +69,12 @@ impl Inspection {
             }
             if !namespaces.is_empty() {
                 inspection.read_cluster_ips(client).await?;
+            }
+            if inspection.services().any(Objects::declares_addresses) {
+                match failed_lookups(client, targets).await? {
+                    Some(failed) => inspection.snapshot.failed_lookups = failed,
+                    None => inspection.note_forbidden("Events, so names that no longer resolve are not reported"),
+                }
             }
             needs_nodes |= inspection.services().any(has_local_policy);
         }

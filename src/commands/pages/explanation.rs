@@ -11,7 +11,7 @@ use crate::{
         model::Port,
     },
 };
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 pub fn page(reports: &[Report]) -> Page {
     let mut page = Page::new();
@@ -106,17 +106,28 @@ fn show_backends(page: &mut Page, explanation: &Explanation) {
     }
     page.section("Declared names");
     for (name, ips) in &explanation.names {
-        let ips: Vec<String> = ips.iter().map(IpAddr::to_string).collect();
-        if ips.is_empty() {
+        if let Some(left_over) = explanation.left_over.get(name) {
+            let verb = if left_over.len() == 1 { "is" } else { "are" };
+            let line = format!("{name}: no address, and {} {verb} left over", spaced(left_over));
+            page.line(1, Style::Red, &line);
+        } else if ips.is_empty() {
             page.line(1, Style::Red, &format!("{name}: no address"));
         } else {
-            page.line(1, Style::Plain, &format!("{name}: {}", ips.join(" ")));
+            page.line(1, Style::Plain, &format!("{name}: {}", spaced(ips)));
         }
     }
     page.section("Failing their probe");
     for failing in &explanation.failing {
-        page.line(1, Style::Red, &format!("{}: {}", failing.address, failing.reason));
+        let mut line = format!("{}: {}", failing.address, failing.reason);
+        if let Some(since) = explanation.failing_since.get(&failing.address) {
+            line += &format!(", since {since}");
+        }
+        page.line(1, Style::Red, &line);
     }
+}
+
+fn spaced(ips: &BTreeSet<IpAddr>) -> String {
+    Vec::from_iter(ips.iter().map(IpAddr::to_string)).join(" ")
 }
 
 fn show_findings(page: &mut Page, explanation: &Explanation) {

@@ -7,13 +7,13 @@ use super::{syntax::PairKind, values};
 use crate::core::mirror::Ranges;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, parser::ValueSource};
-use ipnet::IpNet;
 use limits::MAX_FILE;
 use shape::{Document, NAMESPACE_POLICIES, Policy, Text, Values};
 use std::{
     any::TypeId,
     collections::BTreeMap,
     error::Error,
+    fmt::Display,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -148,26 +148,30 @@ impl Checker<'_> {
     }
 
     fn add_policy(&mut self, namespace: Text, policy: Policy) {
-        if let Err(problem) = values::namespace(&namespace.value) {
+        // A glob is valid if it matches some valid name.
+        if let Err(problem) = values::namespace(&namespace.value.replace(['*', '?'], "x")) {
             let problem = format!("{NAMESPACE_POLICIES}: the namespace {:?} {problem}", namespace.value);
             self.complain(&namespace, problem);
         }
         let ranges = Ranges {
-            allow: self.parse_ranges(policy.allow_cidr),
-            deny: self.parse_ranges(policy.deny_cidr),
+            allow: self.parse_list(policy.allow_cidr, values::cidr),
+            deny: self.parse_list(policy.deny_cidr, values::cidr),
+            allow_ports: self.parse_list(policy.allow_ports, str::parse),
+            allow_names: self.parse_list(policy.allow_names.into_written(self.source), values::name_glob),
+            probe_headers: policy.probe_headers,
         };
         self.file.namespace_policies.insert(namespace.value, ranges);
     }
 
-    fn parse_ranges(&mut self, given: Values) -> Vec<IpNet> {
-        let mut ranges: Vec<IpNet> = Vec::new();
+    fn parse_list<T, E: Display>(&mut self, given: Values, parse: fn(&str) -> Result<T, E>) -> Vec<T> {
+        let mut items: Vec<T> = Vec::new();
         for text in given.into_list() {
-            match values::cidr(&text.value) {
-                Ok(range) => ranges.push(range),
+            match parse(&text.value) {
+                Ok(item) => items.push(item),
                 Err(problem) => self.complain(&text, format!("{NAMESPACE_POLICIES}: {:?} {problem}", text.value)),
             }
         }
-        ranges
+        items
     }
 }
 

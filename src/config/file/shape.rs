@@ -22,6 +22,9 @@ pub struct Document {
 pub struct Policy {
     pub allow_cidr: Values,
     pub deny_cidr: Values,
+    pub allow_ports: Values,
+    pub allow_names: Values,
+    pub probe_headers: Option<bool>,
 }
 
 /// What stands after a key.

@@ -5,6 +5,7 @@ use crate::core::{
     mirror::{Exclusion, SkipReason, Verdict},
     model::{Endpoint, Family, Port},
 };
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -28,7 +29,10 @@ pub struct Explanation {
     pub skipped: Vec<SkippedReport>,
     /// The published addresses of each declared name.
     pub names: BTreeMap<Box<str>, BTreeSet<IpAddr>>,
+    /// The addresses that stand in for each name that has never resolved.
+    pub left_over: BTreeMap<Box<str>, BTreeSet<IpAddr>>,
     pub failing: Vec<FailingReport>,
+    pub failing_since: BTreeMap<IpAddr, Timestamp>,
     /// The findings that no other field gives.
     pub traps: Vec<Cause>,
     /// All findings, as `check` gives them.
@@ -107,12 +111,21 @@ impl Explanation {
             mirrored: cause.is_none(),
             slices: slice_reports(objects, &mirroring.rules.manager()),
             pending_writes: SliceChange::all(mirroring, objects),
-            names: record.names,
             traps: traps(&findings, cause.as_ref()),
             cause,
             findings,
             ..Self::default()
         };
+        for name in record.declared_names() {
+            let mut ips = record.given_by(name);
+            if record.left_over.contains(name) {
+                explanation
+                    .left_over
+                    .insert(Box::from(&**name), std::mem::take(&mut ips));
+            }
+            explanation.names.insert(Box::from(&**name), ips);
+        }
+        explanation.failing_since = record.failing_since;
         for (address, reason) in record.failing {
             explanation.failing.push(FailingReport { address, reason });
         }

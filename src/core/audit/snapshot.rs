@@ -41,6 +41,8 @@ pub struct Snapshot {
     pub nodes: Nodes,
     /// The Services that an Ingress or a route is known to send traffic to.
     pub behind_gateway: HashSet<Key>,
+    /// The message of each Service's last `LookupFailed` Event, unless one of recovery has followed.
+    pub failed_lookups: HashMap<Key, String>,
     pub(super) cluster_ips: HashMap<IpAddr, Key>,
     pub(super) endpoints_without_service: BTreeSet<Key>,
     /// Slices that reach no Service, by the one that they seem meant for, or else by the empty name.
@@ -113,7 +115,8 @@ impl Objects {
 
     /// Whether its traffic is meant to go anywhere but to a selector's Pods.
     pub fn is_checked(&self) -> bool {
-        self.service.is_some() && (!self.spec.has_selector || self.spec.is_external_name() || self.has_addresses())
+        let has_more_than_pods = self.spec.is_external_name() || self.has_addresses() || self.annotations().is_some();
+        self.service.is_some() && (!self.spec.has_selector || has_more_than_pods)
     }
 
     /// Whether it has Endpoints or declared addresses for a controller to mirror.
@@ -128,6 +131,10 @@ impl Objects {
     pub fn declares_addresses(&self) -> bool {
         self.annotations()
             .is_some_and(|annotations| annotations.addresses.is_some())
+    }
+
+    pub fn adds_to_selector(&self) -> bool {
+        self.service.as_ref().is_some_and(Service::adds_to_selector)
     }
 
     pub fn annotations(&self) -> Option<&BackendAnnotations> {

@@ -1,4 +1,5 @@
-//! Services and Endpoints. Of a Service with a selector, and of its Endpoints, only the key is kept.
+//! Services and Endpoints. Of a Service with a selector, and of its Endpoints, only the key is kept, unless the
+//! Service has one of our annotations.
 
 use super::{
     compact::Compact,
@@ -11,9 +12,15 @@ use crate::core::{
 };
 use std::sync::Arc;
 
-/// A record is `None` for a Service with a selector, and for its Endpoints.
+#[derive(PartialEq)]
+pub struct KeptService {
+    has_selector: bool,
+    service: Compact<Service>,
+}
+
+/// A record is `None` if only its key is kept.
 pub struct Inputs {
-    pub(super) services: Table<Option<Box<Compact<Service>>>>,
+    pub(super) services: Table<Option<Box<KeptService>>>,
     pub(super) endpoints: Table<Option<Box<Compact<Endpoints>>>>,
     pub(super) nodes: Nodes,
     rules: Arc<Rules>,
@@ -30,16 +37,13 @@ impl Inputs {
     }
 
     pub fn service(&self, key: &Key) -> Option<Service> {
-        let with_selector = || Service {
-            has_selector: true,
-            ..Service::default()
-        };
-        Some(
-            self.services
-                .get(key)?
-                .as_deref()
-                .map_or_else(with_selector, Compact::unpack),
-        )
+        match self.services.get(key)? {
+            Some(kept) => Some(kept.service.unpack()),
+            None => Some(Service {
+                has_selector: true,
+                ..Service::default()
+            }),
+        }
     }
 
     pub fn endpoints(&self, key: &Key) -> Option<&Compact<Endpoints>> {
@@ -47,7 +51,8 @@ impl Inputs {
     }
 
     fn has_selector(&self, key: &Key) -> Option<bool> {
-        self.services.get(key).map(Option::is_none)
+        let kept = self.services.get(key)?;
+        Some(kept.as_ref().is_none_or(|kept| kept.has_selector))
     }
 
     /// The Service has lost its selector, and its Endpoints were not kept while it had one.
@@ -55,15 +60,17 @@ impl Inputs {
         self.has_selector(key) == Some(false) && self.endpoints.get(key).is_some_and(Option::is_none)
     }
 
-    /// Whether the Service is to be mirrored, or that cannot be told yet.
+    /// Whether the Service is to be mirrored or may need a Warning, or that cannot be told yet.
     pub fn is_candidate(&self, key: &Key) -> bool {
-        if self.has_selector(key) != Some(false) {
+        if !matches!(self.services.get(key), Some(Some(_))) {
             return false;
         }
         let (service, endpoints) = (self.service(key), self.endpoints(key).map(Compact::unpack));
         let is_defective = endpoints.as_ref().is_some_and(|endpoints| endpoints.defect.is_some())
             || endpoints.is_some() && service.as_ref().is_some_and(|service| service.defect.is_some());
+        let is_annotated = service.as_ref().is_some_and(|service| service.backends.is_some());
         is_defective
+            || is_annotated && self.rules.reads_annotations()
             || self.lacks_endpoints(key)
             || eligible(key, service.as_ref(), endpoints.as_ref(), &self.rules).is_ok()
     }
@@ -72,10 +79,7 @@ impl Inputs {
     pub fn follow_service(&mut self, change: Change<Service>) -> Vec<Key> {
         match self.services.follow(change) {
             Effect::Store(object) => Vec::from_iter(self.store_service(object, Source::Informer)),
-            Effect::Remove(keys) => keys
-                .into_iter()
-                .filter(|key| self.services.remove(key).is_some())
-                .collect(),
+            Effect::Remove(keys) => keys.into_iter().filter(|key| self.remove_service(key)).collect(),
             Effect::Nothing => Vec::new(),
         }
     }
@@ -94,7 +98,14 @@ impl Inputs {
             self.index_nodes(&key, None);
             self.endpoints.get_mut(&key).map(Option::take);
         }
-        let record = (!body.has_selector).then(|| Box::new(Compact::new(&body)));
+        let mut record: Option<Box<KeptService>> = None;
+        if !body.has_selector || body.backends.is_some() {
+            record = Some(Box::new(KeptService {
+                has_selector: body.has_selector,
+                service: Compact::new(&body),
+            }));
+        }
+        self.nodes.note_service(&key, &body);
         let old = self.services.insert(key.clone(), version, record, source);
         (old.as_ref() != self.services.get(&key)).then_some(key)
     }
@@ -114,6 +125,11 @@ impl Inputs {
         self.index_nodes(&key, endpoints.as_ref());
         self.endpoints.insert(key.clone(), version, record, source);
         Some(key)
+    }
+
+    pub fn remove_service(&mut self, key: &Key) -> bool {
+        self.nodes.note_service(key, &Service::default());
+        self.services.remove(key).is_some()
     }
 
     pub fn remove_endpoints(&mut self, key: &Key) -> bool {

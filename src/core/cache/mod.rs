@@ -1,6 +1,5 @@
 //! What is known of each Service, our own writes included.
 
-mod checks;
 mod compact;
 mod inputs;
 mod nodes;
@@ -9,31 +8,25 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use checks::CheckOrder;
 pub use table::{Change, Epoch};
 
 use crate::core::{
     mirror::{Facts, Lookups, Rules},
-    model::{
-        Answer, Deferred, Endpoints, Health, Key, Node, Object, Query, Resolution, Service, Slice, Target, Version,
-    },
+    model::{Deferred, Endpoints, Key, Node, Object, Service, Slice, Version},
 };
-use checks::CheckResults;
 use compact::Compact;
 use inputs::Inputs;
 use slices::Slices;
 use std::sync::Arc;
 use table::Source;
 
-/// News from a watch, the resolver or the prober.
+/// News from a watch.
 #[derive(Clone, Debug)]
 pub enum Observation {
     Service(Change<Service>),
     Endpoints(Change<Deferred<Endpoints>>),
     Slice(Change<Deferred<Slice>>),
     Node(Change<Node>),
-    Answer(Query, Answer),
-    Verdicts(Key, Vec<(Target, Health)>),
 }
 
 /// What was held for a Service when a request about it was sent, to judge the reply by.
@@ -56,24 +49,16 @@ pub struct Loaded<'a> {
     service: Option<Service>,
     endpoints: Option<Endpoints>,
     slices: Vec<Arc<Slice>>,
-    cache: &'a Cache,
 }
 
 impl Loaded<'_> {
-    pub fn facts(&self) -> Facts<'_> {
-        let Self {
-            key,
-            service,
-            endpoints,
-            slices,
-            cache,
-        } = self;
+    pub fn facts<'a>(&'a self, lookups: &'a dyn Lookups) -> Facts<'a> {
         Facts {
-            key,
-            service: service.as_ref(),
-            endpoints: endpoints.as_ref(),
-            slices,
-            lookups: *cache,
+            key: self.key,
+            service: self.service.as_ref(),
+            endpoints: self.endpoints.as_ref(),
+            slices: &self.slices,
+            lookups,
         }
     }
 }
@@ -81,7 +66,6 @@ impl Loaded<'_> {
 pub struct Cache {
     inputs: Inputs,
     slices: Slices,
-    pub checks: CheckResults,
     watches_nodes: bool,
 }
 
@@ -91,7 +75,6 @@ impl Cache {
         Self {
             inputs: Inputs::new(rules),
             slices: Slices::default(),
-            checks: CheckResults::default(),
             watches_nodes,
         }
     }
@@ -103,12 +86,10 @@ impl Cache {
             Observation::Endpoints(change) => self.inputs.follow_endpoints(change),
             Observation::Slice(change) => self.slices.follow(change, &self.inputs),
             Observation::Node(change) => self.inputs.nodes.follow(change),
-            Observation::Answer(query, answer) => self.checks.record_answer(&query, answer),
-            Observation::Verdicts(service, verdicts) => self.checks.record_verdicts(service, verdicts),
         }
     }
 
-    pub fn load<'a>(&'a self, key: &'a Key) -> Loaded<'a> {
+    pub fn load<'a>(&self, key: &'a Key) -> Loaded<'a> {
         let (service, endpoints) = (
             self.inputs.service(key),
             self.inputs.endpoints(key).map(Compact::unpack),
@@ -118,7 +99,6 @@ impl Cache {
             service,
             endpoints,
             slices: self.slices(key),
-            cache: self,
         }
     }
 
@@ -144,6 +124,10 @@ impl Cache {
         let mut keys: Vec<Key> = candidates.chain(self.slices.services()).cloned().collect();
         keys.sort();
         keys
+    }
+
+    pub fn zone_of(&self, node_name: &str) -> Option<&str> {
+        self.inputs.nodes.zone_of(node_name)
     }
 
     pub fn lacks_endpoints(&self, key: &Key) -> bool {
@@ -217,7 +201,7 @@ impl Cache {
             Some(object) if object.version < at.floors[0] => Err(Restored),
             Some(object) => Ok(inputs.services.admits_reply(key, object.version)
                 && inputs.store_service(object, Source::Reply).is_some()),
-            None => Ok(inputs.services.version(key) == at.service && inputs.services.remove(key).is_some()),
+            None => Ok(inputs.services.version(key) == at.service && inputs.remove_service(key)),
         }
     }
 
@@ -256,19 +240,5 @@ impl Cache {
 
     pub fn record_slice_gone(&mut self, key: &Key, last_version: Version) {
         self.slices.record_gone(key, last_version);
-    }
-}
-
-impl Lookups for Cache {
-    fn zone_of(&self, node_name: &str) -> Option<&str> {
-        self.inputs.nodes.zone_of(node_name)
-    }
-
-    fn resolution(&self, query: &Query) -> Option<&Resolution> {
-        self.checks.resolution(query)
-    }
-
-    fn health(&self, service: &Key, target: &Target) -> Option<&Health> {
-        self.checks.health(service, target)
     }
 }

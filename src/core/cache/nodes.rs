@@ -1,13 +1,15 @@
 //! The zones of Nodes, and the Services that have an address on each.
 
 use super::table::{Change, Effect, Source, Table};
-use crate::core::model::{Endpoints, Key, Node};
+use crate::core::model::{Endpoints, Key, Node, Service};
 use std::collections::{BTreeSet, HashMap};
 
 #[derive(Default)]
 pub struct Nodes {
     pub(super) table: Table<Node>,
     services_on: HashMap<Box<str>, BTreeSet<Key>>,
+    /// The Services whose annotation may name Nodes. They are few, so any change of zone concerns them all.
+    declaring: BTreeSet<Key>,
 }
 
 impl Nodes {
@@ -26,12 +28,26 @@ impl Nodes {
                 .collect(),
             Effect::Nothing => Vec::new(),
         };
-        rezoned
-            .iter()
-            .filter_map(|node| self.services_on.get(node.name()))
-            .flatten()
-            .cloned()
-            .collect()
+        let mut services: Vec<Key> = Vec::new();
+        for node in &rezoned {
+            services.extend(self.services_on.get(node.name()).into_iter().flatten().cloned());
+        }
+        if !rezoned.is_empty() {
+            services.extend(self.declaring.iter().cloned());
+        }
+        services
+    }
+
+    pub fn note_service(&mut self, key: &Key, service: &Service) {
+        let addresses = service
+            .backends
+            .as_ref()
+            .and_then(|annotations| annotations.addresses.as_deref());
+        if addresses.is_some_and(|text| text.contains("nodeName")) {
+            self.declaring.insert(key.clone());
+        } else {
+            self.declaring.remove(key);
+        }
     }
 
     pub fn zone_of(&self, node_name: &str) -> Option<&str> {

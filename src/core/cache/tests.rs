@@ -1,5 +1,5 @@
 use super::*;
-use crate::core::model::{Checks, Content, Family, Subset, well_known::BUILT_IN_MANAGER};
+use crate::core::model::{Content, Family, Subset, well_known::BUILT_IN_MANAGER};
 
 fn db() -> Key {
     Key::new("ns", "db")
@@ -212,33 +212,4 @@ fn an_interrupted_watch_is_not_live() {
     assert!(!cache.inputs_are_live());
     cache.observe(Observation::Endpoints(Change::Resumed));
     assert!(cache.inputs_are_live());
-}
-
-#[test]
-fn services_share_a_lookup_and_a_failure_keeps_its_addresses() {
-    let mut cache = synced();
-    let (other, query) = (
-        Key::new("ns", "other"),
-        Query {
-            name: "db.example".into(),
-            family: Family::IPv4,
-        },
-    );
-    let checks = Checks {
-        queries: [query.clone()].into(),
-        probing: None,
-    };
-    cache.checks.require(&db(), checks.clone());
-    cache.checks.require(&other, checks);
-    let addresses: Box<[_]> = Box::new([[192, 0, 2, 1].into()]);
-    let answer = Observation::Answer(query.clone(), Ok(addresses.clone()));
-    assert_eq!(cache.observe(answer.clone()), [db(), other.clone()]);
-    assert_eq!(cache.observe(answer), []);
-    cache.observe(Observation::Answer(query.clone(), Err("timed out".into())));
-    assert_eq!(cache.resolution(&query).unwrap().addresses, Some(addresses));
-
-    cache.checks.require(&db(), Checks::default());
-    assert_eq!(cache.checks.orders, [CheckOrder::Resolve(query.clone())]);
-    cache.checks.require(&other, Checks::default());
-    assert_eq!(cache.checks.orders.back(), Some(&CheckOrder::StopResolving(query)));
 }

@@ -2,12 +2,13 @@
 //!
 //! `handle_*` takes an event in, and `poll_*` hands work out. The driver goes round this order:
 //!
-//! 1. It passes on what has happened: [`Engine::handle_observation`], [`Engine::handle_reply`], a
-//!    change of leadership, and about once a second [`Engine::handle_tick`].
+//! 1. It passes on what has happened: [`Engine::handle_observation`], [`Engine::handle_reply`],
+//!    [`Engine::handle_check_result`], a change of leadership, and about once a second [`Engine::handle_tick`].
 //! 2. It calls [`Engine::poll_request`] until that is idle, and sends each request.
-//! 3. It empties [`Engine::poll_check_order`] and [`Engine::poll_notice`].
+//! 3. It carries out [`Engine::poll_check_orders`], and empties [`Engine::poll_notice`].
 //! 4. It waits for the next event, at most until [`Engine::poll_timeout`].
 
+mod checks;
 mod claims;
 mod outcome;
 mod protocol;
@@ -24,7 +25,8 @@ pub use protocol::{Failure, FailureKind, Reply, Request};
 pub use report::{Fault, Gauges, Notice, PolicyImpact, ReconcileReport, Subjects};
 
 use crate::core::{
-    cache::{Cache, CheckOrder, Epoch, Observation, ReadSnapshot},
+    cache::{Cache, Epoch, Observation, ReadSnapshot},
+    health::Health,
     mirror::Rules,
     model::Key,
     queue::{Priority, Queue},
@@ -82,6 +84,7 @@ enum Role {
 
 pub struct Engine {
     cache: Cache,
+    health: Health,
     queue: Queue,
     /// Boxed, as up to half of a table's slots are empty.
     statuses: HashMap<Key, Box<Status>>,
@@ -91,20 +94,24 @@ pub struct Engine {
     role: Role,
     /// A list of slices from this epoch or before may lack a former leader's last writes.
     inherited_epoch: Option<Epoch>,
+    next_overload_warning: Option<Instant>,
     rules: Arc<Rules>,
     settings: WorkerSettings,
 }
 
 impl Engine {
-    pub fn new(rules: Arc<Rules>, settings: WorkerSettings, rng: fastrand::Rng) -> Self {
+    /// Lookups and probes may have `check_sockets` open at once.
+    pub fn new(rules: Arc<Rules>, settings: WorkerSettings, check_sockets: usize, mut rng: fastrand::Rng) -> Self {
         Self {
             cache: Cache::new(rules.clone()),
+            health: Health::new(check_sockets, rng.fork()),
             queue: Queue::new(rng),
             statuses: HashMap::new(),
             resumable: VecDeque::new(),
             notices: VecDeque::new(),
             role: Role::Standby,
             inherited_epoch: None,
+            next_overload_warning: None,
             rules,
             settings,
         }
@@ -124,7 +131,7 @@ impl Engine {
     /// Also on shutdown.
     pub fn handle_stepped_down(&mut self) {
         self.role = Role::Standby;
-        self.cache.checks.stop_all();
+        self.health.clear();
     }
 
     pub fn handle_observation(&mut self, observation: Observation, now: Instant) {
@@ -161,8 +168,10 @@ impl Engine {
     pub fn handle_tick(&mut self, now: Instant) {
         if self.role == Role::Standby {
             // A reconcile that was under way at the step down may have ordered checks since.
-            return self.cache.checks.stop_all();
+            self.health.clear();
+            return;
         }
+        self.warn_of_overloads(now);
         let is_past = |moment: Option<Instant>, age: Duration| moment.is_some_and(|moment| now >= moment + age);
         self.statuses.retain(|key, status| {
             !is_past(status.retired, CompetingWriterBackoff::MEMORY) || self.queue.is_running(key)
@@ -195,17 +204,14 @@ impl Engine {
         }
     }
 
-    pub fn poll_check_order(&mut self) -> Option<CheckOrder> {
-        self.cache.checks.orders.pop_front()
-    }
-
     pub fn poll_notice(&mut self) -> Option<Notice> {
         self.notices.pop_front()
     }
 
-    /// When `poll_request` has work again if nothing else happens.
+    /// When there are requests or check orders again if nothing else happens.
     pub fn poll_timeout(&self) -> Option<Instant> {
-        self.queue.next_due().filter(|_| self.has_free_worker())
+        let next_reconcile = self.queue.next_due().filter(|_| self.has_free_worker());
+        [next_reconcile, self.health.poll_timeout()].into_iter().flatten().min()
     }
 
     pub fn has_synced(&self) -> bool {
@@ -240,12 +246,8 @@ impl Engine {
                 .statuses
                 .get(&key)
                 .and_then(|status| status.competing_writer.delay(now));
-            self.queue.add(
-                key,
-                Priority::Live,
-                backoff.unwrap_or_default().max(self.settings.batch_period),
-                now,
-            );
+            let delay = self.limit_backoff(&key, backoff.unwrap_or_default().max(self.settings.batch_period));
+            self.queue.add(key, Priority::Live, delay, now);
         }
     }
 
@@ -271,6 +273,7 @@ impl Engine {
         let result = work(&mut Context {
             inherited_epoch: self.inherited_epoch,
             cache: &mut self.cache,
+            health: &mut self.health,
             status: self.statuses.entry(key.clone()).or_default(),
             rules: &self.rules,
             notices: &mut self.notices,

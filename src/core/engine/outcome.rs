@@ -7,7 +7,7 @@ use super::{
     status::{InputAge, Status, fingerprint},
 };
 use crate::core::{
-    mirror::{Churn, Facts, Reason, Rules, Verdict, Warning},
+    mirror::{BackendReport, Churn, Facts, Reason, Rules, Verdict, Warning},
     model::{Key, Slice},
     queue::Priority,
 };
@@ -32,6 +32,7 @@ pub struct Outcome {
     pub source: Option<u64>,
     pub writes: usize,
     pub churn: Churn,
+    backends: Option<Arc<BackendReport>>,
     saw_foreign_write: bool,
     subjects: Subjects,
 }
@@ -50,6 +51,11 @@ impl Outcome {
         self.saw_foreign_write |= left.is_some_and(|left| left != fingerprint(facts.slices));
         self.slices = Some(facts.slices.to_vec());
         self.warnings = verdict.warnings().to_vec();
+        self.warnings.extend(facts.ignored_annotations(rules));
+        self.backends = match verdict {
+            Verdict::Mirrored(desired) => desired.backend_report().cloned().map(Arc::new),
+            Verdict::Excluded(_) | Verdict::Frozen(_) => None,
+        };
         self.subjects = Subjects::of(facts);
         let (finding, tally) = match verdict {
             Verdict::Mirrored(desired) => (Finding::Mirrored, Tally::of(desired, rules)),
@@ -57,6 +63,21 @@ impl Outcome {
             Verdict::Frozen(warning) => (Finding::Frozen(Fault::of_frozen(warning)), Tally::default()),
         };
         (self.finding, self.tally) = (Some(finding), tally);
+    }
+
+    /// A name has recovered once it resolves, but an address only once the slices say so.
+    fn settle_recoveries(&mut self, status: &Status) {
+        if self.failure.is_some() {
+            self.warnings.retain(|warning| !warning.reason.is_recovery());
+        }
+        let failing_names = |report: &Arc<BackendReport>| report.failing_names;
+        if status.backends.as_ref().map(failing_names) > Some(0) && self.backends.as_ref().map(failing_names) == Some(0)
+        {
+            self.warnings.push(Warning {
+                reason: Reason::LookupRecovered,
+                message: "Every declared name resolves again".into(),
+            });
+        }
     }
 
     fn is_mirrored(&self) -> bool {
@@ -89,6 +110,7 @@ impl Engine {
 
         let status = self.statuses.entry(key.clone()).or_default();
         let former_fault = status.fault;
+        outcome.settle_recoveries(status);
         remember(status, &outcome, input, now);
         if repaired_drift || outcome.is_mirrored() && outcome.saw_foreign_write {
             status.competing_writer.strike(now);
@@ -110,7 +132,13 @@ impl Engine {
         self.report_trouble(&key, &mut outcome, former_fault);
 
         if let Some(failure) = outcome.failure {
-            return self.queue.retry(ticket, failure.retry_after, now);
+            self.queue.retry(ticket, failure.retry_after, now);
+            if Fault::of_failure(&failure).passes_by_itself()
+                && let Some(delay) = self.health.reaction_time(&key)
+            {
+                self.queue.add(key, Priority::Retry, delay, now);
+            }
+            return;
         }
         self.queue.done(ticket, now);
         if let Some(delay) = outcome.again_after {
@@ -147,6 +175,7 @@ fn remember(status: &mut Status, outcome: &Outcome, input: InputAge, now: Instan
     status.tally.slices = outcome.tally.slices;
     if outcome.finding.is_some() {
         status.tally = outcome.tally;
+        status.backends.clone_from(&outcome.backends);
         status.last_fingerprint = outcome.slices.as_deref().map(fingerprint);
         status.warned = (!outcome.warnings.is_empty()).then_some(now);
     }

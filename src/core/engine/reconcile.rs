@@ -2,7 +2,9 @@
 //! and [`super::replies`] takes the answers in.
 
 use super::{
-    Failure, FailureKind, Notice, Request, claims,
+    Failure, FailureKind, Notice, Request,
+    checks::LiveLookups,
+    claims,
     outcome::Outcome,
     rereads::{Knowledge, Reread, Stakes, rereads},
     status::{InputAge, Status, fingerprint},
@@ -11,6 +13,7 @@ use super::{
 use crate::core::{
     cache::{Cache, Epoch},
     handover::{self, Handover},
+    health::Health,
     mirror::{Exclusion, Facts, Rules, Verdict},
     model::{Key, Slice},
     queue::Ticket,
@@ -23,6 +26,7 @@ const MAX_REPLANS: u8 = 3;
 /// What a reconcile works on.
 pub struct Context<'a> {
     pub cache: &'a mut Cache,
+    pub health: &'a mut Health,
     pub status: &'a mut Status,
     pub rules: &'a Rules,
     pub inherited_epoch: Option<Epoch>,
@@ -78,7 +82,11 @@ impl Reconcile {
     fn reconcile(&mut self, context: &mut Context<'_>) -> Step {
         let (key, rules, now) = (self.ticket.key.clone(), context.rules, context.now);
         let loaded = context.cache.load(&key);
-        let facts = loaded.facts();
+        let lookups = LiveLookups {
+            cache: context.cache,
+            health: context.health,
+        };
+        let facts = loaded.facts(&lookups);
 
         // The slices that the Service should have, and the writes that lead there.
         let mut verdict = facts.verdict(rules);
@@ -116,7 +124,9 @@ impl Reconcile {
         claims::note_label_backoff(label_backoff, &mut self.outcome);
         let writes = Writes::new(plan, labels, context.status.distrusts_admission, &facts, &verdict);
         if let Some(checks) = verdict.into_checks() {
-            context.cache.checks.require(&key, checks);
+            context
+                .health
+                .require(&key, checks, self.input == InputAge::Inherited, now);
         }
         Step::Write(writes)
     }

@@ -2,10 +2,14 @@
 
 use super::{Engine, Failure, FailureKind, Role};
 use crate::core::{
-    mirror::{Churn, Desired, Facts, Reason, Rules, SkipReason, Verdict, Warning},
+    health::Overload,
+    mirror::{BackendReport, Churn, Desired, Facts, Reason, Rules, SkipReason, Verdict, Warning},
     model::{Endpoints, Key, well_known::SKIP_MIRROR},
 };
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 #[derive(Debug)]
 pub enum Notice {
@@ -107,6 +111,11 @@ impl Fault {
         }
     }
 
+    /// Whether it can end without anyone changing an object, a policy or a role.
+    pub fn passes_by_itself(self) -> bool {
+        matches!(self, Self::Unavailable | Self::Conflict | Self::Relisting)
+    }
+
     pub fn of_frozen(warning: &Warning) -> Self {
         match warning.reason {
             Reason::UndecodableObject => Self::Undecodable,
@@ -126,16 +135,11 @@ pub struct Tally {
     pub refused_addresses: u32,
     pub doubly_mirrored: u32,
     pub emptied_by_policy: u32,
-    pub passing: u32,
-    pub failing: u32,
-    pub pending: u32,
-    pub all_probes_failing: u32,
-    pub failing_names: u32,
 }
 
 impl Tally {
     pub fn of(desired: &Desired<'_>, rules: &Rules) -> Self {
-        let (groups, probes) = (|| desired.groups.iter(), desired.probe_counts);
+        let groups = || desired.groups.iter();
         Self {
             desired_endpoints: groups().map(|group| group.endpoints.len() as u32).sum(),
             desired_slices: groups().map(|group| group.slices_needed(rules) as u32).sum(),
@@ -148,11 +152,6 @@ impl Tally {
                 .any(|warning| warning.reason == Reason::SkipMirrorMissing)
                 .into(),
             emptied_by_policy: desired.is_emptied_by_policy().into(),
-            passing: probes.passing as u32,
-            failing: probes.failing as u32,
-            pending: probes.pending as u32,
-            all_probes_failing: probes.all_fail().into(),
-            failing_names: desired.failing_names as u32,
         }
     }
 
@@ -164,11 +163,6 @@ impl Tally {
         self.refused_addresses += other.refused_addresses;
         self.doubly_mirrored += other.doubly_mirrored;
         self.emptied_by_policy += other.emptied_by_policy;
-        self.passing += other.passing;
-        self.failing += other.failing;
-        self.pending += other.pending;
-        self.all_probes_failing += other.all_probes_failing;
-        self.failing_names += other.failing_names;
     }
 }
 
@@ -178,6 +172,8 @@ pub struct Gauges {
     /// Indexed by `Fault`.
     pub failing: [usize; Fault::LABELS.len()],
     pub oldest_change: Duration,
+    pub backends: Vec<(Key, Arc<BackendReport>)>,
+    pub overloads: Vec<Overload>,
 }
 
 /// What the address policy would do to the slices as they are.
@@ -201,7 +197,11 @@ impl Engine {
             .oldest()
             .map(|since| now.saturating_duration_since(since))
             .unwrap_or_default();
-        for status in self.statuses.values() {
+        gauges.overloads = self.health.overloads(now);
+        for (key, status) in &self.statuses {
+            if let Some(report) = &status.backends {
+                gauges.backends.push((key.clone(), report.clone()));
+            }
             gauges.tally.add(&status.tally);
             if let Some(fault) = status
                 .fault
@@ -220,7 +220,7 @@ impl Engine {
         }
         for key in self.cache.keys() {
             let loaded = self.cache.load(&key);
-            let facts = loaded.facts();
+            let facts = loaded.facts(&());
             // Our labels would make the built-in delete its slices, which are as good as ours here.
             let taken_over = facts
                 .endpoints

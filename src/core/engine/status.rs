@@ -1,7 +1,7 @@
 //! What is remembered of a Service from one reconcile to the next.
 
 use super::report::{Fault, Tally};
-use crate::core::{model::Slice, queue::Backoff};
+use crate::core::{mirror::BackendReport, model::Slice, queue::Backoff};
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
@@ -36,6 +36,7 @@ pub struct Status {
     /// Since when it is not mirrored. It is remembered for a while, to notice someone who brings its slices back.
     pub retired: Option<Instant>,
     pub tally: Tally,
+    pub backends: Option<Arc<BackendReport>>,
 }
 
 impl Status {

@@ -1,13 +1,14 @@
 //! A plan being carried out. After a failure the other writes go on, but for those that would drop a route.
 
 use super::{Request, rereads::Stakes};
-use crate::core::mirror::{Coverage, Facts, Verdict, Write};
+use crate::core::mirror::{Coverage, Facts, Switchover, Verdict, Write};
 use std::collections::VecDeque;
 
 pub struct Writes {
     waiting: VecDeque<Request>,
     /// Follows the replies.
     pub coverage: Coverage,
+    switchover: Switchover,
     /// The patch that has the built-in stand back, which is only safe once every slice is in place.
     labels: Option<Request>,
 }
@@ -20,10 +21,15 @@ impl Writes {
         facts: &Facts<'_>,
         verdict: &Verdict<'_>,
     ) -> Self {
-        let coverage = match plan.len() {
+        let mut coverage = match plan.len() {
             0 | 1 => Coverage::default(),
             _ => Coverage::new(verdict.groups(), facts.slices.iter().map(|slice| &**slice), &plan),
         };
+        let switchover = match verdict {
+            Verdict::Mirrored(desired) => desired.switchover.clone(),
+            Verdict::Excluded(_) | Verdict::Frozen(_) => Switchover::default(),
+        };
+        switchover.adjust(&mut coverage);
         let requests = |write: Write| {
             let dry_run = (dry_run_first && write.after().is_some()).then(|| Request::DryRun(write.clone()));
             dry_run.into_iter().chain([Request::Write(write)])
@@ -31,13 +37,18 @@ impl Writes {
         Self {
             waiting: plan.into_iter().flat_map(requests).collect(),
             coverage,
+            switchover,
             labels,
         }
     }
 
     pub fn next(&mut self, all_succeeded: bool) -> Option<Request> {
         while let Some(request) = self.waiting.pop_front() {
-            if !matches!(&request, Request::Write(write) if !self.coverage.allows(write)) {
+            let Request::Write(write) = &request else {
+                return Some(request);
+            };
+            let must_wait = !all_succeeded && self.switchover.comes_last(write);
+            if !must_wait && self.coverage.allows(write) {
                 return Some(request);
             }
         }

@@ -72,7 +72,7 @@ impl ClaimState {
 
     /// The text of the addresses annotation, unless Endpoints override it.
     pub fn declared_addresses(&self) -> Option<&str> {
-        if self.endpoints.is_some() {
+        if self.endpoints().is_some() {
             return None;
         }
         self.service()?.backends.as_ref()?.addresses.as_deref()
@@ -83,7 +83,7 @@ impl ClaimState {
         let Some(service) = self.service() else {
             return Some("there is no such Service");
         };
-        if service.has_selector {
+        if service.has_selector && !service.adds_to_selector() {
             return Some("the Service has a selector");
         }
         if self.endpoints()?.annotations.get(LEADER).is_some() {

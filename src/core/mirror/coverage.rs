@@ -1,7 +1,7 @@
 //! Which slices hold which routes, to tell whether a write would drop one that is wanted.
 
 use super::{Group, Write};
-use crate::core::model::{Backend, Content, Endpoint, Port, PortListId, RouteSet, Slice};
+use crate::core::model::{Backend, Content, Endpoint, Family, Port, PortListId, RouteSet, Slice};
 use std::collections::{HashMap, HashSet};
 
 /// The wanted and the held routes of those backends that some write could take away.
@@ -85,6 +85,12 @@ impl Coverage {
             }
         }
         true
+    }
+
+    /// Lets writes take ready routes of this family away before others have them.
+    pub fn waive_ready_routes(&mut self, family: Family) {
+        self.at_risk
+            .retain(|backend| !backend.ready || Family::of(backend.ip) != family);
     }
 
     pub fn apply(&mut self, write: &Write) {

@@ -1,8 +1,8 @@
 //! What a Service's slices should hold.
 
 use super::{
-    Group, Lookups, Reason, Rules, SkipReason, Warning,
-    backends::{BackendRecord, Backends, ProbeCounts, declaration},
+    Group, Lookups, Reason, Rules, SkipReason, Switchover, Warning,
+    backends::{BackendReport, Backends, Role, declaration},
     groups::{DistinctAddresses, Skipped, groups},
     metadata::Metadata,
 };
@@ -30,10 +30,9 @@ pub struct Desired<'a> {
     pub skipped: BTreeSet<Skipped>,
     pub warnings: Vec<Warning>,
     pub checks: Checks,
-    pub probe_counts: ProbeCounts,
-    pub failing_names: usize,
+    pub switchover: Switchover,
     pub(super) metadata: Metadata<'a>,
-    pub(super) record: BackendRecord,
+    pub(super) backends: Backends<'a>,
 }
 
 /// The object that owns the slices.
@@ -78,8 +77,9 @@ fn too_many_slices(limit: String) -> Warning {
 impl<'a> Desired<'a> {
     /// The error says why the slices must stay as they are.
     pub fn new(input: &Input<'a>, rules: &'a Rules) -> Result<Self, Warning> {
-        let backends = Backends::new(input, rules)?;
-        let distinct = DistinctAddresses::new(&backends.subsets, input, rules);
+        let policy = rules.address_policy.of(input.key.namespace());
+        let mut backends = Backends::new(input, &policy, rules)?;
+        let distinct = DistinctAddresses::new(&backends.subsets, input, &policy);
         let metadata = Metadata::new(input, rules);
         let groups = groups(&distinct, &backends, input, rules)
             .ok_or_else(|| too_many_slices(format!("{} EndpointSlices", rules.max_slices_per_service)))?;
@@ -93,17 +93,22 @@ impl<'a> Desired<'a> {
         }
         let hostnames = "Only the first hostname of an address is mirrored, which leaves out";
         let hostname_warning = Warning::listing(Reason::ConflictingHostnames, hostnames, distinct.lost_hostnames);
+        let skipped = distinct.skipped;
+        let mut switchover = Switchover::default();
+        if let Some(report) = &mut backends.report {
+            report.count_addresses(&groups);
+            switchover = Switchover::new(&groups, input.slices, report.role == Some(Role::Primary));
+        }
         let mut desired = Self {
             key: input.key,
             owning: OwningObject::of(input, rules),
             groups,
-            skipped: distinct.skipped,
-            warnings: backends.warnings,
-            checks: backends.checks,
-            probe_counts: backends.probe_counts,
-            failing_names: backends.failing_names,
+            skipped,
+            warnings: std::mem::take(&mut backends.warnings),
+            checks: std::mem::take(&mut backends.checks),
+            switchover,
             metadata,
-            record: backends.record,
+            backends,
         };
         let warnings = [
             desired.skip_warning(SkipReason::InvalidIp, Reason::InvalidIpAddress),
@@ -119,7 +124,13 @@ impl<'a> Desired<'a> {
 
     /// The address policy has left the Service without an address.
     pub fn is_emptied_by_policy(&self) -> bool {
-        self.groups.is_empty() && self.skipped_for(SkipReason::Policy).next().is_some()
+        let has_refusals = self.backends.has_refusals || self.skipped_for(SkipReason::Policy).next().is_some();
+        self.groups.is_empty() && has_refusals
+    }
+
+    /// This is `None` unless the Service is probed or declares its addresses.
+    pub fn backend_report(&self) -> Option<&BackendReport> {
+        self.backends.report.as_ref()
     }
 
     pub fn skipped_for(&self, reason: SkipReason) -> impl Iterator<Item = &str> {

@@ -26,8 +26,9 @@ pub fn eligible<'a>(
     rules: &Rules,
 ) -> Result<&'a Service, Exclusion> {
     let service = service.ok_or(Exclusion::NoService)?;
+    let endpoints = own_endpoints(service, endpoints);
     let exclusion = match endpoints {
-        _ if service.has_selector => Some(Exclusion::HasSelector),
+        _ if service.has_selector && declaration(service, rules).is_none() => Some(Exclusion::HasSelector),
         None if declaration(service, rules).is_none() => Some(Exclusion::NoEndpoints),
         _ if !is_claimed(key, service, endpoints, rules) => Some(Exclusion::OtherInstance),
         _ => endpoints.and_then(|endpoints| opt_out(endpoints, rules)),
@@ -35,8 +36,13 @@ pub fn eligible<'a>(
     exclusion.map_or(Ok(service), Err)
 }
 
+/// The Endpoints of a Service with a selector list its Pods, which another controller looks after.
+pub fn own_endpoints<'a>(service: &Service, endpoints: Option<&'a Endpoints>) -> Option<&'a Endpoints> {
+    if service.has_selector { None } else { endpoints }
+}
+
 /// The Endpoints' label wins over the Service's, and that over the namespace. An empty value names no instance.
-fn is_claimed(key: &Key, service: &Service, endpoints: Option<&Endpoints>, rules: &Rules) -> bool {
+pub fn is_claimed(key: &Key, service: &Service, endpoints: Option<&Endpoints>, rules: &Rules) -> bool {
     let label = endpoints
         .and_then(|endpoints| endpoints.labels.get(INSTANCE))
         .or(service.instance.as_deref());

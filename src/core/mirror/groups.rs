@@ -1,12 +1,12 @@
 //! From subsets to groups: addresses of one family on the same ports.
 
 use super::{
-    AddressPolicy, Input, Rules,
+    Availability, Input, NamespacePolicy, Rules,
     backends::Backends,
     port_sets::{Member, NumberedSubset, group_ports},
     topology,
 };
-use crate::core::model::{Address, AddressId, Conditions, Endpoint, Family, Port, Subset};
+use crate::core::model::{Address, AddressId, Endpoint, Family, Port, Subset};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -69,20 +69,20 @@ pub struct DistinctAddresses<'a> {
 }
 
 impl<'a> DistinctAddresses<'a> {
-    pub fn new(subsets: &'a [Subset], input: &Input<'_>, rules: &Rules) -> Self {
+    pub fn new(subsets: &'a [Subset], input: &Input<'_>, policy: &NamespacePolicy<'_>) -> Self {
         let mut first: BTreeMap<AddressId<'a>, &'a Address> = BTreeMap::new();
         let mut skipped: BTreeSet<Skipped> = BTreeSet::new();
         let mut lost_hostnames: BTreeSet<&'a str> = BTreeSet::new();
-        let namespace = input.key.namespace();
         let admits = if input.endpoints.is_some() {
-            AddressPolicy::admits
+            NamespacePolicy::admits
         } else {
-            AddressPolicy::admits_explicitly
+            NamespacePolicy::admits_explicitly
         };
         for (address, _) in subsets.iter().flat_map(Subset::addresses) {
             let refusal = match address.ip() {
                 None => Some(SkipReason::InvalidIp),
-                Some(ip) => (!admits(&rules.address_policy, namespace, ip)).then_some(SkipReason::Policy),
+                Some(ip) if !admits(policy, ip) => Some(SkipReason::Policy),
+                Some(_) => None,
             };
             if let Some(reason) = refusal {
                 skipped.insert(Skipped {
@@ -103,21 +103,31 @@ impl<'a> DistinctAddresses<'a> {
         }
     }
 
-    fn number(&self, subsets: &'a [Subset]) -> Vec<NumberedSubset<'a>> {
+    fn number<'b>(&self, backends: &'b Backends<'_>) -> Vec<NumberedSubset<'b>> {
         let ids: Vec<AddressId<'a>> = self.addresses.iter().map(|address| address.id()).collect();
-        let member = |(address, ready): (&Address, bool)| -> Option<Member> {
-            Some(Member {
-                address: ids.binary_search(&address.id()).ok()?,
-                ready,
-            })
-        };
-        subsets
-            .iter()
-            .map(|subset| NumberedSubset {
+        let mut numbered: Vec<NumberedSubset<'b>> = Vec::new();
+        for (index, subset) in backends.subsets.iter().enumerate() {
+            let mut members: Vec<Member> = Vec::with_capacity(subset.ready.len() + subset.not_ready.len());
+            for (address, is_ready) in subset.addresses() {
+                let (Some(ip), Ok(number)) = (address.ip(), ids.binary_search(&address.id())) else {
+                    continue;
+                };
+                let availability = if is_ready {
+                    backends.availability(index, ip)
+                } else {
+                    Availability::NotReady
+                };
+                members.push(Member {
+                    address: number,
+                    availability,
+                });
+            }
+            numbered.push(NumberedSubset {
                 ports: &subset.ports,
-                members: subset.addresses().filter_map(member).collect(),
-            })
-            .collect()
+                members,
+            });
+        }
+        numbered
     }
 }
 
@@ -128,19 +138,18 @@ pub fn groups(
     input: &Input<'_>,
     rules: &Rules,
 ) -> Option<Vec<Group>> {
-    let is_healthy = |address: &Address| address.ip().is_none_or(|ip| !backends.unhealthy.contains(&ip));
     let mut slices_left = rules.max_slices_per_service;
     let mut groups: Vec<Group> = Vec::new();
-    for port_group in group_ports(distinct.number(&backends.subsets), distinct.addresses.len(), rules)? {
+    for port_group in group_ports(distinct.number(backends), distinct.addresses.len(), rules)? {
         let port_lists = valid_port_lists(&port_group.ports);
         for family in [Family::IPv4, Family::IPv6] {
             let members = port_group
                 .members
                 .iter()
-                .map(|member| (distinct.addresses[member.address], member.ready));
+                .map(|member| (distinct.addresses[member.address], member.availability));
             let endpoints: Vec<Endpoint> = members
                 .filter(|(address, _)| address.ip().map(Family::of) == Some(family))
-                .map(|(address, ready)| endpoint(address, ready && is_healthy(address), input, rules))
+                .map(|(address, availability)| endpoint(address, availability, backends, input, rules))
                 .collect();
             for ports in port_lists.iter().filter(|_| !endpoints.is_empty()) {
                 let group = Group {
@@ -179,14 +188,17 @@ fn valid_port_lists(ports: &[&Port]) -> Vec<Box<[Port]>> {
         .collect()
 }
 
-fn endpoint(address: &Address, ready: bool, input: &Input<'_>, rules: &Rules) -> Endpoint {
+fn endpoint(
+    address: &Address,
+    availability: Availability,
+    backends: &Backends<'_>,
+    input: &Input<'_>,
+    rules: &Rules,
+) -> Endpoint {
+    let given_zone = address.ip().and_then(|ip| backends.zones.get(&ip)).map(|zone| &**zone);
     Endpoint {
         address: address.clone(),
-        conditions: Conditions {
-            ready: Some(ready),
-            serving: rules.full_conditions.then_some(ready),
-            terminating: rules.full_conditions.then_some(false),
-        },
-        placement: topology::placement(address, ready, input, rules),
+        conditions: availability.conditions(rules),
+        placement: topology::placement(address, given_zone, availability == Availability::Ready, input, rules),
     }
 }

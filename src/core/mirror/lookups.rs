@@ -1,4 +1,5 @@
-use crate::core::model::{Health, Key, Query, Resolution, Target};
+use crate::core::model::{Key, Query, Resolution, Verdict};
+use std::net::SocketAddr;
 
 /// What the rules know of the world beyond a Service's own objects. By default that is nothing.
 pub trait Lookups {
@@ -6,11 +7,11 @@ pub trait Lookups {
         None
     }
 
-    fn resolution(&self, _query: &Query) -> Option<&Resolution> {
+    fn resolution(&self, _service: &Key, _query: &Query) -> Option<&Resolution> {
         None
     }
 
-    fn health(&self, _service: &Key, _target: &Target) -> Option<&Health> {
+    fn verdict(&self, _service: &Key, _address: SocketAddr) -> Option<Verdict> {
         None
     }
 }

@@ -1,6 +1,7 @@
 //! The rules of mirroring, as pure functions: which slices a Service should have, and the writes
 //! that get it there. The controller, `explain`, `diff` and `render` all come here.
 
+mod availability;
 mod backends;
 mod coverage;
 mod desired;
@@ -16,6 +17,7 @@ mod port_sets;
 mod rules;
 #[cfg(test)]
 pub mod samples;
+mod switchover;
 #[cfg(test)]
 pub mod tests;
 mod topology;
@@ -23,7 +25,8 @@ mod verdict;
 mod warning;
 mod write;
 
-pub use backends::{BackendRecord, declaration};
+use availability::Availability;
+pub use backends::{BackendRecord, BackendReport, declaration, ignored_annotations};
 pub use coverage::Coverage;
 pub use desired::Desired;
 use desired::Input;
@@ -31,8 +34,9 @@ pub use eligibility::{Exclusion, eligible, opt_out};
 pub use groups::{Group, SkipReason};
 pub use lookups::Lookups;
 pub use metadata::ANNOTATIONS_LIMIT;
-pub use policy::{AddressPolicy, Ranges};
+pub use policy::{AddressPolicy, NamespacePolicy, PortRange, Ranges};
 pub use rules::Rules;
+pub use switchover::Switchover;
 pub use topology::ZoneRange;
 pub use verdict::{Facts, Verdict};
 pub use warning::{Reason, Warning};

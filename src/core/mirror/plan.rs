@@ -63,11 +63,13 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
         writes.sort_by_cached_key(|write| write.churn().removed > 0);
     }
     writes.extend(removals);
+    writes.sort_by_key(|write| desired.switchover.comes_last(write));
     // A lone write leads straight to the desired slices, unless creates were left out.
     if writes.len() <= 1 && !desired.owning.terminating {
         return writes;
     }
-    let coverage = Coverage::new(groups, slices.iter().map(|slice| &**slice), &writes);
+    let mut coverage = Coverage::new(groups, slices.iter().map(|slice| &**slice), &writes);
+    desired.switchover.adjust(&mut coverage);
     in_safe_order(writes, coverage, create)
 }
 
@@ -119,9 +121,8 @@ fn content(bin: &Bin<'_>, desired: &Desired<'_>) -> Content {
 }
 
 fn metadata(current: Option<&Content>, bin: &Bin<'_>, desired: &Desired<'_>) -> (Pairs, Pairs) {
-    desired
-        .metadata
-        .for_slice(current, desired.record.annotation(bin.endpoints()).as_deref())
+    let record = desired.backends.record(bin.endpoints(), &bin.group.ports);
+    desired.metadata.for_slice(current, record.as_deref())
 }
 
 fn owner(current: Option<&Content>, desired: &Desired<'_>) -> Owner {

@@ -1,47 +1,108 @@
-//! Which IPs a Service may point at.
+//! Which IPs, ports and names a Service may point at, and what its probe may send.
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{cmp::Reverse, collections::BTreeMap, fmt, net::IpAddr, str::FromStr};
+use wildmatch::WildMatch;
 
+/// The lists for all namespaces, or for some. An empty allow list leaves the matter to a more general one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "kebab-case")]
 pub struct Ranges {
-    /// Empty allows everything.
     #[serde(rename = "allow-cidr")]
     pub allow: Vec<IpNet>,
     #[serde(rename = "deny-cidr")]
     pub deny: Vec<IpNet>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_ports: Vec<PortRange>,
+    /// These are globs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_names: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probe_headers: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct AddressPolicy {
     pub everywhere: Ranges,
-    /// A namespace's allow list replaces the general one. Its deny list adds to the general one.
+    /// The keys are namespaces or globs.
     pub by_namespace: BTreeMap<String, Ranges>,
 }
 
 impl AddressPolicy {
     pub fn is_empty(&self) -> bool {
-        self.everywhere.allow.is_empty() && self.everywhere.deny.is_empty() && self.by_namespace.is_empty()
+        let Ranges {
+            allow,
+            deny,
+            allow_ports,
+            allow_names,
+            ..
+        } = &self.everywhere;
+        let has_ranges = !allow.is_empty() || !deny.is_empty();
+        !has_ranges && allow_ports.is_empty() && allow_names.is_empty() && self.by_namespace.is_empty()
     }
 
-    pub fn admits(&self, namespace: &str, ip: IpAddr) -> bool {
-        let covers = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&ip));
-        let (allow, local) = (self.allow_list(namespace), self.by_namespace.get(namespace));
-        let denied = covers(&self.everywhere.deny) || local.is_some_and(|local| covers(&local.deny));
-        !denied && (allow.is_empty() || covers(allow))
+    /// Deny lists add up. Every other setting comes from the most specific entry that has it: the namespace's
+    /// own, then the glob with the most fixed characters, then the general one.
+    pub fn of(&self, namespace: &str) -> NamespacePolicy<'_> {
+        let mut matching: Vec<(&String, &Ranges)> = self.by_namespace.iter().collect();
+        matching.retain(|(key, _)| *key == namespace || key.contains(WILDCARDS) && matches(key, namespace));
+        matching.sort_by_key(|(key, _)| (key.contains(WILDCARDS), Reverse(key.replace(WILDCARDS, "").len())));
+        let entries = || matching.iter().map(|(_, ranges)| *ranges).chain([&self.everywhere]);
+        NamespacePolicy {
+            allow: first_list(entries().map(|it| &it.allow)),
+            deny: entries().flat_map(|it| &it.deny).collect(),
+            allow_ports: first_list(entries().map(|it| &it.allow_ports)),
+            allow_names: first_list(entries().map(|it| &it.allow_names)),
+            probe_headers: entries().find_map(|it| it.probe_headers).unwrap_or(true),
+        }
+    }
+}
+
+const WILDCARDS: [char; 2] = ['*', '?'];
+
+fn matches(glob: &str, text: &str) -> bool {
+    WildMatch::new(glob).matches(text)
+}
+
+fn first_list<'a, T>(mut lists: impl Iterator<Item = &'a Vec<T>>) -> &'a [T] {
+    lists.find(|list| !list.is_empty()).map_or(&[], Vec::as_slice)
+}
+
+/// What holds in one namespace. An empty allow list allows everything.
+pub struct NamespacePolicy<'a> {
+    allow: &'a [IpNet],
+    deny: Vec<&'a IpNet>,
+    allow_ports: &'a [PortRange],
+    allow_names: &'a [String],
+    pub probe_headers: bool,
+}
+
+impl NamespacePolicy<'_> {
+    pub fn admits(&self, ip: IpAddr) -> bool {
+        let is_allowed = self.allow.is_empty() || self.allow.iter().any(|range| range.contains(&ip));
+        is_allowed && !self.deny.iter().any(|range| range.contains(&ip))
     }
 
-    /// For what a Service's annotations bring about. That takes an allow list, and no list opens
-    /// the controller's own host or its link.
-    pub fn admits_explicitly(&self, namespace: &str, ip: IpAddr) -> bool {
-        !self.allow_list(namespace).is_empty() && self.admits(namespace, ip) && !is_special(ip.to_canonical())
+    /// What a Service's annotations bring about takes an allow list, and no list opens the controller's own
+    /// host or its link.
+    pub fn admits_explicitly(&self, ip: IpAddr) -> bool {
+        !self.allow.is_empty() && self.admits(ip) && !is_special(ip.to_canonical())
     }
 
-    fn allow_list(&self, namespace: &str) -> &[IpNet] {
-        let local = self.by_namespace.get(namespace).filter(|local| !local.allow.is_empty());
-        &local.unwrap_or(&self.everywhere).allow
+    pub fn limits_ports(&self) -> bool {
+        !self.allow_ports.is_empty()
+    }
+
+    pub fn admits_port(&self, port: i32) -> bool {
+        let covers = |range: &PortRange| (range.first.into()..=range.last.into()).contains(&port);
+        !self.limits_ports() || self.allow_ports.iter().any(covers)
+    }
+
+    /// `name` is in lower case, and has no final dot.
+    pub fn admits_name(&self, name: &str) -> bool {
+        let covers = |glob: &String| matches(&glob.trim_end_matches('.').to_ascii_lowercase(), name);
+        self.allow_names.is_empty() || self.allow_names.iter().any(covers)
     }
 }
 
@@ -51,4 +112,79 @@ fn is_special(ip: IpAddr) -> bool {
         IpAddr::V6(ip) => ip.is_unicast_link_local(),
     };
     is_local || ip.is_loopback() || ip.is_multicast() || ip.is_unspecified()
+}
+
+/// A port such as `443`, or a range such as `8000-8099`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct PortRange {
+    first: u16,
+    last: u16,
+}
+
+impl FromStr for PortRange {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        match (first.trim().parse(), last.trim().parse()) {
+            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Self { first, last }),
+            _ => Err("must be a port from 1 to 65535, or a range such as 8000-8099".into()),
+        }
+    }
+}
+
+impl TryFrom<String> for PortRange {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<PortRange> for String {
+    fn from(range: PortRange) -> Self {
+        range.to_string()
+    }
+}
+
+impl fmt::Display for PortRange {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.first == self.last {
+            write!(formatter, "{}", self.first)
+        } else {
+            write!(formatter, "{}-{}", self.first, self.last)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{from_value, json};
+
+    #[test]
+    fn the_most_specific_entry_decides_and_deny_lists_add_up() {
+        let policy = AddressPolicy {
+            everywhere: from_value(json!({"allow-cidr": ["10.0.0.0/24"], "allow-ports": ["443"]})).unwrap(),
+            by_namespace: from_value(json!({
+                "*": {"probe-headers": false, "deny-cidr": ["10.1.0.9/32"]},
+                "team-*": {"allow-cidr": ["10.1.0.0/24"], "allow-names": ["*.Team.example."]},
+                "team-a*": {"allow-cidr": ["10.1.0.0/16"], "allow-ports": ["8000-8099"]},
+                "team-a": {"probe-headers": true},
+            }))
+            .unwrap(),
+        };
+        let allowed = |namespace| {
+            let policy = policy.of(namespace);
+            let ips = ["10.0.0.1", "10.1.0.1", "10.1.1.1", "10.1.0.9"].map(|ip| policy.admits(ip.parse().unwrap()));
+            let ports = [443, 8099].map(|port| policy.admits_port(port));
+            let names = ["db.team.example", "db.example"].map(|name| policy.admits_name(name));
+            let all = [&ips[..], &ports, &names, &[policy.probe_headers]];
+            all.map(|list| String::from_iter(list.iter().map(|&is| if is { '+' } else { '-' })))
+        };
+        assert_eq!(allowed("shop"), ["+---", "+-", "++", "-"]);
+        assert_eq!(allowed("team-b"), ["-+--", "+-", "+-", "-"]);
+        assert_eq!(allowed("team-a"), ["-++-", "-+", "+-", "+"]);
+    }
 }

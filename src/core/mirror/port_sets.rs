@@ -3,7 +3,7 @@
 //! Building each port's set would cost ports times addresses. Instead, ports that stand in the
 //! same subsets are handled once, and their sets are compared by a running fingerprint.
 
-use super::Rules;
+use super::{Availability, Rules};
 use crate::core::model::Port;
 use std::{
     cmp::Reverse,
@@ -19,7 +19,7 @@ pub struct NumberedSubset<'a> {
 #[derive(Clone, Copy)]
 pub struct Member {
     pub address: usize,
-    pub ready: bool,
+    pub availability: Availability,
 }
 
 pub struct PortGroup<'a> {
@@ -106,30 +106,22 @@ struct Union {
     fingerprint: u128,
 }
 
-/// How often one address stands in the union's subsets.
+/// How often one address stands in the union's subsets, with each availability.
 struct Occurrences {
-    ready: isize,
-    not_ready: isize,
-    ready_token: u128,
-    not_ready_token: u128,
+    counts: [i32; Availability::ALL.len()],
+    token: u128,
 }
 
 impl Occurrences {
     /// Not ready wins over ready. It is `None` if the address is not in the union.
-    fn readiness(&self) -> Option<bool> {
-        if self.not_ready > 0 {
-            Some(false)
-        } else if self.ready > 0 {
-            Some(true)
-        } else {
-            None
-        }
+    fn availability(&self) -> Option<Availability> {
+        let last = self.counts.iter().rposition(|count| *count > 0)?;
+        Some(Availability::ALL[last])
     }
 
     fn token(&self) -> u128 {
-        match self.readiness() {
-            Some(true) => self.ready_token,
-            Some(false) => self.not_ready_token,
+        match self.availability() {
+            Some(availability) => self.token.rotate_left(availability as u32),
             None => 0,
         }
     }
@@ -139,10 +131,8 @@ impl Union {
     fn new(address_count: usize) -> Self {
         let mut tokens = fastrand::Rng::with_seed(0);
         let absent = |_: usize| Occurrences {
-            ready: 0,
-            not_ready: 0,
-            ready_token: tokens.u128(..),
-            not_ready_token: tokens.u128(..),
+            counts: [0; Availability::ALL.len()],
+            token: tokens.u128(..),
         };
         Self {
             by_address: (0..address_count).map(absent).collect(),
@@ -151,15 +141,11 @@ impl Union {
     }
 
     /// A `step` of 1 adds a subset's members, and -1 takes them away.
-    fn adjust(&mut self, members: &[Member], step: isize) {
+    fn adjust(&mut self, members: &[Member], step: i32) {
         for member in members {
             let occurrences = &mut self.by_address[member.address];
             self.fingerprint ^= occurrences.token();
-            if member.ready {
-                occurrences.ready += step;
-            } else {
-                occurrences.not_ready += step;
-            }
+            occurrences.counts[member.availability as usize] += step;
             self.fingerprint ^= occurrences.token();
         }
     }
@@ -167,8 +153,8 @@ impl Union {
     fn members(&self) -> Vec<Member> {
         let mut members: Vec<Member> = Vec::with_capacity(self.by_address.len());
         for (address, occurrences) in self.by_address.iter().enumerate() {
-            if let Some(ready) = occurrences.readiness() {
-                members.push(Member { address, ready });
+            if let Some(availability) = occurrences.availability() {
+                members.push(Member { address, availability });
             }
         }
         members

@@ -36,6 +36,10 @@ impl Rules {
             .saturating_mul(32 << 20)
     }
 
+    pub fn reads_annotations(&self) -> bool {
+        self.declared_addresses || self.probes
+    }
+
     /// The value of the managed-by label on this controller's slices.
     pub fn manager(&self) -> String {
         match &self.instance {

@@ -11,15 +11,24 @@ pub struct ZoneRange {
     pub zone: String,
 }
 
-pub fn placement(address: &Address, ready: bool, input: &Input<'_>, rules: &Rules) -> Option<Box<Placement>> {
-    if !rules.node_zones && rules.zone_ranges.is_empty() {
+/// `given_zone` is the one that the address has in the Service's annotation, and wins over any other.
+pub fn placement(
+    address: &Address,
+    given_zone: Option<&str>,
+    ready: bool,
+    input: &Input<'_>,
+    rules: &Rules,
+) -> Option<Box<Placement>> {
+    if given_zone.is_none() && !rules.node_zones && rules.zone_ranges.is_empty() {
         return None;
     }
     let node = Some(address.node_name()).filter(|name| !name.is_empty());
     let from_node = node
         .filter(|_| rules.node_zones)
         .and_then(|name| input.lookups.zone_of(name));
-    let zone = from_node.or_else(|| zone_by_range(address, &rules.zone_ranges));
+    let zone = given_zone
+        .or(from_node)
+        .or_else(|| zone_by_range(address, &rules.zone_ranges));
     let (for_zone, for_node) = match input.service.traffic_distribution {
         TrafficDistribution::PreferSameZone if ready => (zone, None),
         TrafficDistribution::PreferSameNode if ready => (zone, node),

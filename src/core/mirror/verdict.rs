@@ -1,7 +1,10 @@
 //! The entry to the rules: from what is known of one Service to what should happen to it.
 
 use super::{
-    Desired, Exclusion, Group, Input, Lookups, Reason, Rules, Warning, Write, declaration, eligible, plan::plan,
+    Desired, Exclusion, Group, Input, Lookups, Reason, Rules, Warning, Write, declaration,
+    eligibility::{is_claimed, own_endpoints},
+    eligible, ignored_annotations,
+    plan::plan,
 };
 use crate::core::model::{
     Checks, Endpoints, Key, Service, Slice,
@@ -59,12 +62,22 @@ impl<'a> Facts<'a> {
             &Input {
                 key,
                 service,
-                endpoints,
+                endpoints: own_endpoints(service, endpoints),
                 slices,
                 lookups,
             },
             rules,
         )
+    }
+
+    /// Only a controller that reads such annotations, and would mirror the Service, warns of those without effect.
+    pub fn ignored_annotations(&self, rules: &Rules) -> Option<Warning> {
+        let service = self.service?;
+        let endpoints = own_endpoints(service, self.endpoints);
+        if !rules.reads_annotations() || !is_claimed(self.key, service, endpoints, rules) {
+            return None;
+        }
+        ignored_annotations(service, endpoints)
     }
 
     /// `taken_names` belong to slices that are not this Service's.
@@ -77,20 +90,18 @@ impl<'a> Facts<'a> {
     }
 
     /// A hash of what decides whose Service this is, and where its addresses come from. It is `None`
-    /// if the Service alone settles that, by being absent or having a selector.
+    /// if the Service alone settles that, by being absent or leaving all to its selector.
     pub fn source_hash(&self, rules: &Rules) -> Option<u64> {
-        let service = self.service.filter(|service| !service.has_selector)?;
+        let service = self.service?;
+        if service.has_selector && declaration(service, rules).is_none() {
+            return None;
+        }
         let mut hasher = DefaultHasher::new();
         let labels = self
             .endpoints
             .map(|endpoints| [INSTANCE, SKIP_MIRROR].map(|label| endpoints.labels.get(label)));
-        (
-            &service.instance,
-            &service.releasing,
-            declaration(service, rules),
-            labels,
-        )
-            .hash(&mut hasher);
+        (&service.instance, &service.releasing, labels).hash(&mut hasher);
+        (service.has_selector, declaration(service, rules)).hash(&mut hasher);
         Some(hasher.finish())
     }
 

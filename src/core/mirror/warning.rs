@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-/// The `reason` of a Warning Event. Its name is what users see.
+/// The `reason` of an Event. Its name is what users see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Reason {
     #[serde(rename = "InvalidIPAddress")]
@@ -23,9 +23,32 @@ pub enum Reason {
     ProbeFailed,
     AllProbesFailed,
     NotProbed,
+    SeveralPrimaries,
+    NameNotAllowed,
+    PortNotAllowed,
+    AnnotationIgnored,
+    ChecksDelayed,
+    ProbeRecovered,
+    LookupRecovered,
 }
 
 impl Reason {
+    /// The Event of a recovery is of the type Normal.
+    pub fn is_recovery(self) -> bool {
+        matches!(self, Self::ProbeRecovered | Self::LookupRecovered)
+    }
+
+    /// The failures that a recovery ends, or the recovery that a failure undoes.
+    pub fn opposites(self) -> &'static [Self] {
+        match self {
+            Self::ProbeRecovered => &[Self::ProbeFailed, Self::AllProbesFailed],
+            Self::ProbeFailed | Self::AllProbesFailed => &[Self::ProbeRecovered],
+            Self::LookupRecovered => &[Self::LookupFailed],
+            Self::LookupFailed => &[Self::LookupRecovered],
+            _ => &[],
+        }
+    }
+
     pub fn name(self) -> String {
         serde_json::to_value(self)
             .ok()

@@ -4,8 +4,8 @@ mod protobuf;
 
 use super::{
     Address, AddressFields, BackendAnnotations, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Owner,
-    Pairs, Placement, Port, Service, ServicePort, ServiceSpec, Slice, Subset, Version, WholeService,
-    address::TargetRef, messages, well_known,
+    Pairs, Placement, Port, Service, ServiceSpec, Slice, Subset, Version, WholeService, address::TargetRef, messages,
+    well_known,
 };
 use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -138,20 +138,22 @@ impl<'a> Metadata<'a> {
         self.labels.get(well_known::SERVICE_NAME).unwrap_or_default()
     }
 
-    fn backends(&self, ports: &[ServicePort]) -> Option<Box<BackendAnnotations>> {
-        let [addresses, probe, when_all_fail]: [Option<Box<str>>; 3] =
-            [well_known::ADDRESSES, well_known::PROBE, well_known::WHEN_ALL_FAIL]
-                .map(|key| self.annotations.get(key).map(Into::into));
-        let terminating = self.deletion_timestamp.is_some();
-        (addresses.is_some() || probe.is_some()).then(|| {
-            Box::new(BackendAnnotations {
-                addresses,
-                probe,
-                when_all_fail,
-                ports: ports.into(),
-                terminating,
-            })
-        })
+    fn backends(&self, spec: &ServiceSpec) -> Option<Box<BackendAnnotations>> {
+        use well_known::{ADDRESSES, PREFIX, PROBE, RELEASED_FROM, RELEASING};
+        let is_option =
+            |key: &str| key.starts_with(PREFIX) && ![ADDRESSES, PROBE, RELEASING, RELEASED_FROM].contains(&key);
+        let (addresses, probe) = (self.annotations.get(ADDRESSES), self.annotations.get(PROBE));
+        if addresses.is_none() && probe.is_none() && !self.annotations.iter().any(|(key, _)| is_option(key)) {
+            return None;
+        }
+        Some(Box::new(BackendAnnotations {
+            addresses: addresses.map(Into::into),
+            probe: probe.map(Into::into),
+            options: self.annotations.iter().filter(|(key, _)| is_option(key)).collect(),
+            ports: spec.ports().into(),
+            is_external_name: spec.is_external_name(),
+            terminating: self.deletion_timestamp.is_some(),
+        }))
     }
 
     fn slice(&self, content: Content, defect: Option<Box<str>>) -> Slice {
@@ -201,7 +203,7 @@ impl WireService<'_> {
             headless: spec.is_headless(),
             proxy_name: metadata.labels.get(well_known::PROXY_NAME).map(Into::into),
             port_names: ports.iter().map(|port| port.name.clone()).collect(),
-            backends: metadata.backends(ports),
+            backends: metadata.backends(spec),
             families: spec.ip_families.clone().unwrap_or_default(),
             traffic_distribution: spec.traffic_distribution.unwrap_or_default(),
             defect: None,

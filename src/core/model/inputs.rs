@@ -1,6 +1,6 @@
 //! The objects that slices are made from.
 
-use super::{Address, Family, Pairs};
+use super::{Address, Family, Pairs, well_known::WITH_SELECTOR};
 use borsh::{BorshDeserialize, BorshSerialize};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
@@ -32,9 +32,22 @@ pub struct Service {
 pub struct BackendAnnotations {
     pub addresses: Option<Box<str>>,
     pub probe: Option<Box<str>>,
-    pub when_all_fail: Option<Box<str>>,
+    /// Its other annotations under our prefix, misspelt ones included.
+    pub options: Pairs,
     pub ports: Box<[ServicePort]>,
+    pub is_external_name: bool,
     pub terminating: bool,
+}
+
+impl Service {
+    /// Whether it has a selector, and declares addresses that are to serve beside the Pods.
+    pub fn adds_to_selector(&self) -> bool {
+        let Some(annotations) = &self.backends else {
+            return false;
+        };
+        let is_asked = annotations.options.get(WITH_SELECTOR).map(str::trim) == Some("true");
+        self.has_selector && annotations.addresses.is_some() && is_asked
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, BorshSerialize, BorshDeserialize)]

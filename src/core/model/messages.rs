@@ -102,6 +102,8 @@ pub struct ServiceSpec {
     pub selector: Vec<Bytes>,
     #[prost(string, tag = 3)]
     pub cluster_ip: String,
+    #[prost(string, tag = 4)]
+    pub kind: String,
     #[prost(string, repeated, tag = 19)]
     pub ip_families: Vec<String>,
     #[prost(string, tag = 23)]

@@ -19,7 +19,10 @@ mod tests;
 pub mod well_known;
 
 pub use address::{Address, AddressFields, AddressId, Family};
-pub use checks::{Answer, Checks, Health, Probe, ProbeAction, Probing, Query, Resolution, Target};
+pub use checks::{
+    Answer, Checks, DnsRecord, DnsReply, LookupFailure, Miss, Probe, ProbeAction, ProbeResult, Probing, Query,
+    RecordType, Resolution, Srv, Target, Verdict,
+};
 pub use decode::{Decode, Object};
 pub use encode::Manifest;
 pub use head::{Deferred, Encoded};

@@ -12,6 +12,8 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub const HEADLESS: &str = "service.kubernetes.io/headless";
 pub const PROXY_NAME: &str = "service.kubernetes.io/service-proxy-name";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// Our own labels and annotations begin with this.
+pub const PREFIX: &str = "endpointslice-mirror/";
 pub const INSTANCE: &str = "endpointslice-mirror/instance";
 /// On a Service: the instance that is asked to give it up. The empty value names the default controller.
 pub const RELEASING: &str = "endpointslice-mirror/releasing";
@@ -27,5 +29,7 @@ pub const OPTIONS: &str = "endpointslice-mirror/options";
 pub const ADDRESSES: &str = "endpointslice-mirror/addresses";
 pub const PROBE: &str = "endpointslice-mirror/probe";
 pub const WHEN_ALL_FAIL: &str = "endpointslice-mirror/when-all-fail";
+pub const ROLE: &str = "endpointslice-mirror/role";
+pub const WITH_SELECTOR: &str = "endpointslice-mirror/with-selector";
 /// On a slice: what lookups and probes said of its addresses.
 pub const BACKEND_RECORD: &str = "endpointslice-mirror/backends";

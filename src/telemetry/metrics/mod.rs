@@ -1,10 +1,12 @@
 //! The metric families: the built-in's under its names, and ours under `endpointslice_mirror_`.
 
+mod backends;
 mod bounds;
 mod families;
 mod rest;
 mod work;
 
+pub use backends::BackendMetrics;
 pub use rest::RestMetrics;
 pub use work::WorkMetrics;
 
@@ -16,6 +18,7 @@ pub struct Metrics {
     registry: Registry,
     pub rest: RestMetrics,
     pub work: WorkMetrics,
+    pub backends: BackendMetrics,
     pub leading: IntGauge,
     pub events_dropped: IntCounter,
     pub probes: ResultCounters,
@@ -25,7 +28,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(lease_name: &str) -> Result<Self> {
+    pub fn new(lease_name: &str, max_backend_series: usize) -> Result<Self> {
         let registry = Registry::new();
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
@@ -36,6 +39,7 @@ impl Metrics {
         Ok(Self {
             rest: RestMetrics::new(&registry)?,
             work: WorkMetrics::new(&registry)?,
+            backends: BackendMetrics::new(max_backend_series),
             leading: election
                 .int_gauges("master_status", "1 while this process leads, else 0.", &["name"])?
                 .with_label_values(&[lease_name]),
@@ -63,7 +67,9 @@ impl Metrics {
     }
 
     pub fn render(&self) -> Result<String> {
-        let page = TextEncoder::new().encode_to_string(&self.registry.gather())?;
+        let mut families = self.registry.gather();
+        families.extend(self.backends.gather()?);
+        let page = TextEncoder::new().encode_to_string(&families)?;
         Ok(page.lines().map(|line| bounds::respell(line) + "\n").collect())
     }
 }

@@ -28,9 +28,6 @@ pub struct WorkMetrics {
     repairs: IntCounter,
     doubly_mirrored: Gauge,
     emptied_by_policy: Gauge,
-    probed: GaugeVec,
-    all_probes_failing: Gauge,
-    failing_names: Gauge,
 }
 
 struct QueueMetrics {
@@ -92,15 +89,6 @@ impl WorkMetrics {
                 "policy_emptied_services",
                 "Services that the address policy leaves without an address.",
             )?,
-            probed: ours.gauges("probed_addresses", "Addresses that are probed.", &["verdict"])?,
-            all_probes_failing: ours.gauge(
-                "all_probes_failing_services",
-                "Services whose addresses all fail their probe.",
-            )?,
-            failing_names: ours.gauge(
-                "failing_names",
-                "Declared names that cannot be resolved, counted for each Service.",
-            )?,
         };
         for verb in ["create", "update", "delete"] {
             metrics.changes.with_label_values(&[verb]);
@@ -143,14 +131,8 @@ impl WorkMetrics {
         self.queue.longest.set(ages().fold(0.0, f64::max));
     }
 
-    pub fn record_gauges(
-        &self,
-        Gauges {
-            tally,
-            failing,
-            oldest_change,
-        }: &Gauges,
-    ) {
+    pub fn record_gauges(&self, gauges: &Gauges) {
+        let tally = &gauges.tally;
         self.desired_endpoints.set(tally.desired_endpoints.into());
         self.desired_slices.set(tally.desired_slices.into());
         self.slices.set(tally.slices.into());
@@ -160,19 +142,10 @@ impl WorkMetrics {
         self.skipped_now
             .with_label_values(&["policy"])
             .set(tally.refused_addresses.into());
-        self.oldest_change.set(oldest_change.as_secs_f64());
+        self.oldest_change.set(gauges.oldest_change.as_secs_f64());
         self.doubly_mirrored.set(tally.doubly_mirrored.into());
         self.emptied_by_policy.set(tally.emptied_by_policy.into());
-        self.all_probes_failing.set(tally.all_probes_failing.into());
-        self.failing_names.set(tally.failing_names.into());
-        for (verdict, count) in [
-            ("passing", tally.passing),
-            ("failing", tally.failing),
-            ("pending", tally.pending),
-        ] {
-            self.probed.with_label_values(&[verdict]).set(count.into());
-        }
-        for (reason, count) in Fault::LABELS.into_iter().zip(failing) {
+        for (reason, count) in Fault::LABELS.into_iter().zip(&gauges.failing) {
             self.failing.with_label_values(&[reason]).set(*count as f64);
         }
     }

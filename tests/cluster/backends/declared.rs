@@ -132,3 +132,61 @@ fn the_warning_says_when_deleting_the_endpoints_would_lose_everything() {
     site.patch_metadata("services", "db", json!({"labels": {INSTANCE: "a"}}));
     await_warning(&site, "db", "DeclaredAddressesIgnored", "no allow list covers");
 }
+
+#[test]
+fn entries_have_their_own_fields_within_their_namespaces_policy() {
+    let site = Site::shared();
+    let scratch = Scratch::new();
+    let policy = "namespace-policies:\n  test-*: {allow-ports: [80, 8080-8081]}\n";
+    let _controller = site.start(&[&IPS_ONLY[..], &["--config", &scratch.write("config.yaml", policy)]].concat());
+    let list =
+        "- 192.0.2.12:8081\n- 192.0.2.13:22\n- {address: 192.0.2.11, hostname: kafka-0, zone: a, nodeName: vm}\n";
+    declare(&site, "db", json!({ADDRESSES: list}));
+    let [broker, _] = site.expect("db", ["192.0.2.11 @ http:8080", "192.0.2.12 @ http:8081"]);
+    let expected = json!({"addresses": ["192.0.2.11"], "conditions": {"ready": true}, "hostname": "kafka-0", "zone": "a", "nodeName": "vm"});
+    assert_eq!(broker["endpoints"][0], expected);
+    await_warning(&site, "db", "PortNotAllowed", "22");
+}
+
+#[test]
+fn a_selector_hides_declared_addresses_unless_asked_and_no_annotation_is_ignored_silently() {
+    let site = Site::shared();
+    let _controller = crate::commands::installed::lead(&site, &IPS_ONLY);
+    declare(&site, "db", json!({ADDRESSES: "192.0.2.1"}));
+    site.expect("db", ["192.0.2.1 @ http:8080"]);
+    let mut watch = RouteWatch::start(&site);
+    let with_selector = "endpointslice-mirror/with-selector";
+    let both = json!({"metadata": {"annotations": {with_selector: "true"}}, "spec": {"selector": {"app": "db"}}});
+    site.patch("services", "db", both);
+    site.create(
+        "endpoints",
+        json!({"metadata": {"name": "db"}, "subsets": [subset("192.0.2.200", "http:8080")]}),
+    );
+    annotate(&site, "db", json!({ADDRESSES: "192.0.2.1 192.0.2.2"}));
+    site.expect("db", ["192.0.2.1 192.0.2.2 @ http:8080"]);
+    assert_eq!(watch.assert_no_gap(), 1);
+    assert_eq!(site.command(&["diff"]).code, 0);
+    assert!(site.command(&["explain", "db"]).stdout.contains("db is mirrored"));
+
+    annotate(&site, "db", json!({with_selector: null}));
+    site.expect("db", []);
+    declare(
+        &site,
+        "typo",
+        json!({ADDRESSES: "192.0.2.1", "endpointslice-mirror/probes": "tcp"}),
+    );
+    let metadata = json!({"name": "alias", "annotations": {ADDRESSES: "192.0.2.1"}});
+    site.create(
+        "services",
+        json!({"metadata": metadata, "spec": {"type": "ExternalName", "externalName": "db.example"}}),
+    );
+    for (service, advice) in [
+        ("db", "with-selector"),
+        ("typo", "Write endpointslice-mirror/probe"),
+        ("alias", "ClusterIP"),
+    ] {
+        await_warning(&site, service, "AnnotationIgnored", advice);
+        let report = site.command(&["check", service, "-o", "json"]);
+        assert!(report.code == 1 && report.stdout.contains(advice), "{}", report.stdout);
+    }
+}

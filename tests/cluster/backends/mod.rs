@@ -1,13 +1,19 @@
 //! Declared addresses and probes. A test that resolves or probes anything has a network of its own.
 
+mod crowding;
 mod declared;
 mod names;
 mod probes;
+mod readiness;
+mod takeover;
 
 use crate::rig::*;
 
 const ADDRESSES: &str = "endpointslice-mirror/addresses";
 const PROBE: &str = "endpointslice-mirror/probe";
+const WHEN_ALL_FAIL: &str = "endpointslice-mirror/when-all-fail";
+const ROLE: &str = "endpointslice-mirror/role";
+const RECORD: &str = "endpointslice-mirror/backends";
 /// The second range is for the barrier of `settle`.
 const FLAGS: [&str; 4] = [
     "--declared-addresses",
@@ -32,7 +38,12 @@ fn annotate(site: &Site, name: &str, annotations: Value) {
 /// Waits for a Warning about the Service that says this.
 #[track_caller]
 fn await_warning(site: &Site, service: &str, reason: &str, says: &str) {
-    let selector = format!("involvedObject.kind=Service,involvedObject.name={service},reason={reason},type=Warning");
+    await_event(site, service, reason, "Warning", says);
+}
+
+#[track_caller]
+fn await_event(site: &Site, service: &str, reason: &str, kind: &str, says: &str) {
+    let selector = format!("involvedObject.kind=Service,involvedObject.name={service},reason={reason},type={kind}");
     within(PATIENCE, says, || {
         let events = site.plane.api.list(&format!(
             "{}?fieldSelector={selector}",

@@ -60,7 +60,7 @@ fn readiness_follows_the_probes_and_outlasts_the_leader() {
         expect(&site, "db", last_ready);
         watch.assert_no_gap();
 
-        annotate(&site, "db", json!({"endpointslice-mirror/when-all-fail": "drop"}));
+        annotate(&site, "db", json!({WHEN_ALL_FAIL: "drop"}));
         expect(&site, "db", "!192.0.2.1 !192.0.2.2 !192.0.2.9 !192.0.2.3");
         assert_eq!((unready.connections(), outside.connections()), (0, 0));
         assert!(
@@ -87,8 +87,7 @@ fn each_kind_of_probe_speaks_its_protocol_and_slow_ones_delay_no_other() {
                 json!({ADDRESSES: many, PROBE: hanging}),
             );
         }
-        let all_slots = 20 * 8 + 1024;
-        eventually_eq(|| silent.connections(), all_slots);
+        eventually("every slow probe to be tried", || silent.connections() >= 2000);
 
         let https = Backend::start("192.0.2.1:8443", Speaks::Https);
         let _others = [

@@ -4,7 +4,7 @@ mod backends;
 mod cases;
 mod check;
 mod habits;
-mod installed;
+pub mod installed;
 mod inventory;
 
 use crate::rig::*;

@@ -2,6 +2,7 @@
 
 use crate::core::{
     audit::{Finding, Mirroring, Severity, case::Case, listing},
+    mirror::{BackendRecord, Reason, ignored_annotations},
     model::well_known::{ADDRESSES, INSTANCE, PROBE},
 };
 
@@ -14,12 +15,15 @@ pub fn judge(case: &Case<'_>) -> Vec<Finding> {
         return findings;
     };
     // The checks in `missing` report a Service without any address.
-    if case.slices.is_empty() {
+    if case.slices.is_empty() && !case.spec.has_selector {
         return findings;
     }
     let claimants: Vec<&Mirroring<'_>> = case.mirrorings.iter().filter(|it| it.exclusion().is_none()).collect();
     for mirroring in &claimants {
-        findings.extend(names_without_addresses(case, mirroring));
+        let record = mirroring.record();
+        findings.extend(names_without_addresses(case, &record));
+        findings.extend(left_over_addresses(case, &record));
+        findings.extend(failed_lookups(case, &record));
     }
     // While no probe fails, the slices do not show whether a controller with unknown options sends any.
     if case.mirrorings.iter().all(|it| it.controller.is_assumed) {
@@ -34,6 +38,12 @@ pub fn judge(case: &Case<'_>) -> Vec<Finding> {
         findings.push(Severity::Warning.finding("ProbesOff", message, remedy));
     }
     findings
+}
+
+pub fn judge_ignored_annotations(case: &Case<'_>) -> Option<Finding> {
+    let warning = ignored_annotations(case.objects.service.as_ref()?, case.objects.endpoints.as_ref())?;
+    let remedy = "Write what the message says, or remove the annotation.";
+    Some(Severity::Warning.finding(warning.reason.name(), warning.message, remedy))
 }
 
 pub fn declared_addresses_off(case: &Case<'_>) -> Finding {
@@ -51,12 +61,33 @@ pub fn declared_addresses_off(case: &Case<'_>) -> Finding {
     case.severity_of_loss().finding("DeclaredAddressesOff", message, remedy)
 }
 
-fn names_without_addresses(case: &Case<'_>, mirroring: &Mirroring<'_>) -> Option<Finding> {
-    let record = mirroring.record();
-    let empty = record.names.iter().filter(|(_, ips)| ips.is_empty());
-    let names = listing(empty.map(|(name, _)| name))?;
+fn names_without_addresses(case: &Case<'_>, record: &BackendRecord) -> Option<Finding> {
+    let names = listing(record.declared_names().filter(|name| record.given_by(name).is_empty()))?;
     let message = format!("These declared names have no address in the slices: {names}");
+    Some(Severity::Warning.finding("NameWithoutAddresses", message, remedy_for_names(case)))
+}
+
+fn left_over_addresses(case: &Case<'_>, record: &BackendRecord) -> Option<Finding> {
+    let names = listing(record.left_over.iter())?;
+    let message = format!("These declared names have never resolved, so former addresses stand in for them: {names}");
+    Some(Severity::Warning.finding("LeftOverAddresses", message, remedy_for_names(case)))
+}
+
+/// A name that has resolved before keeps its addresses. Only an Event tells of its failure, as a DNS outage
+/// would otherwise rewrite every slice.
+fn failed_lookups(case: &Case<'_>, record: &BackendRecord) -> Option<Finding> {
+    let message = case.snapshot.failed_lookups.get(case.key)?;
+    let is_reported = |name: &str| record.left_over.contains(name) || record.given_by(name).is_empty();
+    let reported = record.declared_names().filter(|name| is_reported(name));
+    // The message lists each name as "name: cause", in quotes.
+    let listed_and_reported = reported.filter(|name| message.contains(&format!("\"{name}: "))).count();
+    if record.declared_names().next().is_none() || message.matches('"').count() / 2 <= listed_and_reported {
+        return None;
+    }
+    Some(Severity::Warning.finding(Reason::LookupFailed.name(), message, remedy_for_names(case)))
+}
+
+fn remedy_for_names(case: &Case<'_>) -> String {
     let key = case.key;
-    let remedy = format!("Make sure that they resolve to allowed addresses. `explain {key}` shows why not.");
-    Some(Severity::Warning.finding("NameWithoutAddresses", message, remedy))
+    format!("Make sure that they resolve to allowed addresses. `explain {key}` shows why not.")
 }

@@ -25,7 +25,8 @@ pub fn judge(case: &Case<'_>) -> Vec<Finding> {
 fn as_finding(case: &Case<'_>, mirroring: &Mirroring<'_>, warning: &Warning) -> Finding {
     let severity = match warning.reason {
         Reason::AllProbesFailed => Severity::Error,
-        Reason::InvalidIpAddress | Reason::AddressNotAllowed | Reason::IpFamilyMismatch => case.severity_of_loss(),
+        Reason::InvalidIpAddress | Reason::IpFamilyMismatch => case.severity_of_loss(),
+        Reason::AddressNotAllowed | Reason::NameNotAllowed | Reason::PortNotAllowed => case.severity_of_loss(),
         _ if matches!(mirroring.verdict, Verdict::Frozen(_)) => case.severity_of_loss(),
         _ => Severity::Warning,
     };
@@ -54,7 +55,9 @@ pub fn warning_remedy(reason: Reason) -> &'static str {
         }
         Reason::ProbeFailed => "See to those backends. Each gets traffic again once it passes.",
         Reason::AllProbesFailed => "See to the backends, and to whether the controller can reach them.",
-        Reason::NotProbed => "Have the controller's allow list cover them, or probe fewer.",
+        Reason::NotProbed => "Probe a port that they all have, within the address policy and at most 1000 addresses.",
+        Reason::NameNotAllowed | Reason::PortNotAllowed => "Use others, or have the namespace's policy widened.",
+        Reason::SeveralPrimaries => "Make sure that only one backend is the primary, and that the probe asks for that.",
         _ => "Correct what the message names.",
     }
 }

@@ -1,4 +1,4 @@
-//! The checks of a Service. Each file has one `judge`, and below it one function for each kind of finding.
+//! The checks of a Service. Each file has a `judge`, and below it one function for each kind of finding.
 
 mod addresses;
 mod backends;
@@ -32,6 +32,9 @@ pub fn findings(objects: &Objects, controllers: &[&Controller], snapshot: &Snaps
     let mut all: Vec<Finding> = Vec::new();
     if case.spec.is_external_name() {
         all.extend(external_name::judge(&case));
+    } else if objects.adds_to_selector() {
+        all.extend(mirroring::judge(&case));
+        all.extend(backends::judge(&case));
     } else if case.spec.has_selector {
         all.extend(selector::judge(&case));
     } else {
@@ -42,6 +45,9 @@ pub fn findings(objects: &Objects, controllers: &[&Controller], snapshot: &Snaps
         all.extend(slices::judge(&case));
         all.extend(addresses::judge(&case));
         all.extend(leftovers::judge(&case));
+    }
+    if !selector::hides_declared_addresses(&case) {
+        all.extend(backends::judge_ignored_annotations(&case));
     }
 
     // Mirroring repeats one fault of the Endpoints in each of their slices.

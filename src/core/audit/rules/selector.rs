@@ -1,18 +1,28 @@
 //! Addresses that get no slice, because their Service has a selector.
 
-use crate::core::audit::{Finding, Severity, case::Case, listing};
+use crate::core::{
+    audit::{Finding, Severity, case::Case, listing},
+    mirror::ignored_annotations,
+};
 
 pub fn judge(case: &Case<'_>) -> Option<Finding> {
     let hidden: String = if let Some(endpoints) = &case.objects.endpoints {
         let hand_written = endpoints.addresses().filter(|address| address.target_ref().is_none());
         let ips = listing(hand_written.map(|address| address.ip_text()))?;
         format!("{ips} in its Endpoints")
-    } else {
+    } else if hides_declared_addresses(case) {
         "its declared addresses".into()
+    } else {
+        return None;
     };
     let message = format!("The Service has a selector, so its slices come from Pods, and no traffic goes to {hidden}");
-    let remedy = "If no Pod should get its traffic, remove the selector, which kustomize's commonLabels may have \
-                  added. Otherwise give these addresses a second Service, without a selector.";
+    let mut remedy: String =
+        "If no Pod should get its traffic, remove the selector, which kustomize's commonLabels may have \
+                  added. Otherwise give these addresses a second Service, without a selector."
+            .into();
+    if hides_declared_addresses(case) {
+        remedy = ignored_annotations(case.objects.service.as_ref()?, None)?.message + ".";
+    }
     // Manifests do not show whether the selector finds Pods, but they do show that these addresses were meant.
     let severity = if case.snapshot.is_live {
         case.severity_of_loss()
@@ -20,4 +30,10 @@ pub fn judge(case: &Case<'_>) -> Option<Finding> {
         Severity::Error
     };
     Some(severity.finding("SelectorHidesAddresses", message, remedy))
+}
+
+pub fn hides_declared_addresses(case: &Case<'_>) -> bool {
+    let has_plain_selector =
+        case.spec.has_selector && !case.spec.is_external_name() && !case.objects.adds_to_selector();
+    has_plain_selector && case.objects.declares_addresses()
 }

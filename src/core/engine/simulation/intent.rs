@@ -58,7 +58,7 @@ impl Intent {
             _ => Claim::Others,
         };
         let entries = declared.unwrap_or_default().split_whitespace();
-        let ips = entries.flat_map(|entry| entry.parse().map_or(server.zone.clone(), |ip| vec![ip]));
+        let ips = entries.flat_map(|entry| entry.parse().map_or(server.network.zone.clone(), |ip| vec![ip]));
         let port = Port {
             name: "http".into(),
             port: Some(80),

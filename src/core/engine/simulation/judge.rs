@@ -218,24 +218,20 @@ impl Judge {
                 .find(|slice| !slice.terminating || !slice.content.endpoints.is_empty());
             return assert_eq!(left, None, "{key} is not mirrored");
         }
-        let mut held = routes(server.slices_of(key));
+        let held = routes(server.slices_of(key));
         let (service, endpoints) = (server.services.get(key).unwrap(), server.endpoints.get(key));
         let listed = endpoints
             .iter()
             .flat_map(|it| &it.subsets)
             .flat_map(|it| &it.ready)
             .filter_map(|it| it.ip());
-        let one_passes = listed
-            .chain(wanted.iter().filter(|it| it.3).map(|it| it.0))
-            .any(|ip| ip != FLAKY_ADDRESS);
-        // When all fail, the last ready ones stay, and which those are depends on the schedule.
-        let all_may_fail = held.iter_mut().filter(|_| !one_passes);
-        for route in wanted
-            .iter_mut()
-            .chain(all_may_fail)
-            .filter(|route| is_probed && route.0 == FLAKY_ADDRESS)
-        {
-            route.3 = false;
+        let mut ready = listed.chain(wanted.iter().filter(|it| it.3).map(|it| it.0));
+        let one_passes = ready.any(|ip| ip.is_ipv4() && ip != FLAKY_ADDRESS);
+        // Where it is the only address of its family, it stays ready although it fails.
+        for route in &mut wanted {
+            if is_probed && one_passes && route.0 == FLAKY_ADDRESS {
+                route.3 = false;
+            }
         }
         assert_eq!(held, wanted, "{key} did not converge");
 

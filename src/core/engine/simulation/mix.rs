@@ -19,6 +19,7 @@ pub enum Action {
     Edit,
     EditNode,
     EditDns,
+    BreakNetwork,
     CheckBackends,
     Tamper,
     BuiltIn,
@@ -75,6 +76,7 @@ pub fn random_mix(rules: &Rules, rng: &mut Rng) -> Vec<Action> {
         Action::CheckBackends,
         only(rules.declared_addresses || rules.probes, &[5, 25]),
     );
+    add(Action::BreakNetwork, only(rules.reads_annotations(), &[0, 10]));
     add(Action::BuiltIn, only(rules.instance.is_some(), &[0, 4, 20]));
     add(Action::Tamper, &[0, 0, 10, 40]);
     for fault in [Action::Reject, Action::LoseReply, Action::Abandon] {

@@ -1,15 +1,21 @@
 //! Drives real engines against a model of the API server, on virtual time. A seed decides every
 //! reordering, delay, loss, relist, crash and change of leader.
+//!
+//! In `schedule` the API server is at its worst, and the judge checks the routes. Every fourth seed also runs
+//! `outages`, where the backends and DNS are, and the judge checks that readiness follows them in time.
 
 mod intent;
 mod judge;
 mod mix;
+mod network;
+mod outages;
 mod replica;
 mod scenes;
 mod schedule;
 mod server;
 mod user;
 
+use outages::Outages;
 use schedule::Schedule;
 use std::panic::catch_unwind;
 
@@ -17,12 +23,16 @@ use std::panic::catch_unwind;
 fn every_schedule_keeps_the_invariants_and_converges() {
     let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let (first, count) = (setting("FIRST_SEED", 0), setting("SCHEDULES", 1000));
-    let outcomes = (first..first + count).map(|seed| (seed, catch_unwind(|| Schedule::new(seed, count == 1).run())));
-    let writes: u64 = outcomes
-        .map(|(seed, writes)| {
-            writes.unwrap_or_else(|_| panic!("seed {seed} failed; trace it with: hack/simulate.sh 1 {seed}"))
-        })
-        .sum();
+    let mut writes = 0;
+    for seed in first..first + count {
+        let outcome = catch_unwind(|| {
+            if seed.is_multiple_of(4) {
+                Outages::new(seed, count == 1).run();
+            }
+            Schedule::new(seed, count == 1).run()
+        });
+        writes += outcome.unwrap_or_else(|_| panic!("seed {seed} failed; trace it with: hack/simulate.sh 1 {seed}"));
+    }
     println!("{count} schedules passed, with {writes} writes");
     assert!(writes >= count || count < 100, "the schedules hardly do anything");
 }

@@ -1,18 +1,20 @@
-//! One controller process: an engine, its informers, its resolver and its prober.
+//! One controller process: an engine, its informers, and its lookups and probes under way.
 
 use super::{
-    intent::FLAKY_ADDRESS,
+    network::Network,
     server::{Resource, Server},
 };
 use crate::core::{
-    cache::{Change, CheckOrder, Observation},
+    cache::{Change, Observation},
     engine::{Engine, Notice, WorkerSettings},
+    health::{CheckOrder, CheckResult, SlotId},
     mirror::Rules,
-    model::{Health, Key, Probing, Query, Target},
+    model::ProbeResult,
 };
 use fastrand::Rng;
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
+    net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -23,6 +25,15 @@ pub const RESOURCES: [Resource; 4] = [
     Resource::Slices,
     Resource::Nodes,
 ];
+
+pub const CHECK_SOCKETS: usize = 64;
+
+/// A lookup or probe under way.
+struct Check {
+    order: CheckOrder,
+    ends: Instant,
+    result: CheckResult,
+}
 
 enum Feed {
     Broken,
@@ -41,8 +52,7 @@ pub struct Replica {
     pub unwatched_since: [Option<Instant>; 2],
     feeds: [Feed; 4],
     has_listed: [bool; 4],
-    queries: BTreeSet<Query>,
-    probed: BTreeMap<Key, Probing>,
+    checks: BTreeMap<SlotId, Check>,
 }
 
 impl Replica {
@@ -56,13 +66,12 @@ impl Replica {
         };
         Self {
             id: rng.u64(..),
-            engine: Engine::new(rules.clone(), workers, rng.fork()),
+            engine: Engine::new(rules.clone(), workers, CHECK_SOCKETS, rng.fork()),
             stalled_until: [None; 4],
             unwatched_since: [None; 2],
             feeds: [(); 4].map(|()| Feed::Broken),
             has_listed: [false; 4],
-            queries: BTreeSet::new(),
-            probed: BTreeMap::new(),
+            checks: BTreeMap::new(),
         }
     }
 
@@ -137,47 +146,67 @@ impl Replica {
         self.engine.handle_observation(observation, now);
     }
 
-    /// Does what the driver does after polling for requests. Returns whether there was an order.
-    pub fn follow_orders(&mut self, now: Instant) -> bool {
+    /// Does what the driver does after polling for requests.
+    pub fn follow_notices(&mut self, now: Instant) {
         while let Some(notice) = self.engine.poll_notice() {
             if matches!(notice, Notice::Restored) {
-                RESOURCES
-                    .into_iter()
-                    .for_each(|resource| self.break_feed(resource, now));
+                for resource in RESOURCES {
+                    self.break_feed(resource, now);
+                }
             }
         }
-        let orders = Vec::from_iter(std::iter::from_fn(|| self.engine.poll_check_order()));
-        let has_orders = !orders.is_empty();
-        for order in orders {
-            match order {
-                CheckOrder::Resolve(query) => assert!(self.queries.insert(query)),
-                CheckOrder::StopResolving(query) => assert!(self.queries.remove(&query)),
-                CheckOrder::Probe(service, probing) => _ = self.probed.insert(service, probing),
-                CheckOrder::StopProbing(service) => assert!(self.probed.remove(&service).is_some()),
-            }
-        }
-        has_orders
     }
 
-    pub fn check_backends(&mut self, server: &Server, dns_is_up: bool, flaky_passes: bool, now: Instant) {
-        for query in &self.queries {
-            let answer = if dns_is_up {
-                Ok(server.zone.as_slice().into())
-            } else {
-                Err("down".into())
+    pub fn next_wake(&self) -> Option<Instant> {
+        let ends = self.checks.values().map(|check| check.ends);
+        ends.chain(self.engine.poll_timeout()).min()
+    }
+
+    /// Ends the checks whose time has come, and starts those that are due. Returns the backends that passed.
+    pub fn run_checks(&mut self, network: &Network, rng: &mut Rng, now: Instant) -> Vec<SocketAddr> {
+        let passed = self.end_checks(now, now);
+        self.start_checks(network, || Duration::from_millis(rng.u64(1..80)), now);
+        passed
+    }
+
+    /// Gives every check that is due its result, with no time passing. Returns whether there was one.
+    pub fn run_checks_at_once(&mut self, network: &Network, now: Instant) -> bool {
+        let mut has_run = false;
+        loop {
+            self.start_checks(network, || Duration::ZERO, now);
+            let Some(last_end) = self.checks.values().map(|check| check.ends).max() else {
+                return has_run;
             };
-            self.engine
-                .handle_observation(Observation::Answer(query.clone(), answer), now);
+            self.end_checks(last_end, now);
+            has_run = true;
         }
-        let verdict = |target: &Target| match target.ip != FLAKY_ADDRESS || flaky_passes {
-            true => (target.clone(), Health::Passing),
-            false => (target.clone(), Health::Failing("down".into())),
-        };
-        for (service, probing) in &self.probed {
-            let verdicts = probing.targets.keys().map(verdict).collect();
-            self.engine
-                .handle_observation(Observation::Verdicts(service.clone(), verdicts), now);
+    }
+
+    fn start_checks(&mut self, network: &Network, mut latency: impl FnMut() -> Duration, now: Instant) {
+        for order in self.engine.poll_check_orders(now) {
+            match order {
+                CheckOrder::Cancel(slot) => assert!(self.checks.remove(&slot).is_some()),
+                CheckOrder::Probe { slot, .. } | CheckOrder::LookUp { slot, .. } => {
+                    let (took, result) = network.carry_out(&order, latency());
+                    let ends = now + took;
+                    self.checks.insert(slot, Check { order, ends, result });
+                }
+            }
+            assert!(self.checks.len() <= CHECK_SOCKETS, "too many sockets are open");
         }
+    }
+
+    fn end_checks(&mut self, until: Instant, now: Instant) -> Vec<SocketAddr> {
+        let mut passed: Vec<SocketAddr> = Vec::new();
+        for (slot, check) in self.checks.extract_if(.., |_, check| check.ends <= until) {
+            if let CheckOrder::Probe { address, .. } = check.order
+                && check.result == CheckResult::Probe(ProbeResult::Pass)
+            {
+                passed.push(address);
+            }
+            self.engine.handle_check_result(slot, check.result, now);
+        }
+        passed
     }
 }
 

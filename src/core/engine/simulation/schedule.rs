@@ -1,8 +1,10 @@
 //! One run: storms of seeded faults, each followed by a calm in which everything must converge.
 
 use super::{
+    intent::FLAKY_ADDRESS,
     judge::{Applied, Judge},
     mix::{Action, random_mix, random_rules},
+    network::{Breakage, Dns},
     replica::{RESOURCES, Replica},
     server::{Resource, Server},
     user::User,
@@ -23,6 +25,7 @@ use std::{
 const STORM_STEPS: usize = 150;
 const STORMS: usize = 6;
 const CALM_ROUNDS: usize = 4000;
+const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const LEADER: usize = 0;
 const STANDBY: usize = 1;
 /// A leader that has lost the Lease and goes on writing, as it would with a broken clock.
@@ -162,7 +165,8 @@ impl Schedule {
             (Action::Edit, _) => self.edit(&key, |user| user.edit()),
             (Action::EditNode, _) => self.user(&key).edit_node(),
             (Action::EditDns, _) => self.user(&key).edit_dns(),
-            (Action::CheckBackends, _) => replica.check_backends(&self.server, self.rng.bool(), self.rng.bool(), now),
+            (Action::BreakNetwork, _) => self.user(&key).break_network(),
+            (Action::CheckBackends, _) => _ = replica.run_checks_at_once(&self.server.network, now),
             (Action::Tamper, _) => self.change_slices(&key, |user| user.tamper(&other)),
             (Action::BuiltIn, _) => self.change_slices(&key, |user| user.run_built_in()),
             (Action::Reject | Action::LoseReply | Action::Abandon, Some(flight)) => self.fail(flight, action),
@@ -214,9 +218,10 @@ impl Schedule {
     /// Returns whether the replica did anything.
     fn work(&mut self, index: usize) -> bool {
         let replica = &mut self.replicas[index];
-        let (polled, has_orders) = (replica.engine.poll_request(self.now), replica.follow_orders(self.now));
+        let polled = replica.engine.poll_request(self.now);
+        replica.follow_notices(self.now);
         let Polled::Send(job) = polled else {
-            return has_orders || matches!(polled, Polled::Finished);
+            return matches!(polled, Polled::Finished);
         };
         assert!(
             replica.has_listed_all(&self.rules),
@@ -375,6 +380,8 @@ impl Schedule {
         // The standby stays, and falls behind.
         self.replicas.truncate(FORMER_LEADER);
         (self.replicas[LEADER].stalled_until, self.server.forbidden) = ([None; 4], "");
+        self.server.network.dns = Dns::Up;
+        self.server.network.broken = [((FLAKY_ADDRESS, 80).into(), Breakage::Refuses)].into();
         // The leader knows its own writes, and so need not wait for the watch to tell of them.
         if self.is_sole_writer && self.replicas[LEADER].engine.cache.slices_are_live() {
             self.converge(&[Resource::Services, Resource::Endpoints, Resource::Nodes]);
@@ -389,6 +396,8 @@ impl Schedule {
 
     fn converge(&mut self, watched: &[Resource]) {
         self.flights.append(&mut self.delayed);
+        // Lookups and probes never end. So it is calm once all of them have run again and changed nothing.
+        let mut has_checked = false;
         for _ in 0..CALM_ROUNDS {
             self.now += Duration::from_millis(1);
             let mut busy = self.work(LEADER) || !self.flights.is_empty();
@@ -401,18 +410,21 @@ impl Schedule {
                 .iter()
                 .for_each(|resource| busy |= leader.advance_feed(*resource, &self.server, self.now));
             if busy {
-                continue;
-            }
-            leader.check_backends(&self.server, true, false, self.now);
-            match leader.engine.poll_timeout() {
-                Some(wake) => self.now = self.now.max(wake),
-                None if leader.engine.queue().depth() == 0 => {
-                    return self
-                        .keys
-                        .iter()
-                        .for_each(|key| self.judge.check_converged(&self.server, key));
+                has_checked = false;
+            } else if let Some(wake) = leader.engine.queue().next_due() {
+                self.now = self.now.max(wake);
+            } else if !has_checked {
+                leader.run_checks_at_once(&self.server.network, self.now);
+                if self.rules.reads_annotations() {
+                    self.now += LONGEST_CHECK_INTERVAL;
                 }
-                None => {}
+                leader.run_checks_at_once(&self.server.network, self.now);
+                has_checked = true;
+            } else if leader.engine.queue().depth() == 0 {
+                for key in &self.keys {
+                    self.judge.check_converged(&self.server, key);
+                }
+                return;
             }
         }
         panic!("the controller never comes to rest");

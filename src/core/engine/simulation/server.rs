@@ -1,6 +1,6 @@
 //! The API server: versioned objects, preconditions, finalizers, and a history to watch.
 
-use super::intent::STEADY_ADDRESS;
+use super::{intent::STEADY_ADDRESS, network::Network};
 use crate::core::{
     cache::{Change, Observation},
     engine::{Failure, FailureKind, Reply, Request},
@@ -10,7 +10,7 @@ use crate::core::{
         well_known::{INSTANCE, SKIP_MIRROR},
     },
 };
-use std::{collections::BTreeMap, net::IpAddr, rc::Rc};
+use std::{collections::BTreeMap, rc::Rc};
 
 pub const INSTANCE_NAME: &str = "ours";
 
@@ -89,8 +89,7 @@ pub struct Server {
     pub endpoints: Store<Endpoints>,
     pub slices: Store<Slice>,
     pub nodes: Store<Node>,
-    /// What DNS has for the one name.
-    pub zone: Vec<IpAddr>,
+    pub network: Network,
     /// A verb that the controller's role lacks on slices.
     pub forbidden: &'static str,
     pub namespace_is_terminating: bool,
@@ -109,7 +108,10 @@ impl Server {
             manager: manager.as_str().into(),
             slices: Store::new(observe_slice, move |slice| *slice.manager == manager),
             nodes: Store::new(Observation::Node, |_| true),
-            zone: vec![STEADY_ADDRESS.into()],
+            network: Network {
+                zone: vec![STEADY_ADDRESS.into()],
+                ..Network::default()
+            },
             forbidden: "",
             namespace_is_terminating: false,
             revision: 1,

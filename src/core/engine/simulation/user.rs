@@ -1,7 +1,8 @@
 //! What people and other controllers do to the cluster.
 
 use super::{
-    intent::{NAME, STEADY_ADDRESS, skips},
+    intent::{FLAKY_ADDRESS, NAME, STEADY_ADDRESS, skips},
+    network::{Breakage, Dns},
     server::{INSTANCE_NAME, Server},
 };
 use crate::core::{
@@ -79,7 +80,8 @@ impl User<'_> {
         let addresses = Vec::from_iter(entries).join(" ");
         let annotations = BackendAnnotations {
             addresses: (rules.declared_addresses && !addresses.is_empty() && rng.u8(..4) > 0).then(|| addresses.into()),
-            probe: (rules.probes && rng.u8(..4) > 0).then(|| "tcpSocket: {port: 80}".into()),
+            probe: (rules.probes && rng.u8(..4) > 0)
+                .then(|| "{tcpSocket: {port: 80}, periodSeconds: 1, failureThreshold: 1}".into()),
             ports: Box::new([ServicePort {
                 name: "http".into(),
                 port: 80,
@@ -266,9 +268,18 @@ impl User<'_> {
         );
     }
 
+    pub fn break_network(&mut self) {
+        let network = &mut self.server.network;
+        network.dns = self.rng.choice([Dns::Up, Dns::Up, Dns::Silent, Dns::Empty]).unwrap();
+        network.broken.clear();
+        if self.rng.bool() {
+            network.broken.insert((FLAKY_ADDRESS, 80).into(), Breakage::Refuses);
+        }
+    }
+
     pub fn edit_dns(&mut self) {
         let offsets = (0..3).filter(|offset| *offset == 0 || self.rng.bool());
-        self.server.zone = offsets
+        self.server.network.zone = offsets
             .map(|offset| Ipv4Addr::from(STEADY_ADDRESS.to_bits() + offset).into())
             .collect();
     }

@@ -19,7 +19,6 @@ const FRAMING_HEADERS: [HeaderName; 4] = [
 pub struct ProbeSpec {
     pub probe: Probe,
     pub port: ProbePort,
-    pub drop_when_all_fail: bool,
 }
 
 pub enum ProbePort {
@@ -92,7 +91,11 @@ impl ProbeSpec {
             _ => return Err("it must have exactly one of tcpSocket, httpGet and grpc".into()),
         };
         if host.is_some_and(|host| !host.is_empty()) {
-            return Err("host is not supported, as a probe goes only to the Service's own addresses".into());
+            return Err(
+                "host is not supported, as a probe goes only to the Service's own addresses. Remove it. To ask \
+                        for a virtual host, write httpHeaders: [{name: Host, value: NAME}]"
+                    .into(),
+            );
         }
         if fields.timeout_seconds > MAX_TIMEOUT_SECONDS {
             return Err(format!("timeoutSeconds may be at most {MAX_TIMEOUT_SECONDS}"));
@@ -111,7 +114,6 @@ impl ProbeSpec {
         Ok(Self {
             probe,
             port: probe_port(port, ports)?,
-            drop_when_all_fail: false,
         })
     }
 }
@@ -135,12 +137,7 @@ impl Fields {
                 ..Self::default()
             });
         }
-        serde_saphyr::from_str(text).map_err(|error| {
-            let mistake = error
-                .without_snippet()
-                .render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            format!("it must be the word tcp or a readinessProbe: {mistake}")
-        })
+        super::read_yaml(text).map_err(|mistake| format!("it must be the word tcp or a readinessProbe: {mistake}"))
     }
 }
 
@@ -157,23 +154,20 @@ impl HttpGet {
             .parse()
             .map_err(|_| format!("the path {given:?} has characters that must be percent-encoded"))?;
         // YAML aliases could repeat a header far beyond the annotation's own length.
-        if self
+        let lengths = self
             .http_headers
             .iter()
             .flatten()
-            .map(|it| it.name.len() + it.value.len() + 4)
-            .sum::<usize>()
-            > MAX_LENGTH
-        {
+            .map(|it| it.name.len() + it.value.len() + 4);
+        if lengths.sum::<usize>() > MAX_LENGTH {
             return Err(format!("its headers are longer than {MAX_LENGTH} bytes"));
         }
         let mut headers = HeaderMap::new();
         for Header { name, value } in self.http_headers.iter().flatten() {
-            let parsed = name
-                .parse()
-                .ok()
-                .filter(|name: &HeaderName| !FRAMING_HEADERS.contains(name));
-            let parsed = parsed.ok_or_else(|| format!("a probe cannot set a header named {name:?}"))?;
+            let parsed = match name.parse::<HeaderName>() {
+                Ok(parsed) if !FRAMING_HEADERS.contains(&parsed) => parsed,
+                _ => return Err(format!("a probe cannot set a header named {name:?}")),
+            };
             let value: HeaderValue = value
                 .parse()
                 .map_err(|_| format!("the header {name:?} has a control character"))?;

@@ -1,156 +1,211 @@
-//! From the verdicts of probes to the readiness of addresses.
+//! Which addresses of one IP family are ready. That follows from their verdicts, the Service's options and
+//! what is ready now, and from nothing else.
 
-use super::{
-    BackendRecord, Backends,
-    probe_spec::{ProbePort, ProbeSpec},
-};
-use crate::core::{
-    mirror::{Input, Reason, Rules, Warning},
-    model::{Health, Port, Probing, Target},
-};
-use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
-    net::IpAddr,
-};
+use std::time::Instant;
 
-const MAX_PROBED_ADDRESSES: usize = 1000;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ProbeCounts {
-    pub passing: usize,
-    pub failing: usize,
-    /// New, and without a verdict yet.
-    pub pending: usize,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ReadinessOptions {
+    pub role: Option<Role>,
+    pub drops_when_all_fail: bool,
 }
 
-impl ProbeCounts {
-    pub fn all_fail(self) -> bool {
-        self.failing > 0 && self.passing + self.pending == 0
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Primary,
+    Replica,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Primary => "primary",
+            Self::Replica => "replica",
+        }
     }
 }
 
-pub fn judge(backends: &mut Backends<'_>, spec: &ProbeSpec, earlier: &BackendRecord, input: &Input<'_>, rules: &Rules) {
-    let endpoints = input.slices.iter().flat_map(|slice| &slice.intended().endpoints);
-    let was_ready: HashSet<IpAddr> = endpoints
-        .filter(|endpoint| endpoint.is_ready())
-        .filter_map(|endpoint| endpoint.address.ip())
-        .collect();
-    let verdict = |target: &Target| -> Option<Health> {
-        let recorded = earlier.failing.get(&target.ip).cloned().map(Health::Failing);
-        match input.lookups.health(input.key, target) {
-            Some(Health::Passing) => Some(Health::Passing),
-            // The first cause stands, so that another one is no reason to write.
-            Some(failing) => recorded.or(Some(failing.clone())),
-            // A new leader goes on from the slices.
-            None => recorded.or(was_ready.contains(&target.ip).then_some(Health::Passing)),
-        }
-    };
-    let targets = targets(backends, spec, input, rules).into_iter();
-    let verdicts: BTreeMap<Target, Option<Health>> = targets.map(|target| (target.clone(), verdict(&target))).collect();
-
-    let (mut passing, mut pending): (HashSet<IpAddr>, HashSet<IpAddr>) = Default::default();
-    for (target, verdict) in &verdicts {
-        match verdict {
-            Some(Health::Passing) => _ = passing.insert(target.ip),
-            Some(Health::Failing(cause)) => _ = backends.record.failing.insert(target.ip, cause.clone()),
-            None => _ = pending.insert(target.ip),
-        }
+impl ReadinessOptions {
+    /// Whether an address has to pass a probe before it can be ready.
+    pub fn needs_pass(self) -> bool {
+        self.drops_when_all_fail || self.role.is_some()
     }
-    let failing = &backends.record.failing;
-    backends.probe_counts = ProbeCounts {
-        passing: passing.len(),
-        failing: failing.len(),
-        pending: pending.len(),
-    };
-    // When nothing passes, the fault may be our own network.
-    let last_ready: HashSet<IpAddr> = failing
-        .keys()
-        .copied()
-        .filter(|ip| !spec.drop_when_all_fail && was_ready.contains(ip))
-        .collect();
-    let ready = [&passing, &last_ready]
-        .into_iter()
-        .find(|ips| !ips.is_empty())
-        .unwrap_or(&pending);
-    backends.unhealthy = verdicts
-        .keys()
-        .map(|target| target.ip)
-        .filter(|ip| !ready.contains(ip))
-        .collect();
 
-    let causes: Vec<String> = failing.iter().map(|(ip, cause)| format!("{ip}: {cause}")).collect();
-    let (reason, lead) = match (passing.is_empty(), last_ready.is_empty()) {
-        (true, false) => (
-            Reason::AllProbesFailed,
-            "No address passes its probe, so the last ready ones stay ready",
-        ),
-        (true, true) if pending.is_empty() => {
-            (Reason::AllProbesFailed, "No address passes its probe, so none is ready")
-        }
-        _ => (
-            Reason::ProbeFailed,
-            "These addresses fail their probe, so they are not ready",
-        ),
+    /// Whether a failing address may stay ready for want of a better one.
+    fn tolerates_failure(self, is_unreachable: bool) -> bool {
+        !self.drops_when_all_fail && (self.role.is_none() || is_unreachable)
+    }
+}
+
+/// A lower tier is preferred. Backups come after all others, and SRV priorities order the addresses within each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tier {
+    pub is_backup: bool,
+    pub rank: usize,
+}
+
+/// What this leader's verdict says of an address, or else what the slices do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// It has never passed.
+    Pending,
+    /// It is not probed, or was serving before this leader's probes began and has no verdict yet.
+    Presumed,
+    Passing {
+        since: Instant,
+    },
+    Failing {
+        is_unreachable: bool,
+        is_confirmed: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Candidate {
+    pub standing: Standing,
+    pub tier: Tier,
+    pub is_ready_now: bool,
+}
+
+impl Candidate {
+    fn passes(&self) -> bool {
+        matches!(self.standing, Standing::Passing { .. })
+    }
+}
+
+/// Returns the indices of the candidates that are to be ready.
+pub fn ready(candidates: &[Candidate], options: ReadinessOptions) -> Vec<usize> {
+    let select = |is_chosen: &dyn Fn(&Candidate) -> bool| -> Vec<usize> {
+        let chosen = || (0..candidates.len()).filter(|&index| is_chosen(&candidates[index]));
+        let best_tier = chosen().map(|index| candidates[index].tier).min();
+        chosen()
+            .filter(|&index| Some(candidates[index].tier) == best_tier)
+            .collect()
     };
-    backends
-        .warnings
-        .extend(Warning::listing(reason, lead, causes.iter().map(String::as_str)));
-    backends.checks.probing = (!verdicts.is_empty()).then(|| Probing {
-        probe: spec.probe.clone(),
-        targets: verdicts,
+    let one_passes = candidates.iter().any(Candidate::passes);
+
+    let mut chosen = select(&|candidate| match candidate.standing {
+        Standing::Passing { .. } | Standing::Presumed => true,
+        // What has never passed gives way as soon as another passes.
+        Standing::Pending => candidate.is_ready_now && !options.needs_pass() && !one_passes,
+        // If our own network fails, the addresses fail one after another, and each would look like the only one.
+        Standing::Failing {
+            is_unreachable,
+            is_confirmed,
+        } => candidate.is_ready_now && options.tolerates_failure(is_unreachable) && !(is_confirmed && one_passes),
     });
+    if chosen.is_empty() && !options.needs_pass() {
+        chosen = select(&|candidate| candidate.standing == Standing::Pending);
+    }
+    if chosen.is_empty() && !options.needs_pass() {
+        chosen = select(&|_| true);
+    }
+    if options.role == Some(Role::Primary) {
+        keep_one(&mut chosen, candidates);
+    }
+    chosen
 }
 
-/// One for each IP that its source calls ready, and that may be probed. The others keep their readiness.
-fn targets(backends: &mut Backends<'_>, spec: &ProbeSpec, input: &Input<'_>, rules: &Rules) -> Vec<Target> {
-    let (policy, namespace) = (&rules.address_policy, input.key.namespace());
-    let mut ports: BTreeMap<IpAddr, u16> = BTreeMap::new();
-    let mut refused: BTreeSet<&str> = BTreeSet::new();
-    for subset in backends.subsets.iter() {
-        let Some(port) = number(&spec.port, &subset.ports) else {
-            continue;
+/// The present primary stays. Otherwise the one that has passed for longest is most likely the former one.
+fn keep_one(chosen: &mut Vec<usize>, candidates: &[Candidate]) {
+    let is_present = |index: &usize| candidates[*index].is_ready_now;
+    if chosen.iter().any(is_present) {
+        chosen.retain(is_present);
+    }
+    let passing = chosen.iter().filter_map(|&index| match candidates[index].standing {
+        Standing::Passing { since } => Some((since, index)),
+        _ => None,
+    });
+    // Several can be ready when the role is first set. Until one of them passes, any choice could be the wrong one.
+    let is_undecided = chosen
+        .iter()
+        .any(|&index| candidates[index].standing == Standing::Presumed);
+    if let Some((_, index)) = passing.min() {
+        *chosen = vec![index];
+    } else if !is_undecided {
+        chosen.truncate(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    /// Each word is an address. `+` passes and `+old` has for longer, `?` is pending, and `=` is presumed.
+    /// `-` answers with a failure and `~` is unreachable, with `new` if no other has passed since.
+    /// `*` is ready now, and `b` is a backup.
+    fn ready_of(addresses: &str, options: &str) -> String {
+        let now = Instant::now();
+        let candidate = |word: &str| Candidate {
+            standing: match word.chars().next().unwrap() {
+                '+' if word.contains("old") => Standing::Passing { since: now },
+                '+' => Standing::Passing {
+                    since: now + Duration::from_secs(1),
+                },
+                '?' => Standing::Pending,
+                '=' => Standing::Presumed,
+                mark => Standing::Failing {
+                    is_unreachable: mark == '~',
+                    is_confirmed: !word.contains("new"),
+                },
+            },
+            tier: Tier {
+                is_backup: word.contains('b'),
+                rank: 0,
+            },
+            is_ready_now: word.contains('*'),
         };
-        for (address, ip) in subset.ready.iter().filter_map(|address| Some((address, address.ip()?))) {
-            if policy.admits_explicitly(namespace, ip) {
-                ports.entry(ip).or_insert(port);
-            } else if input.endpoints.is_some() && policy.admits(namespace, ip) {
-                refused.insert(address.ip_text());
-            }
-        }
+        let options = ReadinessOptions {
+            role: [Role::Primary, Role::Replica]
+                .into_iter()
+                .find(|it| options.contains(it.as_str())),
+            drops_when_all_fail: options.contains("drop"),
+        };
+        let candidates = Vec::from_iter(addresses.split(' ').map(candidate));
+        let chosen = ready(&candidates, options);
+        String::from_iter((0..candidates.len()).map(|index| if chosen.contains(&index) { 'R' } else { '.' }))
     }
-    let lead = "No allow list covers these addresses, so they are not probed";
-    backends
-        .warnings
-        .extend(Warning::listing(Reason::NotProbed, lead, refused));
-    if ports.len() > MAX_PROBED_ADDRESSES {
-        let message = format!("The Service has more than {MAX_PROBED_ADDRESSES} addresses, so none is probed");
-        backends.warnings.push(Warning {
-            reason: Reason::NotProbed,
-            message,
-        });
-        return Vec::new();
-    }
-    let host = |ip: &IpAddr| {
-        backends
-            .record
-            .names
-            .iter()
-            .find(|(_, ips)| ips.contains(ip))
-            .map(|(name, _)| name.clone())
-    };
-    ports
-        .into_iter()
-        .map(|(ip, port)| Target {
-            ip,
-            port,
-            host: host(&ip),
-        })
-        .collect()
-}
 
-fn number(port: &ProbePort, of_subset: &[Port]) -> Option<u16> {
-    match port {
-        ProbePort::Number(number) => Some(*number),
-        ProbePort::Named(name) => of_subset.iter().find(|port| port.name == *name)?.port?.try_into().ok(),
+    #[test]
+    fn the_table_of_cases() {
+        for (case, addresses, options, expected) in [
+            ("a failing address goes", "+* -*", "", "R."),
+            ("a recovered one returns", "+* +", "", "RR"),
+            ("a new one waits", "+* ?", "", "R."),
+            ("it also waits beside one without a verdict", "=* ?", "", "R."),
+            ("a new Service has nothing better", "? ?", "", "RR"),
+            ("what never passed gives way", "+* ?*", "", "R."),
+            ("but not to one that fails", "-new* ?*", "", "RR"),
+            ("a takeover drops nothing", "+* =*", "", "RR"),
+            ("our network may be failing", "+* ~new*", "", "RR"),
+            ("all fail, so the last ready stay", "-* - ?", "", "R.."),
+            ("the last ready one was removed", "- -", "", "RR"),
+            ("then an untried one is the better bet", "- ?", "", ".R"),
+            ("drop: not before a pass", "? ?*", "drop", ".."),
+            ("drop: all fail", "-* ~new*", "drop", ".."),
+            ("drop: a takeover drops nothing", "=* -", "drop", "R."),
+            ("a backup stands by", "+* +b", "", "R."),
+            ("it takes over", "-* +b", "", ".R"),
+            ("but not for a fault of ours", "~new* +b", "", "R."),
+            ("it gives back", "+ +b*", "", "R."),
+            ("but not to one that never passed", "? +b*", "", ".R"),
+            ("failing open comes after it", "- -b*", "", ".R"),
+            ("and otherwise prefers the others", "- -b", "", "R."),
+            ("without probes, it waits for the others to go", "=* =b", "", "R."),
+            ("a role: not before a pass", "? ?", "replica", ".."),
+            ("a role: an answer is believed", "-new* -", "replica", ".."),
+            ("a role: silence is not", "~* ~* ~", "replica", "RR."),
+            ("a role with drop", "~*", "primary drop", "."),
+            ("a switchover", "-new* +", "primary", ".R"),
+            ("a failover", "~* +", "primary", ".R"),
+            ("two pass, so the present one stays", "+old +*", "primary", ".R"),
+            ("also across a takeover", "+ =*", "primary", ".R"),
+            ("two pass, and the slice is gone", "+ +old", "primary", ".R"),
+            ("the role is new", "=* =* =*", "primary", "RRR"),
+            ("and then one passes", "=* +* =*", "primary", ".R."),
+            ("or none can be reached", "~new* ~new*", "primary", "R."),
+        ] {
+            assert_eq!(ready_of(addresses, options), expected, "{case}");
+        }
     }
 }

@@ -1,6 +1,9 @@
-//! What a slice remembers of lookups and probes, so that the next leader goes on from there.
+//! What a slice says of the lookups and probes behind it. The commands show that, and a new leader takes it as a
+//! hint until it has results of its own. Anyone who may write slices can forge it, so it counts only for addresses
+//! that the slice has, and the limits and the policy apply to it as they do to an answer.
 
-use crate::core::model::{Endpoint, Slice, well_known::BACKEND_RECORD};
+use crate::core::model::{Content, Port, Slice, Srv, well_known::BACKEND_RECORD};
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -8,55 +11,174 @@ use std::{
     sync::Arc,
 };
 
-/// The value of the `BACKEND_RECORD` annotation. It is stored in clusters: change it compatibly.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+const MAX_CAUSE_LENGTH: usize = 300;
+/// Further causes in one slice are cut short, as a thousand long ones would exceed the limit on annotations.
+const MAX_FULL_CAUSES: usize = 100;
+const SHORT_CAUSE_LENGTH: usize = 60;
+
+/// The value of the `BACKEND_RECORD` annotation. Clusters store it, so change it compatibly.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct BackendRecord {
     /// The addresses of each declared name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub names: BTreeMap<Box<str>, BTreeSet<IpAddr>>,
-    /// Why each address fails its probe.
+    pub names: BTreeMap<Arc<str>, BTreeSet<IpAddr>>,
+    /// The names that have never resolved. Their addresses are left over from what the Service had before.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_over: BTreeSet<Arc<str>>,
+    /// The records of each declared SRV name, and the addresses of their targets.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub srv: BTreeMap<Arc<str>, BTreeSet<Srv>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub targets: BTreeMap<Arc<str>, BTreeSet<IpAddr>>,
+    /// Why each address fails its probe, and since when.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub failing: BTreeMap<IpAddr, Box<str>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub failing_since: BTreeMap<IpAddr, Timestamp>,
+    /// The addresses that pass their probe and are not ready, because another one is the primary.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub other_primaries: BTreeSet<IpAddr>,
+}
+
+/// Why an address fails its probe.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProbeFailure {
+    pub cause: Box<str>,
+    /// Records of format 2 have no time.
+    pub since: Option<Timestamp>,
 }
 
 impl BackendRecord {
-    /// What all these slices remember.
+    /// What all these slices say.
     pub fn of(slices: &[Arc<Slice>]) -> Self {
         let mut all = Self::default();
-        for json in slices
-            .iter()
-            .filter_map(|slice| slice.intended().annotations.get(BACKEND_RECORD))
-        {
-            let one: Self = serde_json::from_str(json).unwrap_or_default();
-            one.names
-                .into_iter()
-                .for_each(|(name, ips)| all.names.entry(name).or_default().extend(ips));
-            all.failing.extend(one.failing);
+        for slice in slices {
+            all.merge(Self::of_slice(slice.intended()));
         }
         all
     }
 
-    /// The part about one slice's own addresses, so that a change is written to that slice alone.
-    pub fn annotation<'a>(&self, endpoints: impl Iterator<Item = &'a Endpoint>) -> Option<String> {
-        if self.is_empty() {
-            return None;
-        }
-        let own: HashSet<IpAddr> = endpoints.filter_map(|endpoint| endpoint.address.ip()).collect();
-        let only_own = |ips: &BTreeSet<IpAddr>| ips.iter().copied().filter(|ip| own.contains(ip)).collect();
-        let failing = self.failing.iter().filter(|(ip, _)| own.contains(ip));
-        let part = Self {
-            names: self
-                .names
-                .iter()
-                .map(|(name, ips)| (name.clone(), only_own(ips)))
-                .collect(),
-            failing: failing.map(|(ip, cause)| (*ip, cause.clone())).collect(),
+    pub fn of_slice(content: &Content) -> Self {
+        let Some(json) = content.annotations.get(BACKEND_RECORD) else {
+            return Self::default();
         };
-        serde_json::to_string(&part).ok().filter(|_| !part.is_empty())
+        let record: Self = serde_json::from_str(json).unwrap_or_default();
+        let ips = content.endpoints.iter().filter_map(|endpoint| endpoint.address.ip());
+        record.part_about(&ips.collect(), &content.ports)
     }
 
-    fn is_empty(&self) -> bool {
-        self.names.is_empty() && self.failing.is_empty()
+    /// The part about one slice, so that a change is written to that slice alone. Every declared name stays,
+    /// because a name that the record lacks is a new one.
+    pub(super) fn part_about(&self, ips: &HashSet<IpAddr>, ports: &[Port]) -> Self {
+        let own = |all: &BTreeSet<IpAddr>| -> BTreeSet<IpAddr> {
+            all.iter().copied().filter(|ip| ips.contains(ip)).collect()
+        };
+        let mut part = Self {
+            other_primaries: own(&self.other_primaries),
+            ..Self::default()
+        };
+        for (name, all) in &self.names {
+            part.names.insert(name.clone(), own(all));
+            if self.left_over.contains(name) {
+                part.note_left_over(name, &own(all));
+            }
+        }
+        for (name, records) in &self.srv {
+            let kept = part.srv.entry(name.clone()).or_default();
+            for srv in records {
+                let Some((target, all)) = self.targets.get_key_value(&*srv.target) else {
+                    continue;
+                };
+                if ports.iter().any(|port| port.port == Some(srv.port.into())) && !own(all).is_empty() {
+                    kept.insert(srv.clone());
+                    part.targets.insert(target.clone(), own(all));
+                }
+            }
+        }
+        for &ip in self.failing.keys().filter(|ip| ips.contains(ip)) {
+            if let Some(failure) = self.failure_of(ip) {
+                part.note_failure(ip, &failure);
+            }
+        }
+        part
+    }
+
+    pub(super) fn to_json(&self) -> Option<String> {
+        if *self == Self::default() {
+            return None;
+        }
+        serde_json::to_string(self).ok()
+    }
+
+    pub fn failure_of(&self, ip: IpAddr) -> Option<ProbeFailure> {
+        Some(ProbeFailure {
+            cause: self.failing.get(&ip)?.clone(),
+            since: self.failing_since.get(&ip).copied(),
+        })
+    }
+
+    pub(super) fn note_failure(&mut self, ip: IpAddr, ProbeFailure { cause, since }: &ProbeFailure) {
+        let limit = if self.failing.len() < MAX_FULL_CAUSES {
+            MAX_CAUSE_LENGTH
+        } else {
+            SHORT_CAUSE_LENGTH
+        };
+        self.failing
+            .insert(ip, cause[..cause.floor_char_boundary(limit)].into());
+        if let Some(since) = since {
+            self.failing_since.insert(ip, *since);
+        }
+    }
+
+    pub(super) fn note_left_over(&mut self, name: &Arc<str>, ips: &BTreeSet<IpAddr>) {
+        if !ips.is_empty() {
+            self.names.entry(name.clone()).or_default().extend(ips);
+            self.left_over.insert(name.clone());
+        }
+    }
+
+    pub(super) fn is_left_over(&self, name: &str, ip: IpAddr) -> bool {
+        self.left_over.contains(name) && self.names.get(name).is_some_and(|ips| ips.contains(&ip))
+    }
+
+    /// The sorted addresses that a name has resolved to, as a declared name or as an SRV target.
+    pub(super) fn addresses_of(&self, name: &str) -> impl Iterator<Item = IpAddr> + use<> {
+        let mut ips: BTreeSet<IpAddr> = self.targets.get(name).cloned().unwrap_or_default();
+        if !self.left_over.contains(name) {
+            ips.extend(self.names.get(name).into_iter().flatten());
+        }
+        ips.into_iter()
+    }
+
+    /// The declared names, plain and SRV ones.
+    pub fn declared_names(&self) -> impl Iterator<Item = &Arc<str>> {
+        let only_srv = self.srv.keys().filter(|name| !self.names.contains_key(*name));
+        self.names.keys().chain(only_srv)
+    }
+
+    /// Every address that is in the slices on account of a declared name, be it a plain or an SRV one.
+    pub fn given_by(&self, name: &str) -> BTreeSet<IpAddr> {
+        let mut ips: BTreeSet<IpAddr> = self.names.get(name).cloned().unwrap_or_default();
+        for srv in self.srv.get(name).into_iter().flatten() {
+            ips.extend(self.targets.get(&*srv.target).into_iter().flatten());
+        }
+        ips
+    }
+
+    fn merge(&mut self, other: Self) {
+        for (name, ips) in other.names {
+            self.names.entry(name).or_default().extend(ips);
+        }
+        for (name, records) in other.srv {
+            self.srv.entry(name).or_default().extend(records);
+        }
+        for (name, ips) in other.targets {
+            self.targets.entry(name).or_default().extend(ips);
+        }
+        self.left_over.extend(other.left_over);
+        self.failing.extend(other.failing);
+        self.failing_since.extend(other.failing_since);
+        self.other_primaries.extend(other.other_primaries);
     }
 }

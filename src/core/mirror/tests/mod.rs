@@ -14,6 +14,15 @@ pub fn decode_endpoints(mut json: Value, uid: &str) -> Endpoints {
     endpoints
 }
 
+/// A Service with these annotations. Unless `spec` says otherwise, it has the one port `http`, which is 80.
+pub fn decode_service(annotations: Value, mut spec: Value) -> Service {
+    if spec["ports"].is_null() {
+        spec["ports"] = json!([{"name": "http", "port": 80}]);
+    }
+    let json = json!({"metadata": {"name": "db", "uid": "service", "annotations": annotations}, "spec": spec});
+    Object::<Service>::decode(&json.to_string()).unwrap().body
+}
+
 /// One Service's slices, which pass through JSON as they do on a server.
 #[derive(Clone, Default)]
 struct Bench {

@@ -88,6 +88,7 @@ impl TryFrom<messages::Service> for WireService<'_> {
     fn try_from(messages::Service { metadata, spec }: messages::Service) -> Result<Self, Error> {
         let spec = ServiceSpec {
             has_selector: !spec.selector.is_empty(),
+            kind: Some(spec.kind.into()),
             cluster_ip: Some(spec.cluster_ip.into()),
             ports: all(spec.ports),
             ip_families: Some(

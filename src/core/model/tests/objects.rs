@@ -88,6 +88,7 @@ pub fn service(rng: &mut Rng) -> Value {
     };
     let optional = json!({
         "ports": some(rng, service_port), "selector": pairs(rng, &["app"]), "sessionAffinity": "None",
+        "type": one_of(rng, json!(["ClusterIP", "ExternalName"])),
         "clusterIP": one_of(rng, json!(["None", "10.96.0.1"])), "publishNotReadyAddresses": rng.bool(),
         "ipFamilies": one_of(rng, json!([["IPv4"], ["IPv6", "IPv4"]])),
         "trafficDistribution": one_of(rng, json!(["PreferClose", "PreferSameZone", "PreferSameNode", "Other"])),

@@ -1,0 +1,74 @@
+//! The standard gRPC health check, without TLS.
+
+use super::probe::{Destination, Failed, MAX_REPLY, USER_AGENT, driving};
+use bytes::Bytes;
+use http::{HeaderMap, Request, header};
+use prost::Message;
+use tokio::net::TcpStream;
+
+#[derive(Message)]
+struct HealthCheckRequest {
+    #[prost(string, tag = "1")]
+    service: String,
+}
+
+#[derive(Message)]
+struct HealthCheckResponse {
+    #[prost(int32, tag = "1")]
+    status: i32,
+}
+
+const SERVING: i32 = 1;
+/// A gRPC message follows a byte for compression and four for its length.
+const GRPC_PREFIX: usize = 5;
+
+pub async fn check_health(destination: Destination<'_>, service: &str) -> Result<(), Failed> {
+    let stream = TcpStream::connect(destination.address).await?;
+    stream.set_nodelay(true)?;
+    let request = Request::post(format!(
+        "http://{}/grpc.health.v1.Health/Check",
+        destination.authority(80)
+    ))
+    .header(header::CONTENT_TYPE, "application/grpc")
+    .header(header::TE, "trailers")
+    .header(header::USER_AGENT, USER_AGENT);
+    let request = request.body(()).map_err(|_| "the request cannot be built")?;
+    let message = HealthCheckRequest {
+        service: service.into(),
+    }
+    .encode_to_vec();
+    let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+    let (fields, body) = call(stream, request, framed.into())
+        .await
+        .map_err(|_| "the reply is not gRPC")?;
+    let code: Option<u8> = fields
+        .get("grpc-status")
+        .and_then(|code| code.to_str().ok()?.parse().ok());
+    match (code, body.get(GRPC_PREFIX..).map(HealthCheckResponse::decode)) {
+        (Some(0), Some(Ok(HealthCheckResponse { status: SERVING }))) => Ok(()),
+        (Some(0), Some(Ok(_))) => Err("not serving".into()),
+        (Some(code @ 1..), _) => Err(format!("gRPC status {code}").into()),
+        _ => Err("the reply is not gRPC".into()),
+    }
+}
+
+/// Returns the trailers, or the headers of a reply that has none, and the body.
+async fn call(stream: TcpStream, request: Request<()>, message: Bytes) -> Result<(HeaderMap, Vec<u8>), h2::Error> {
+    let mut builder = h2::client::Builder::new();
+    builder.enable_push(false).max_header_list_size(MAX_REPLY.into());
+    let (sender, connection) = builder.handshake::<_, Bytes>(stream).await?;
+    let exchange = async {
+        let (reply, mut outgoing) = sender.ready().await?.send_request(request, false)?;
+        outgoing.send_data(message, true)?;
+        let (head, mut incoming) = reply.await?.into_parts();
+        let mut body: Vec<u8> = Vec::new();
+        while let Some(chunk) = incoming.data().await {
+            body.extend(chunk?);
+            if body.len() > MAX_REPLY.into() {
+                return Err(h2::Reason::ENHANCE_YOUR_CALM.into());
+            }
+        }
+        Ok((incoming.trailers().await?.unwrap_or(head.headers), body))
+    };
+    driving(connection, exchange).await
+}

@@ -1,0 +1,80 @@
+//! The engine's side of lookups and probes. [`Health`] owns their state, and this file joins it to the reconciles.
+
+use super::{Engine, Notice, Subjects, status::InputAge};
+use crate::core::{
+    cache::Cache,
+    health::{CheckOrder, CheckResult, Health, SlotId},
+    mirror::{Lookups, Reason, Warning},
+    model::{Key, Query, Resolution, Verdict},
+    queue::Priority,
+};
+use std::{
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+/// Results that arrive within this time become one write, as do the two halves of a switchover.
+const RESULT_DELAY: Duration = Duration::from_millis(100);
+const OVERLOAD_WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The present state of Nodes, names and backends, as a reconcile asks for it.
+pub struct LiveLookups<'a> {
+    pub cache: &'a Cache,
+    pub health: &'a Health,
+}
+
+impl Lookups for LiveLookups<'_> {
+    fn zone_of(&self, node_name: &str) -> Option<&str> {
+        self.cache.zone_of(node_name)
+    }
+
+    fn resolution(&self, service: &Key, query: &Query) -> Option<&Resolution> {
+        self.health.resolution(service, query)
+    }
+
+    fn verdict(&self, service: &Key, address: SocketAddr) -> Option<Verdict> {
+        self.health.verdict(service, address)
+    }
+}
+
+impl Engine {
+    pub fn poll_check_orders(&mut self, now: Instant) -> Vec<CheckOrder> {
+        self.health.poll_orders(now)
+    }
+
+    pub fn handle_check_result(&mut self, slot: SlotId, result: CheckResult, now: Instant) {
+        for key in self.health.handle_result(slot, result, now) {
+            self.statuses.entry(key.clone()).or_default().input = InputAge::Changed;
+            self.queue.add(key, Priority::Live, RESULT_DELAY, now);
+        }
+    }
+
+    /// A backoff must not hold a probed Service's readiness back for longer than its probes would.
+    pub(super) fn limit_backoff(&self, key: &Key, backoff: Duration) -> Duration {
+        self.health
+            .reaction_time(key)
+            .map_or(backoff, |limit| backoff.min(limit))
+    }
+
+    /// One Service stands for its namespace, as a Warning for each would crowd out everyone else's Events.
+    pub(super) fn warn_of_overloads(&mut self, now: Instant) {
+        if self.next_overload_warning > Some(now) {
+            return;
+        }
+        for overload in self.health.overloads(now) {
+            self.next_overload_warning = Some(now + OVERLOAD_WARNING_INTERVAL);
+            let message = "So many backends or names of this namespace hang that their probes and lookups wait for \
+                           a turn. Those that answer promptly are not affected. Remove dead addresses, or give \
+                           the probes a shorter timeoutSeconds or a longer periodSeconds";
+            let subjects = Subjects::of(&self.cache.load(&overload.service).facts(&()));
+            self.notices.push_back(Notice::Warning {
+                key: overload.service,
+                subjects,
+                warning: Warning {
+                    reason: Reason::ChecksDelayed,
+                    message: message.into(),
+                },
+            });
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The backends and the DNS server, and how they fail.
+
+use crate::core::{
+    health::{CheckOrder, CheckResult},
+    model::{Answer, DnsRecord, DnsReply, Miss, ProbeResult, RecordType, Srv},
+};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+pub const TTL: Duration = Duration::from_secs(2);
+const DNS_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Breakage {
+    Refuses,
+    NoRoute,
+    Hangs,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Dns {
+    #[default]
+    Up,
+    Silent,
+    /// It answers NXDOMAIN to everything.
+    Empty,
+}
+
+#[derive(Clone, Default)]
+pub struct Network {
+    pub broken: BTreeMap<SocketAddr, Breakage>,
+    pub dns: Dns,
+    /// What DNS has for every name but the SRV targets.
+    pub zone: Vec<IpAddr>,
+    /// Each target is `host-N.example`, and has the address 10.1.0.N.
+    pub srv: Vec<Srv>,
+}
+
+pub fn target_address(name: &str) -> Option<IpAddr> {
+    let host = name.strip_prefix("host-")?.strip_suffix(".example")?;
+    Some([10, 1, 0, host.parse().ok()?].into())
+}
+
+impl Network {
+    /// What a check that starts now comes to, and how long that takes.
+    pub fn carry_out(&self, order: &CheckOrder, latency: Duration) -> (Duration, CheckResult) {
+        match order {
+            CheckOrder::Probe { probe, address, .. } => {
+                let Some(&breakage) = self.broken.get(address) else {
+                    return (latency, CheckResult::Probe(ProbeResult::Pass));
+                };
+                let miss = Miss {
+                    cause: format!("{breakage:?}").into(),
+                    is_unreachable: breakage != Breakage::Refuses,
+                    time: Default::default(),
+                };
+                let took = if breakage == Breakage::Hangs {
+                    probe.timeout
+                } else {
+                    latency
+                };
+                (took, CheckResult::Probe(ProbeResult::Miss(miss)))
+            }
+            CheckOrder::LookUp { query, .. } => {
+                let answers = query
+                    .types
+                    .iter()
+                    .map(|&asked| (asked, self.answer(&query.name, asked)));
+                let took = if self.dns == Dns::Silent { DNS_TIMEOUT } else { latency };
+                (took, CheckResult::Lookup(answers.collect()))
+            }
+            CheckOrder::Cancel(_) => unreachable!("it starts no check"),
+        }
+    }
+
+    fn answer(&self, name: &str, asked: RecordType) -> Answer {
+        let addresses = target_address(name).map_or(self.zone.clone(), |ip| vec![ip]);
+        let mut records = Vec::from_iter(addresses.into_iter().map(DnsRecord::Address));
+        records.extend(self.srv.iter().cloned().map(DnsRecord::Srv));
+        records.retain(|record| self.dns == Dns::Up && record.record_type() == asked);
+        if self.dns == Dns::Silent {
+            return Err("silent".into());
+        }
+        Ok(DnsReply {
+            name_exists: self.dns == Dns::Up,
+            records,
+            ttl: Some(TTL),
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! The guarantee on readiness, judged from the slices and the backends' true states alone.
+
+use super::setup::{Mode, Setup, Wanted};
+use crate::core::{
+    engine::simulation::network::{Breakage, Network},
+    model::{Conditions, Slice},
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+pub const TAKEOVER: Duration = Duration::from_secs(5);
+
+pub type Routes = BTreeMap<SocketAddr, Conditions>;
+
+/// A route that is in two slices is ready if either says so.
+pub fn routes<'a>(slices: impl Iterator<Item = &'a Slice>) -> Routes {
+    let mut routes = Routes::new();
+    for slice in slices {
+        for endpoint in &slice.content.endpoints {
+            let address = (
+                endpoint.address.ip().unwrap(),
+                slice.content.ports[0].port.unwrap() as u16,
+            );
+            let held = routes.entry(address.into()).or_insert(endpoint.conditions);
+            if endpoint.is_ready() {
+                *held = endpoint.conditions;
+            }
+        }
+    }
+    routes
+}
+
+pub fn ready(routes: &Routes) -> BTreeSet<SocketAddr> {
+    let ready = routes.iter().filter(|(_, conditions)| conditions.ready == Some(true));
+    ready.map(|(address, _)| *address).collect()
+}
+
+pub struct Judge {
+    /// From when on each address's readiness has to follow its backend's present state.
+    deadlines: BTreeMap<SocketAddr, Instant>,
+    /// Until then the slices may be wrong, as someone has changed them or the Service's addresses.
+    pub disturbed_until: Instant,
+    /// The slices have been forged, and until then even a single write may rest on that.
+    pub forged_until: Instant,
+    /// Every backend that has ever answered a probe with success.
+    pub has_passed: BTreeSet<SocketAddr>,
+    /// What was ready when our own network went down.
+    pub ready_before_blackout: Option<BTreeSet<SocketAddr>>,
+}
+
+impl Judge {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            deadlines: BTreeMap::new(),
+            disturbed_until: now,
+            forged_until: now,
+            has_passed: BTreeSet::new(),
+            ready_before_blackout: None,
+        }
+    }
+
+    pub fn note_backend(&mut self, address: SocketAddr, deadline: Instant) {
+        self.deadlines.insert(address, deadline);
+    }
+
+    pub fn note_disturbance(&mut self, until: Instant) {
+        self.disturbed_until = self.disturbed_until.max(until);
+    }
+
+    /// What was right stays right, and everything else has to be within `TAKEOVER`, however slow the probe is.
+    pub fn note_takeover(&mut self, now: Instant) {
+        for deadline in self.deadlines.values_mut().filter(|deadline| **deadline > now) {
+            *deadline = now + TAKEOVER;
+        }
+        if self.disturbed_until > now {
+            self.note_disturbance(now + TAKEOVER);
+        }
+    }
+
+    pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
+        let deadlines = self.deadlines.values().chain([&self.disturbed_until]);
+        deadlines.copied().filter(|deadline| *deadline > now).min()
+    }
+
+    pub fn is_settled(&self, now: Instant) -> bool {
+        self.next_deadline(now).is_none()
+    }
+
+    /// These rules hold after every single write.
+    pub fn check_write(&self, setup: &Setup, wanted: &[Wanted], before: &Routes, after: &Routes, now: Instant) {
+        if now < self.forged_until {
+            return;
+        }
+        let (before, after) = (ready(before), ready(after));
+        for is_ipv4 in [true, false] {
+            let count = |ready: &BTreeSet<SocketAddr>| ready.iter().filter(|it| it.is_ipv4() == is_ipv4).count();
+            // DNS may have added the family's only usable address a moment ago, so only the list counts.
+            let is_usable = |it: &Wanted| it.address.is_ipv4() == is_ipv4 && !it.drains;
+            let is_needed =
+                setup.listed.iter().any(is_usable) || now >= self.disturbed_until && wanted.iter().any(is_usable);
+            let is_emptied = is_needed && count(&before) > 0 && count(&after) == 0;
+            assert!(
+                setup.mode != Mode::Keep || !is_emptied,
+                "left no address ready, after {before:?}"
+            );
+            assert!(
+                setup.mode != Mode::Primary || count(&after) <= 1,
+                "two primaries: {after:?}"
+            );
+        }
+        let untried = after.difference(&self.has_passed).next();
+        assert!(
+            setup.mode == Mode::Keep || untried.is_none(),
+            "{untried:?} is ready before a pass"
+        );
+        if let Some(earlier) = &self.ready_before_blackout {
+            assert_eq!(&after, earlier, "a fault in our own network changed what is ready");
+        }
+    }
+
+    /// These rules hold whenever the controller has done all that it can.
+    pub fn check_state(&self, setup: &Setup, wanted: &[Wanted], network: &Network, routes: &Routes, now: Instant) {
+        if now < self.disturbed_until {
+            return;
+        }
+        let addresses = BTreeSet::from_iter(wanted.iter().map(|it| it.address));
+        assert_eq!(
+            BTreeSet::from_iter(routes.keys().copied()),
+            addresses,
+            "wrong addresses"
+        );
+        for is_ipv4 in [true, false] {
+            let family = Vec::from_iter(wanted.iter().filter(|it| it.address.is_ipv4() == is_ipv4).copied());
+            self.check_family(setup, &family, network, routes, now);
+        }
+    }
+
+    fn check_family(&self, setup: &Setup, family: &[Wanted], network: &Network, routes: &Routes, now: Instant) {
+        let is_settled = |it: &Wanted| self.deadlines.get(&it.address).is_none_or(|deadline| now >= *deadline);
+        let is_up = |it: &Wanted| is_settled(it) && !network.broken.contains_key(&it.address);
+        let is_down = |it: &Wanted| is_settled(it) && network.broken.contains_key(&it.address);
+        let is_ready = |it: &Wanted| routes[&it.address].ready == Some(true);
+        let tier = |it: &Wanted| (it.is_backup, it.is_second_choice);
+        let usable = Vec::from_iter(family.iter().filter(|it| !it.drains).copied());
+
+        for drained in family.iter().filter(|it| it.drains) {
+            let conditions = routes[&drained.address];
+            assert_eq!((conditions.ready, conditions.terminating), (Some(false), Some(true)));
+            assert!(
+                !is_settled(drained) || conditions.serving == Some(is_up(drained)),
+                "{drained:?}: {conditions:?}"
+            );
+        }
+        for one in &usable {
+            let others = || usable.iter().filter(|other| *other != one);
+            let refuses = network.broken.get(&one.address) == Some(&Breakage::Refuses);
+            let may_fail_open = setup.mode == Mode::Keep || setup.mode != Mode::Drop && !refuses;
+            if is_down(one) && (!may_fail_open || others().any(is_up)) {
+                assert!(!is_ready(one), "{one:?} is down and ready");
+            }
+            if others().any(|other| tier(other) < tier(one) && (is_up(other) || is_ready(other))) {
+                assert!(!is_ready(one), "{one:?} is ready beside a better one");
+            }
+            if is_up(one) && others().all(|other| tier(other) >= tier(one) || is_down(other)) {
+                let is_served = if setup.mode == Mode::Primary {
+                    usable.iter().any(|it| is_ready(it) && !is_down(it)) || !usable.iter().all(is_settled)
+                } else {
+                    is_ready(one)
+                };
+                assert!(is_served, "{one:?} is up and not ready");
+            }
+            assert!(
+                is_ready(one) || routes[&one.address].serving == Some(false),
+                "{one:?} is serving"
+            );
+        }
+        assert!(
+            setup.mode != Mode::Keep || usable.is_empty() || usable.iter().any(is_ready),
+            "none is ready"
+        );
+    }
+}

@@ -1,0 +1,181 @@
+//! A random Service with a server list and a probe, and the addresses that it asks for.
+
+use crate::core::{
+    engine::simulation::network::{Network, target_address},
+    mirror::tests::decode_service,
+    model::{
+        Service, Srv,
+        well_known::{ADDRESSES, PROBE, ROLE, WHEN_ALL_FAIL},
+    },
+};
+use fastrand::Rng;
+use serde_json::json;
+use std::{net::SocketAddr, time::Duration};
+
+/// The entries that a list can have. One IP is on two ports, and each family has a backup.
+const ENTRIES: [(&str, bool); 8] = [
+    ("10.0.0.1:80", false),
+    ("10.0.0.1:81", false),
+    ("10.0.0.2:80", false),
+    ("10.0.0.3:82", true),
+    ("10.0.0.4:80", true),
+    ("[2001:db8::1]:80", false),
+    ("[2001:db8::2]:80", false),
+    ("[2001:db8::3]:80", true),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Keep,
+    Drop,
+    Primary,
+    Replica,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Name {
+    None,
+    Plain,
+    Held,
+    Srv,
+}
+
+/// An address that the Service asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wanted {
+    pub address: SocketAddr,
+    pub is_backup: bool,
+    /// Its SRV record has the higher of two priority numbers.
+    pub is_second_choice: bool,
+    pub drains: bool,
+}
+
+#[derive(Debug)]
+pub struct Setup {
+    pub mode: Mode,
+    pub name: Name,
+    pub listed: Vec<Wanted>,
+    pub period: u32,
+    pub timeout: u32,
+    pub failure_threshold: u32,
+    pub success_threshold: u32,
+}
+
+pub const HOLD: Duration = Duration::from_secs(6);
+
+impl Setup {
+    pub fn random(rng: &mut Rng) -> Self {
+        let mut setup = Self {
+            mode: rng
+                .choice([Mode::Keep, Mode::Keep, Mode::Drop, Mode::Primary, Mode::Replica])
+                .unwrap(),
+            name: rng
+                .choice([Name::None, Name::None, Name::Plain, Name::Held, Name::Srv])
+                .unwrap(),
+            listed: Vec::new(),
+            period: rng.choice([1, 2, 10]).unwrap(),
+            timeout: rng.choice([1, 1, 3]).unwrap(),
+            failure_threshold: rng.u32(1..4),
+            success_threshold: rng.choice([1, 1, 2]).unwrap(),
+        };
+        setup.rewrite_list(rng);
+        setup
+    }
+
+    pub fn rewrite_list(&mut self, rng: &mut Rng) {
+        self.listed.clear();
+        while self.listed.is_empty() {
+            for (address, is_backup) in ENTRIES {
+                if rng.u8(..5) < 2 {
+                    self.listed.push(Wanted {
+                        address: address.parse().unwrap(),
+                        is_backup,
+                        is_second_choice: false,
+                        drains: rng.u8(..10) == 0,
+                    });
+                }
+            }
+        }
+    }
+
+    /// The time within which readiness has to follow a backend that goes up or down.
+    pub fn bound(&self, is_up: bool) -> Duration {
+        let threshold = if is_up {
+            self.success_threshold
+        } else {
+            self.failure_threshold
+        };
+        Duration::from_secs((threshold * self.period.max(self.timeout) + self.timeout + 1).into())
+    }
+
+    pub fn wanted(&self, network: &Network) -> Vec<Wanted> {
+        let found = |address: SocketAddr, is_second_choice: bool| Wanted {
+            address,
+            is_backup: false,
+            is_second_choice,
+            drains: false,
+        };
+        let mut wanted = self.listed.clone();
+        match self.name {
+            Name::None => {}
+            Name::Plain | Name::Held => wanted.extend(network.zone.iter().map(|&ip| found((ip, 80).into(), false))),
+            Name::Srv => {
+                let lowest = network.srv.iter().map(|srv| srv.priority).min();
+                for Srv { priority, target, port } in &network.srv {
+                    wanted.push(found(
+                        (target_address(target).unwrap(), *port).into(),
+                        Some(*priority) > lowest,
+                    ));
+                }
+            }
+        }
+        wanted
+    }
+
+    pub fn service(&self) -> Service {
+        let entry = |it: &Wanted| json!({"address": it.address, "backup": it.is_backup, "drain": it.drains});
+        let mut list = Vec::from_iter(self.listed.iter().map(entry));
+        match self.name {
+            Name::None => {}
+            Name::Plain => list.push(json!("db.example")),
+            Name::Held => list.push(json!({"address": "db.example", "hold": format!("{}s", HOLD.as_secs())})),
+            Name::Srv => list.push(json!({"srv": "_db._tcp.example"})),
+        }
+        let probe = json!({
+            "tcpSocket": {"port": "http"},
+            "periodSeconds": self.period,
+            "timeoutSeconds": self.timeout,
+            "failureThreshold": self.failure_threshold,
+            "successThreshold": self.success_threshold,
+        });
+        let mut annotations = json!({ADDRESSES: json!(list).to_string(), PROBE: probe.to_string()});
+        match self.mode {
+            Mode::Keep => {}
+            Mode::Drop => annotations[WHEN_ALL_FAIL] = "drop".into(),
+            Mode::Primary => annotations[ROLE] = "primary".into(),
+            Mode::Replica => annotations[ROLE] = "replica".into(),
+        }
+        decode_service(annotations, json!({"ipFamilies": ["IPv4", "IPv6"]}))
+    }
+}
+
+pub fn rewrite_dns(network: &mut Network, rng: &mut Rng) {
+    let first = rng.u8(1..4);
+    let hosts = Vec::from_iter(first..first + rng.u8(1..3));
+    network.zone = hosts.iter().map(|&host| [10, 1, 0, host].into()).collect();
+    network.srv.clear();
+    for host in hosts {
+        network.srv.push(Srv {
+            priority: rng.choice([10, 10, 20]).unwrap(),
+            target: format!("host-{host}.example").into(),
+            port: rng.u16(80..82),
+        });
+    }
+}
+
+/// A tenant's Service whose backends all hang for a minute.
+pub fn hanging_service(addresses: &[SocketAddr]) -> Service {
+    let ips = Vec::from_iter(addresses.iter().map(|address| address.ip().to_string())).join(" ");
+    let probe = "{tcpSocket: {port: 80}, periodSeconds: 1, timeoutSeconds: 60}";
+    decode_service(json!({ADDRESSES: ips, PROBE: probe}), json!({}))
+}

@@ -1,0 +1,155 @@
+//! When to probe and look up, and what the results add up to. Every verdict and every DNS answer lives here
+//! and nowhere else, and a reconcile asks for the present state.
+//!
+//! [`Health`] is driven like the engine that owns it:
+//!
+//! 1. [`Health::require`] says what a Service needs, at each of its reconciles.
+//! 2. [`Health::poll_orders`] hands out the checks that are due and have a slot.
+//! 3. [`Health::handle_result`] takes a result in, and names the Services that it changes something for.
+//! 4. [`Health::poll_timeout`] says when to call `poll_orders` again if nothing else happens.
+
+mod names;
+mod probes;
+mod slots;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+pub use slots::{Overload, SlotId};
+
+use crate::core::model::{Answer, Checks, Key, Probe, ProbeResult, Query, RecordType, Resolution, Verdict};
+use names::Names;
+use probes::Probes;
+use slots::{Change, Slots};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+use timers::{Attempt, Subject, Timers};
+
+/// What the driver is to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CheckOrder {
+    Probe {
+        slot: SlotId,
+        probe: Arc<Probe>,
+        address: SocketAddr,
+        host: Option<Arc<str>>,
+    },
+    LookUp {
+        slot: SlotId,
+        query: Query,
+    },
+    /// The check has lost its slot, and its result is no longer wanted.
+    Cancel(SlotId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CheckResult {
+    Probe(ProbeResult),
+    Lookup(Vec<(RecordType, Answer)>),
+}
+
+pub struct Health {
+    probes: Probes,
+    names: Names,
+    timers: Timers,
+    slots: Slots,
+}
+
+impl Health {
+    /// Checks may have this many `sockets` open at once.
+    pub fn new(sockets: usize, rng: fastrand::Rng) -> Self {
+        Self {
+            probes: Probes::new(rng),
+            names: Names::default(),
+            timers: Timers::default(),
+            slots: Slots::new(sockets),
+        }
+    }
+
+    /// Replaces what the Service needed before. What it still needs keeps its state.
+    /// `is_takeover` says that the Service is older than this leader's work, so its addresses are not new.
+    pub fn require(&mut self, service: &Key, checks: Checks, is_takeover: bool, now: Instant) {
+        let timers = &mut self.timers;
+        self.names.require(service, checks.queries, checks.hints, timers, now);
+        self.probes.require(service, checks.probing, is_takeover, timers, now);
+    }
+
+    /// Forgets every Service. The checks that are under way are cancelled at the next `poll_orders`.
+    pub fn clear(&mut self) {
+        self.probes.clear();
+        self.names = Names::default();
+        self.timers.clear();
+        self.slots.cancel_all();
+    }
+
+    pub fn poll_orders(&mut self, now: Instant) -> Vec<CheckOrder> {
+        while let Some(attempt) = self.timers.pop_due(now) {
+            self.slots.enqueue(attempt, now);
+        }
+        let is_wanted = |attempt: &Attempt| match &attempt.subject {
+            Subject::Probe(address) => self.probes.awaits(&attempt.service, *address, attempt.id),
+            Subject::Lookup(query) => self.names.awaits(&attempt.service, query, attempt.id),
+        };
+        let mut orders: Vec<CheckOrder> = Vec::new();
+        for change in self.slots.assign(is_wanted, now) {
+            let order = match change {
+                Change::Stop(slot) => Some(CheckOrder::Cancel(slot)),
+                Change::Start(slot, attempt) => match attempt.subject {
+                    Subject::Probe(address) => self.probes.order(slot, &attempt.service, address),
+                    Subject::Lookup(query) => Some(CheckOrder::LookUp { slot, query }),
+                },
+            };
+            orders.extend(order);
+        }
+        orders
+    }
+
+    /// Returns the Services that have to be reconciled.
+    pub fn handle_result(&mut self, slot: SlotId, result: CheckResult, now: Instant) -> Vec<Key> {
+        let Some(ended) = self.slots.release(slot, now) else {
+            return Vec::new();
+        };
+        let timers = &mut self.timers;
+        match (&ended.attempt.subject, result) {
+            (Subject::Probe(address), CheckResult::Probe(result)) => {
+                if self.probes.record(&ended, *address, result, timers, now) {
+                    return vec![ended.attempt.service];
+                }
+                Vec::new()
+            }
+            (Subject::Lookup(query), CheckResult::Lookup(answers)) => {
+                self.names.record(&ended, query, answers, timers, now)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let times = [self.timers.next_due(), self.slots.next_review()];
+        times.into_iter().flatten().min()
+    }
+
+    /// This is `None` while the slices are the best that is known of the address.
+    pub fn verdict(&self, service: &Key, address: SocketAddr) -> Option<Verdict> {
+        self.probes.verdict(service, address)
+    }
+
+    pub fn resolution(&self, service: &Key, query: &Query) -> Option<&Resolution> {
+        self.names.resolution(service, query)
+    }
+
+    /// The shortest time in which a verdict on one of the Service's addresses can turn, if it is probed.
+    pub fn reaction_time(&self, service: &Key) -> Option<Duration> {
+        let probe = self.probes.probe_of(service)?;
+        let threshold = probe.failure_threshold.min(probe.success_threshold);
+        Some(probe.period.saturating_mul(threshold))
+    }
+
+    /// The namespaces whose checks wait for slots.
+    pub fn overloads(&self, now: Instant) -> Vec<Overload> {
+        self.slots.overloads(now)
+    }
+}

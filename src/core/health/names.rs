@@ -1,0 +1,201 @@
+//! When each name is looked up, and which records it has.
+
+use super::{
+    slots::Ended,
+    timers::{AttemptId, Pace, Subject, Timer, Timers},
+};
+use crate::core::{
+    model::{Answer, DnsRecord, Key, LookupFailure, Query, RecordType, Resolution},
+    queue::Backoff,
+};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::{Duration, Instant},
+};
+
+const MIN_TTL: Duration = Duration::from_secs(1);
+const MAX_TTL: Duration = Duration::from_secs(300);
+const RETRY: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    cap: Duration::from_secs(10),
+};
+/// A server that gives new records in every answer must not fill our memory.
+const MAX_HELD_RECORDS: usize = 1000;
+
+/// The Services of a namespace share their lookups. Namespaces share nothing, as each has its own hints and slots.
+#[derive(Default)]
+pub struct Names {
+    by_service: HashMap<Key, Box<[Query]>>,
+    by_namespace: HashMap<Box<str>, HashMap<Query, Box<Name>>>,
+}
+
+struct Name {
+    services: Vec<Key>,
+    resolution: Resolution,
+    /// When an answer last had each of the resolution's records.
+    last_given: Vec<Instant>,
+    failures: u32,
+    timer: Timer,
+}
+
+impl Names {
+    pub fn require(
+        &mut self,
+        service: &Key,
+        queries: BTreeSet<Query>,
+        hints: Vec<(Query, DnsRecord)>,
+        timers: &mut Timers,
+        now: Instant,
+    ) {
+        let earlier = self.by_service.remove(service).unwrap_or_default();
+        if earlier.is_empty() && queries.is_empty() {
+            return;
+        }
+        let names = self.by_namespace.entry(service.namespace().into()).or_default();
+        for query in earlier.iter().filter(|query| !queries.contains(query)) {
+            let Some(name) = names.get_mut(query) else { continue };
+            name.services.retain(|other| other != service);
+            if name.services.is_empty() {
+                timers.cancel(name.timer);
+                names.remove(query);
+            }
+        }
+        for query in queries.iter().filter(|query| !earlier.contains(query)) {
+            let name = names.entry(query.clone()).or_insert_with(|| {
+                let own_hints = hints.iter().filter(|(hinted, _)| hinted == query);
+                let timer = timers.schedule(service, Subject::Lookup(query.clone()), Pace::Unknown, now);
+                Box::new(Name::new(own_hints.map(|(_, record)| record.clone()).collect(), timer))
+            });
+            name.services.push(service.clone());
+        }
+        if names.is_empty() {
+            self.by_namespace.remove(service.namespace());
+        }
+        if !queries.is_empty() {
+            self.by_service.insert(service.clone(), queries.into_iter().collect());
+        }
+    }
+
+    pub fn resolution(&self, service: &Key, query: &Query) -> Option<&Resolution> {
+        self.get(service, query).map(|name| &name.resolution)
+    }
+
+    pub fn awaits(&self, service: &Key, query: &Query, attempt: AttemptId) -> bool {
+        self.get(service, query).is_some_and(|name| name.timer.id == attempt)
+    }
+
+    /// Returns the Services for which the answers are news.
+    pub fn record(
+        &mut self,
+        ended: &Ended,
+        query: &Query,
+        answers: Vec<(RecordType, Answer)>,
+        timers: &mut Timers,
+        now: Instant,
+    ) -> Vec<Key> {
+        let names = self.by_namespace.get_mut(ended.attempt.service.namespace());
+        let Some(name) = names.and_then(|names| names.get_mut(query)) else {
+            return Vec::new();
+        };
+        if name.timer.id != ended.attempt.id {
+            return Vec::new();
+        }
+        let before = name.resolution.clone();
+        name.update(&answers, query.hold, now);
+        let due = now + name.time_to_next_lookup(&answers, query.hold, now);
+        name.timer = timers.schedule(&name.services[0], Subject::Lookup(query.clone()), ended.pace, due);
+        if name.resolution == before {
+            return Vec::new();
+        }
+        name.services.clone()
+    }
+
+    fn get(&self, service: &Key, query: &Query) -> Option<&Name> {
+        let name = self.by_namespace.get(service.namespace())?.get(query)?;
+        Some(name)
+    }
+}
+
+impl Name {
+    /// A hint counts as given now, so that a new leader holds it as the former one did.
+    fn new(hints: BTreeSet<DnsRecord>, timer: Timer) -> Self {
+        Self {
+            services: Vec::new(),
+            last_given: vec![timer.due; hints.len()],
+            resolution: Resolution {
+                records: hints.into_iter().collect(),
+                ..Resolution::default()
+            },
+            failures: 0,
+            timer,
+        }
+    }
+
+    fn update(&mut self, answers: &[(RecordType, Answer)], hold: Duration, now: Instant) {
+        let mut records: BTreeMap<DnsRecord, Instant> = BTreeMap::new();
+        if !self.resolution.is_missing {
+            records.extend(self.resolution.records.iter().cloned().zip(self.last_given.clone()));
+        }
+        let may_hold = records.len() <= MAX_HELD_RECORDS;
+        // A type whose lookup failed keeps its records.
+        for (record_type, answer) in answers {
+            let Ok(reply) = answer else { continue };
+            records.retain(|record, given| record.record_type() != *record_type || may_hold && now < *given + hold);
+            for record in &reply.records {
+                records.insert(record.clone(), now);
+                self.resolution.is_answered = true;
+            }
+        }
+        if !records.is_empty() {
+            self.resolution.is_missing = false;
+            self.last_given = records.values().copied().collect();
+            self.resolution.records = records.into_keys().collect();
+        } else if answers.iter().any(|(_, answer)| answer.is_ok()) {
+            self.resolution.is_missing = true;
+        }
+        self.resolution.failure = failure(answers);
+        self.failures = match self.resolution.failure {
+            Some(_) => self.failures.saturating_add(1),
+            None => 0,
+        };
+    }
+
+    fn time_to_next_lookup(&self, answers: &[(RecordType, Answer)], hold: Duration, now: Instant) -> Duration {
+        let mut wait = MAX_TTL;
+        if self.failures > 0 {
+            wait = RETRY.delay(self.failures - 1);
+        }
+        for reply in answers.iter().filter_map(|(_, answer)| answer.as_ref().ok()) {
+            wait = wait.min(reply.ttl.unwrap_or(MAX_TTL));
+        }
+        // A held record goes with the first answer after its time.
+        for given in self.last_given.iter().filter(|given| **given < now) {
+            if let Some(remaining) = (*given + hold).checked_duration_since(now) {
+                wait = wait.min(remaining);
+            }
+        }
+        wait.max(MIN_TTL)
+    }
+}
+
+/// One family may well have no records, but a name without any has failed.
+fn failure(answers: &[(RecordType, Answer)]) -> Option<LookupFailure> {
+    let mut has_records = false;
+    let mut name_exists = false;
+    for (_, answer) in answers {
+        match answer {
+            Err(cause) => return Some(LookupFailure::Error(cause.clone())),
+            Ok(reply) => {
+                has_records |= !reply.records.is_empty();
+                name_exists |= reply.name_exists;
+            }
+        }
+    }
+    if has_records {
+        None
+    } else if name_exists {
+        Some(LookupFailure::NoRecords)
+    } else {
+        Some(LookupFailure::NoSuchName)
+    }
+}

@@ -1,0 +1,297 @@
+use super::*;
+use crate::core::model::{DnsRecord, DnsReply, LookupFailure, Miss, ProbeAction, Probing, Target};
+use std::collections::BTreeMap;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn address(index: u32) -> SocketAddr {
+    (std::net::Ipv4Addr::from(0x0a00_0000 + index), 80).into()
+}
+
+fn probing(targets: impl Iterator<Item = u32>, timeout: u32, is_serving: Option<bool>) -> Checks {
+    let probe = Probe {
+        action: ProbeAction::Tcp,
+        initial_delay: SECOND * 5,
+        period: SECOND * 10,
+        timeout: SECOND * timeout,
+        success_threshold: 2,
+        failure_threshold: 3,
+    };
+    let target = |index| Target {
+        address: address(index),
+        host: None,
+        is_serving,
+    };
+    Checks {
+        probing: Some(Probing {
+            probe: Arc::new(probe),
+            targets: targets.map(target).collect(),
+        }),
+        ..Checks::default()
+    }
+}
+
+fn miss() -> ProbeResult {
+    ProbeResult::Miss(Miss {
+        cause: "timed out".into(),
+        is_unreachable: true,
+        time: Default::default(),
+    })
+}
+
+/// Addresses from 100 on hang. The others pass after a millisecond.
+struct Bench {
+    health: Health,
+    start: Instant,
+    now: Instant,
+    running: BTreeMap<SlotId, (Instant, SocketAddr)>,
+    most_running: usize,
+    /// When each probe that reached its end was over.
+    ended: BTreeMap<SocketAddr, Vec<Duration>>,
+}
+
+impl Bench {
+    fn new(sockets: usize) -> Self {
+        let now = Instant::now();
+        Self {
+            health: Health::new(sockets, fastrand::Rng::with_seed(1)),
+            start: now,
+            now,
+            running: BTreeMap::new(),
+            most_running: 0,
+            ended: BTreeMap::new(),
+        }
+    }
+
+    fn require(&mut self, service: &str, checks: Checks) {
+        let (namespace, name) = service.split_once('/').unwrap();
+        self.health.require(&Key::new(namespace, name), checks, false, self.now);
+    }
+
+    fn run(&mut self, time: Duration) {
+        let end = self.now + time;
+        while self.now < end {
+            for (slot, (_, target)) in self.running.extract_if(.., |_, (ends, _)| *ends <= self.now) {
+                let result = if target < address(100) {
+                    ProbeResult::Pass
+                } else {
+                    miss()
+                };
+                self.health.handle_result(slot, CheckResult::Probe(result), self.now);
+                self.ended.entry(target).or_default().push(self.now - self.start);
+            }
+            for order in self.health.poll_orders(self.now) {
+                match order {
+                    CheckOrder::Probe {
+                        slot,
+                        probe,
+                        address: target,
+                        ..
+                    } => {
+                        let took = if target < address(100) {
+                            SECOND / 1000
+                        } else {
+                            probe.timeout
+                        };
+                        self.running.insert(slot, (self.now + took, target));
+                    }
+                    CheckOrder::Cancel(slot) => assert!(self.running.remove(&slot).is_some()),
+                    CheckOrder::LookUp { .. } => unreachable!(),
+                }
+                self.most_running = self.most_running.max(self.running.len());
+            }
+            let ends = self.running.values().map(|(ends, _)| *ends);
+            self.now = ends.chain(self.health.poll_timeout()).fold(end, Instant::min);
+        }
+    }
+
+    fn longest_gap(&self, index: u32) -> Duration {
+        let times = &self.ended[&address(index)];
+        times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap()
+    }
+}
+
+#[test]
+fn a_new_address_waits_for_its_delay_and_its_threshold_and_a_reconcile_restarts_neither() {
+    let mut bench = Bench::new(64);
+    let verdict = |bench: &Bench| bench.health.verdict(&Key::new("ns", "db"), address(1));
+    for _ in 0..5 {
+        bench.require("ns/db", probing(1..2, 1, None));
+        bench.run(SECOND);
+    }
+    assert!(bench.ended.is_empty());
+    bench.run(SECOND / 100);
+    assert_eq!(
+        (bench.ended[&address(1)].len(), verdict(&bench)),
+        (1, Some(Verdict::Pending))
+    );
+    bench.run(SECOND * 10);
+    assert!(matches!(verdict(&bench), Some(Verdict::Passing { .. })));
+}
+
+#[test]
+fn an_inherited_address_has_a_verdict_within_five_seconds_and_then_the_usual_pace() {
+    for (timeout, probes) in [(1, 3), (2, 2), (4, 1)] {
+        let mut bench = Bench::new(64);
+        bench.require("ns/db", probing(99..101, timeout, Some(true)));
+        let verdict = |bench: &Bench, index| bench.health.verdict(&Key::new("ns", "db"), address(index));
+        assert_eq!(verdict(&bench, 100), None);
+        bench.run(Duration::from_millis(4500));
+        assert!(matches!(verdict(&bench, 99), Some(Verdict::Passing { .. })));
+        assert!(matches!(
+            verdict(&bench, 100),
+            Some(Verdict::Failing { is_confirmed: true, .. })
+        ));
+        assert_eq!(bench.ended[&address(100)].len(), probes);
+        bench.run(SECOND * 100);
+        assert!((12..=13).contains(&bench.ended[&address(99)].len()));
+    }
+}
+
+#[test]
+fn hanging_backends_delay_neither_other_namespaces_nor_prompt_neighbours() {
+    for (services, size) in [(2, 400), (800, 1)] {
+        let mut bench = Bench::new(256);
+        bench.require("crowd/prompt", probing(1..2, 1, Some(true)));
+        bench.run(SECOND);
+        for index in 0..services {
+            let first = 1000 + index * size;
+            bench.require(&format!("crowd/{index}"), probing(first..first + size, 60, Some(true)));
+        }
+        bench.run(SECOND * 5);
+        bench.require("crowd/late", probing(2..3, 1, Some(true)));
+        bench.require("other/prompt", probing(3..50, 1, Some(true)));
+        bench.require("other/dead", probing(100..150, 1, Some(true)));
+        bench.run(SECOND * 65);
+
+        for index in [2, 3, 49] {
+            assert!(bench.ended[&address(index)][0] < SECOND * 6 + SECOND / 10, "{index}");
+        }
+        for index in [1, 2, 3, 49, 100, 149] {
+            assert!(bench.longest_gap(index) < SECOND * 10 + SECOND / 2, "{index}");
+        }
+        assert!(bench.most_running <= 256);
+        assert!(
+            bench.ended.range(address(1000)..).count() >= 64,
+            "the slow ones get nowhere"
+        );
+        let overloaded = Vec::from_iter(bench.health.overloads(bench.now).into_iter().map(|it| it.service));
+        assert_eq!(overloaded, [Key::new("crowd", "0")]);
+    }
+}
+
+#[test]
+fn a_small_service_gets_its_turn_in_a_crowded_namespace() {
+    let mut bench = Bench::new(64);
+    bench.require("crowd/large", probing(1000..1200, 60, Some(true)));
+    bench.run(SECOND * 5);
+    bench.require("crowd/small", probing(100..102, 1, Some(true)));
+    bench.run(SECOND * 5);
+    let verdict = bench.health.verdict(&Key::new("crowd", "small"), address(101));
+    assert!(matches!(verdict, Some(Verdict::Failing { .. })), "{verdict:?}");
+}
+
+#[test]
+fn stepping_down_cancels_everything() {
+    let mut bench = Bench::new(64);
+    bench.require("ns/db", probing(1000..1200, 60, Some(true)));
+    bench.run(SECOND);
+    bench.health.clear();
+    bench.run(SECOND);
+    assert_eq!((bench.running.len(), bench.health.poll_timeout()), (0, None));
+}
+
+/// Each answer lists hosts, or is `none` for NXDOMAIN or `down`. They come a TTL of 10 s apart.
+/// The result has the hosts after each answer, with `!` if the name is missing.
+fn follow_name(hold: u32, hints: &[u32], answers: &[&str]) -> Vec<String> {
+    let (service, mut now) = (Key::new("ns", "db"), Instant::now());
+    let query = Query {
+        name: "db.example".into(),
+        types: &[RecordType::A],
+        hold: SECOND * hold,
+    };
+    let record = |host: u32| DnsRecord::Address(address(host).ip());
+    let checks = Checks {
+        queries: [query.clone()].into(),
+        hints: hints.iter().map(|&host| (query.clone(), record(host))).collect(),
+        probing: None,
+    };
+    let mut health = Health::new(64, fastrand::Rng::with_seed(1));
+    health.require(&service, checks, true, now);
+    let mut states = Vec::new();
+    for &given in answers {
+        let [CheckOrder::LookUp { slot, .. }] = health.poll_orders(now)[..] else {
+            panic!("no lookup is due")
+        };
+        let reply = DnsReply {
+            name_exists: given != "none",
+            records: given
+                .split(' ')
+                .filter_map(|host| host.parse().ok())
+                .map(record)
+                .collect(),
+            ttl: Some(SECOND * 10),
+        };
+        let answer = if given == "down" { Err("down".into()) } else { Ok(reply) };
+        health.handle_result(slot, CheckResult::Lookup(vec![(RecordType::A, answer)]), now);
+        let resolution = health.resolution(&service, &query).unwrap();
+        assert_eq!(resolution.failure == Some(LookupFailure::NoSuchName), given == "none");
+        let hosts = (1..10).filter(|&host| resolution.records.contains(&record(host)));
+        let mark = if resolution.is_missing { "!" } else { "" };
+        states.push(format!(
+            "{mark}{}",
+            String::from_iter(hosts.map(|host| host.to_string()))
+        ));
+        now += SECOND * 10;
+    }
+    states
+}
+
+#[test]
+fn a_name_keeps_its_last_records_through_failures() {
+    let answers = ["down", "1 2", "down", "none", "down", "3"];
+    assert_eq!(follow_name(0, &[9], &answers), ["9", "12", "12", "!12", "!12", "3"]);
+}
+
+#[test]
+fn hold_keeps_a_rotating_pool_and_a_former_leaders_part_of_it() {
+    let answers = ["1", "2", "1", "3", "none", "none", "none"];
+    assert_eq!(
+        follow_name(25, &[9], &answers),
+        ["19", "129", "129", "123", "13", "3", "!3"]
+    );
+}
+
+#[test]
+fn the_services_of_a_namespace_share_a_lookup_until_the_last_one_leaves() {
+    let (mut health, now) = (Health::new(64, fastrand::Rng::with_seed(1)), Instant::now());
+    let query = Query {
+        name: "db.example".into(),
+        types: &[RecordType::A],
+        hold: Duration::ZERO,
+    };
+    let checks = Checks {
+        queries: [query].into(),
+        ..Checks::default()
+    };
+    let services = [Key::new("a", "first"), Key::new("a", "second"), Key::new("b", "first")];
+    for service in &services {
+        health.require(service, checks.clone(), false, now);
+    }
+    let told = health.poll_orders(now).into_iter().map(|order| {
+        let CheckOrder::LookUp { slot, .. } = order else {
+            panic!("{order:?}")
+        };
+        health.handle_result(
+            slot,
+            CheckResult::Lookup(vec![(RecordType::A, Err("down".into()))]),
+            now,
+        )
+    });
+    assert_eq!(Vec::from_iter(told), [&services[..2], &services[2..]]);
+    for service in services.iter().rev() {
+        assert!(health.poll_timeout().is_some());
+        health.require(service, Checks::default(), false, now);
+    }
+    assert_eq!(health.poll_timeout(), None);
+}

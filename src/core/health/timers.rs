@@ -1,0 +1,108 @@
+//! The checks that are not due yet, in the order of their times.
+
+use crate::core::model::{Key, Query};
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    time::{Duration, Instant},
+};
+
+/// The resolver library repeats an unanswered question twice, each time from a new socket.
+const SOCKETS_PER_QUESTION: usize = 3;
+
+/// No two attempts have the same id, so a result cannot be credited to an address that left and came back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AttemptId(u64);
+
+/// One probe or one lookup, from the moment that it is scheduled until it has a result.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub id: AttemptId,
+    /// The Service whose share of the slots it uses.
+    pub service: Key,
+    pub subject: Subject,
+    pub pace: Pace,
+}
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Probe(SocketAddr),
+    Lookup(Query),
+}
+
+/// How the attempt before this one went.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    Unknown,
+    /// It was answered in this time.
+    Prompt(Duration),
+    Slow,
+}
+
+impl Attempt {
+    pub fn sockets(&self) -> usize {
+        match &self.subject {
+            Subject::Probe(_) => 1,
+            Subject::Lookup(query) => query.types.len() * SOCKETS_PER_QUESTION,
+        }
+    }
+}
+
+/// The handle of a scheduled attempt. Each address and each name has exactly one at any time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timer {
+    pub due: Instant,
+    pub id: AttemptId,
+}
+
+#[derive(Default)]
+pub struct Timers {
+    scheduled: BTreeMap<Timer, Attempt>,
+    last_id: u64,
+}
+
+impl Timers {
+    pub fn schedule(&mut self, service: &Key, subject: Subject, pace: Pace, due: Instant) -> Timer {
+        self.last_id += 1;
+        let id = AttemptId(self.last_id);
+        let timer = Timer { due, id };
+        let attempt = Attempt {
+            id,
+            service: service.clone(),
+            subject,
+            pace,
+        };
+        self.scheduled.insert(timer, attempt);
+        timer
+    }
+
+    /// Moves an attempt to an earlier time, unless it is due by then or under way.
+    pub fn advance(&mut self, timer: &mut Timer, due: Instant) {
+        if due < timer.due
+            && let Some(attempt) = self.scheduled.remove(timer)
+        {
+            timer.due = due;
+            self.scheduled.insert(*timer, attempt);
+        }
+    }
+
+    pub fn cancel(&mut self, timer: Timer) {
+        self.scheduled.remove(&timer);
+    }
+
+    pub fn clear(&mut self) {
+        self.scheduled.clear();
+    }
+
+    pub fn pop_due(&mut self, now: Instant) -> Option<Attempt> {
+        let first = self.scheduled.first_entry()?;
+        if first.key().due > now {
+            return None;
+        }
+        Some(first.remove())
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.scheduled.first_key_value().map(|(timer, _)| timer.due)
+    }
+}

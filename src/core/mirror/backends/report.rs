@@ -1,0 +1,119 @@
+//! What Events and metrics say of a Service's probes.
+
+use super::{
+    assessment::Assessed,
+    readiness::{ReadinessOptions, Role, Standing},
+    targets::Targets,
+};
+use crate::core::mirror::{Group, Reason, Warning};
+use std::{collections::BTreeMap, net::SocketAddr};
+
+/// The state of a Service that is probed or declares its addresses.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BackendReport {
+    pub role: Option<Role>,
+    pub addresses: usize,
+    pub ready_addresses: usize,
+    /// Whether each probed target is up. Those without a verdict are only counted, as `pending`.
+    pub up: Vec<(SocketAddr, bool)>,
+    pub pending: usize,
+    /// In one IP family, every probed address fails.
+    pub all_fail: bool,
+    pub failing_names: usize,
+}
+
+impl BackendReport {
+    pub fn count(&self, is_up: bool) -> usize {
+        self.up.iter().filter(|(_, up)| *up == is_up).count()
+    }
+
+    /// An IP counts once for each list of ports that it has.
+    pub fn count_addresses(&mut self, groups: &[Group]) {
+        for endpoint in groups.iter().flat_map(|group| &group.endpoints) {
+            self.addresses += 1;
+            self.ready_addresses += usize::from(endpoint.is_ready());
+        }
+    }
+
+    /// Notes the verdicts, and returns the Events that they call for.
+    pub(super) fn add_probes(
+        &mut self,
+        probed: &BTreeMap<SocketAddr, Assessed>,
+        targets: &Targets,
+        options: ReadinessOptions,
+    ) -> Vec<Warning> {
+        self.role = options.role;
+        for (&address, assessed) in probed {
+            if assessed.standing == Standing::Pending {
+                self.pending += 1;
+            } else {
+                self.up.push((address, assessed.is_healthy()));
+            }
+        }
+        let (ipv4, ipv6): (Vec<&Assessed>, Vec<&Assessed>) = probed
+            .values()
+            .filter(|assessed| !assessed.is_draining)
+            .partition(|assessed| assessed.target.address.is_ipv4());
+        let is_dual_stack = !ipv4.is_empty() && !ipv6.is_empty();
+
+        let mut warnings: Vec<Warning> = Vec::new();
+        let mut taken_out: Vec<&Assessed> = Vec::new();
+        for (family, members) in [("IPv4 ", ipv4), ("IPv6 ", ipv6)] {
+            let all_fail = !members.is_empty() && members.iter().all(|it| it.failure.is_some());
+            let fails_open = !members.iter().any(|it| it.is_healthy())
+                && members.iter().any(|it| it.is_ready && it.failure.is_some());
+            self.all_fail |= all_fail;
+            if all_fail || fails_open {
+                let family = if is_dual_stack { family } else { "" };
+                let outcome = if fails_open {
+                    "the last ready ones stay ready"
+                } else {
+                    "none is ready"
+                };
+                let lead = format!("No {family}address passes its probe, so {outcome}");
+                warnings.extend(listing(Reason::AllProbesFailed, &lead, &members, targets));
+            } else if options.role.is_none() {
+                taken_out.extend(members.into_iter().filter(|it| !it.is_ready));
+            }
+        }
+        let lead = "These addresses fail their probe, so they are not ready";
+        warnings.extend(listing(Reason::ProbeFailed, lead, &taken_out, targets));
+
+        let names = |is_named: fn(&Assessed) -> bool| -> Vec<String> {
+            let named = probed.values().filter(|assessed| is_named(assessed));
+            named
+                .map(|assessed| targets.describe(assessed.target.address))
+                .collect()
+        };
+        let lead = "More than one address passes as the primary. The present one stays, and these are not ready";
+        let others = names(|assessed| assessed.is_other_primary);
+        warnings.extend(Warning::listing(
+            Reason::SeveralPrimaries,
+            lead,
+            others.iter().map(String::as_str),
+        ));
+        let lead = "These addresses pass their probe again";
+        let recovered = names(|assessed| assessed.has_recovered);
+        warnings.extend(Warning::listing(
+            Reason::ProbeRecovered,
+            lead,
+            recovered.iter().map(String::as_str),
+        ));
+        warnings
+    }
+}
+
+/// Lists those that fail, each with its cause.
+fn listing(reason: Reason, lead: &str, members: &[&Assessed], targets: &Targets) -> Option<Warning> {
+    let mut causes: Vec<String> = Vec::new();
+    for assessed in members {
+        if let Some(failure) = &assessed.failure {
+            causes.push(format!(
+                "{}: {}",
+                targets.describe(assessed.target.address),
+                failure.cause
+            ));
+        }
+    }
+    Warning::listing(reason, lead, causes.iter().map(String::as_str))
+}

@@ -1,0 +1,112 @@
+//! The addresses whose readiness the annotations decide, and the subsets that declared ones make.
+
+use super::{readiness::Tier, resolve::Found};
+use crate::core::{
+    mirror::NamespacePolicy,
+    model::{Address, AddressFields, Port, Subset},
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::Arc,
+};
+
+/// One IP of one subset. The policy has admitted it, and its source calls it ready.
+#[derive(Debug)]
+pub struct Server {
+    /// An index into the Service's subsets.
+    pub subset: usize,
+    pub ip: IpAddr,
+    /// The name that resolved to the IP.
+    pub host: Option<Arc<str>>,
+    pub tier: Tier,
+    pub drain: bool,
+}
+
+pub fn of_endpoints(subsets: &[Subset], policy: &NamespacePolicy<'_>) -> Vec<Server> {
+    let mut servers: Vec<Server> = Vec::new();
+    for (index, subset) in subsets.iter().enumerate() {
+        let ips: BTreeSet<IpAddr> = subset.ready.iter().filter_map(Address::ip).collect();
+        servers.extend(ips.into_iter().filter(|ip| policy.admits(*ip)).map(|ip| Server {
+            subset: index,
+            ip,
+            host: None,
+            tier: Tier::default(),
+            drain: false,
+        }));
+    }
+    servers
+}
+
+/// Makes a subset of each list of ports. Refused IPs go into the subsets too, where grouping reports them.
+pub fn of_entries(found: &[Found<'_>], policy: &NamespacePolicy<'_>) -> (Vec<Subset>, Vec<Server>) {
+    let mut by_ports: BTreeMap<&[Port], BTreeMap<IpAddr, Vec<&Found<'_>>>> = BTreeMap::new();
+    for one in found {
+        by_ports
+            .entry(&one.ports)
+            .or_default()
+            .entry(one.ip)
+            .or_default()
+            .push(one);
+    }
+    let mut subsets: Vec<Subset> = Vec::new();
+    let mut servers: Vec<Server> = Vec::new();
+    for (ports, by_ip) in by_ports {
+        for (&ip, mentions) in by_ip.iter().filter(|(ip, _)| policy.admits_explicitly(**ip)) {
+            servers.push(merge(subsets.len(), ip, mentions));
+        }
+        subsets.push(Subset {
+            ready: by_ip.iter().map(|(ip, mentions)| address(*ip, mentions)).collect(),
+            not_ready: Box::default(),
+            ports: ports.into(),
+        });
+    }
+    (subsets, servers)
+}
+
+/// An IP can be listed to drain it while a name still gives it. It is a backup only if every entry says so.
+fn merge(subset: usize, ip: IpAddr, mentions: &[&Found<'_>]) -> Server {
+    let tier = |found: &&Found<'_>| Tier {
+        is_backup: found.entry.backup,
+        rank: found.rank,
+    };
+    Server {
+        subset,
+        ip,
+        host: mentions.iter().filter_map(|found| found.host.clone()).min(),
+        tier: mentions.iter().map(tier).min().unwrap_or_default(),
+        drain: mentions.iter().any(|found| found.entry.drain),
+    }
+}
+
+fn address(ip: IpAddr, mentions: &[&Found<'_>]) -> Address {
+    let mut hostnames = mentions.iter().map(|found| found.entry.hostname.as_str());
+    let mut node_names = mentions.iter().map(|found| found.entry.node_name.as_str());
+    Address::verbatim(AddressFields {
+        ip: ip.to_string().into(),
+        hostname: hostnames.find(|name| !name.is_empty()).unwrap_or_default().into(),
+        node_name: node_names.find(|name| !name.is_empty()).unwrap_or_default().into(),
+        target_ref: None,
+    })
+}
+
+/// Takes the ports that the policy refuses out of the subsets, and returns their numbers.
+/// A subset that loses its last port loses its addresses too.
+pub fn remove_refused_ports(subsets: &mut [Subset], policy: &NamespacePolicy<'_>) -> BTreeSet<i32> {
+    let mut refused: BTreeSet<i32> = BTreeSet::new();
+    for subset in subsets.iter_mut().filter(|subset| !subset.ports.is_empty()) {
+        let mut ports: Vec<Port> = Vec::new();
+        for port in &subset.ports {
+            match port.port {
+                Some(number) if !policy.admits_port(number) => refused.extend([number]),
+                _ => ports.push(port.clone()),
+            }
+        }
+        if ports.is_empty() {
+            *subset = Subset::default();
+        } else {
+            subset.ports = ports.into();
+        }
+    }
+    refused
+}
