@@ -157,3 +157,60 @@ tests:
             exp_annotations:
               summary: "Declared names that cannot be resolved: 2."
       - {alertname: EndpointSliceMirrorLookupsFailing, eval_time: 9m}
+
+  - name: alerts on backends name the Service, and a role's failing backends are normal
+    interval: 1m
+    input_series:
+      - series: endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace="shop", service="dead", address="a"}
+        values: 0+0x6
+      - series: endpointslice_mirror_service_addresses{job="endpointslice-mirror", namespace="shop", service="dead"}
+        values: 1+0x6
+      - series: endpointslice_mirror_all_probes_failing_services{job="endpointslice-mirror"}
+        values: 1+0x6
+      - series: endpointslice_mirror_service_addresses{job="endpointslice-mirror", namespace="shop", service="web"}
+        values: 3+0x6
+      - series: endpointslice_mirror_service_addresses{job="endpointslice-mirror", namespace="shop", service="db", role="primary"}
+        values: 3+0x6
+      - series: endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace="shop", service="web", address="a"}
+        values: 1+0x6
+      - series: endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace="shop", service="web", address="b"}
+        values: 0+0x6
+      - series: endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace="shop", service="web", address="c"}
+        values: 0+0x6
+      - series: endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace="shop", service="db", address="a"}
+        values: 1+0x6
+      - series: endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace="shop", service="db", address="b"}
+        values: 0+0x6
+      - series: endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace="shop", service="db", address="c"}
+        values: 0+0x6
+      - series: endpointslice_mirror_service_failing_names{job="endpointslice-mirror", namespace="shop", service="web"}
+        values: 1+0x6
+      - series: endpointslice_mirror_failing_names{job="endpointslice-mirror"}
+        values: 1+0x6
+      - series: endpointslice_mirror_delayed_checks{job="endpointslice-mirror", namespace="crowd"}
+        values: 90 _ 90 90 _ 90 90
+    alert_rule_test:
+      - alertname: EndpointSliceMirrorAllProbesFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror, namespace: shop, service: dead}
+            exp_annotations:
+              summary: No backend of shop/dead passes its probe.
+      - alertname: EndpointSliceMirrorMostBackendsDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror, namespace: shop, service: web}
+            exp_annotations:
+              summary: Only 33.33% of the backends of shop/web are up.
+      - alertname: EndpointSliceMirrorLookupsFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror, namespace: shop, service: web}
+            exp_annotations:
+              summary: "Declared names of shop/web that cannot be resolved: 1."
+      - alertname: EndpointSliceMirrorChecksDelayed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: endpointslice-mirror, namespace: crowd}
+            exp_annotations:
+              summary: "Probes and lookups in crowd that wait behind hanging ones: 90."

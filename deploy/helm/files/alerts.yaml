@@ -56,17 +56,45 @@ groups:
           severity: warning
         annotations:
           summary: "Services that the address policy leaves without an address: {{ $value }}."
+      # Beyond --max-backend-series a Service has no series of its own, and the total stands in.
+      # Beyond --max-backend-series a Service has no series of its own, and the total stands in.
       - alert: EndpointSliceMirrorAllProbesFailing
-        expr: max by (job) (endpointslice_mirror_all_probes_failing_services{job="endpointslice-mirror"}) > 0
+        expr: |
+          max by (job, namespace, service) (endpointslice_mirror_backend_up{job="endpointslice-mirror"}) == 0
+          or on (job) max by (job) (endpointslice_mirror_all_probes_failing_services{job="endpointslice-mirror"}) > 0
         for: 2m
         labels:
           severity: warning
         annotations:
-          summary: "Services whose addresses all fail their probe: {{ $value }}."
-      - alert: EndpointSliceMirrorLookupsFailing
-        expr: max by (job) (endpointslice_mirror_failing_names{job="endpointslice-mirror"}) > 0
+          summary: >-
+            {{ if $labels.service }}No backend of {{ $labels.namespace }}/{{ $labels.service }} passes its probe.
+            {{- else }}Services whose addresses all fail their probe: {{ $value }}.{{ end }}
+      # Under a role, most backends fail by design.
+      - alert: EndpointSliceMirrorMostBackendsDown
+        expr: |
+          0 < avg by (job, namespace, service) (endpointslice_mirror_backend_up{job="endpointslice-mirror"}) < 0.5
+          and on (job, namespace, service) endpointslice_mirror_service_addresses{job="endpointslice-mirror", role=""}
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "Declared names that cannot be resolved: {{ $value }}."
+          summary: Only {{ $value | humanizePercentage }} of the backends of {{ $labels.namespace }}/{{ $labels.service }} are up.
+      - alert: EndpointSliceMirrorLookupsFailing
+        expr: |
+          max by (job, namespace, service) (endpointslice_mirror_service_failing_names{job="endpointslice-mirror"}) > 0
+          or on (job) max by (job) (endpointslice_mirror_failing_names{job="endpointslice-mirror"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Declared names {{ if $labels.service }}of {{ $labels.namespace }}/{{ $labels.service }} {{ end }}that
+            cannot be resolved: {{ $value }}.
+      # Checks that wait come and go with their rounds.
+      - alert: EndpointSliceMirrorChecksDelayed
+        expr: max by (job, namespace) (max_over_time(endpointslice_mirror_delayed_checks{job="endpointslice-mirror"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Probes and lookups in {{ $labels.namespace }} that wait behind hanging ones: {{ $value }}."
