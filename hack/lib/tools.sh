@@ -73,6 +73,8 @@ tool_version() {
     etcd | etcdctl | etcdutl) etcd_version ;;
     prometheus | promtool) echo 2.34.0 ;;
     helm) echo 4.2.0 ;;
+    consul) echo 1.7.3 ;;
+    coredns) echo 1.8.4 ;;
     cargo-deny) echo 0.19.0 ;;
     actionlint) echo 1.7.12 ;;
     syft) echo 1.44.0 ;;

@@ -22,13 +22,6 @@ routes_to() {
   [[ $(nft list ruleset) == *"dnat to $1:"* ]]
 }
 
-# timed WHAT COMMAND... says how long it takes until the command succeeds.
-timed() {
-  local started=${EPOCHREALTIME/[.,]/}
-  within 60 "${@:2}" || die "waited in vain until $1"
-  echo "        $1 after $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) ms"
-}
-
 not() {
   ! "$@"
 }

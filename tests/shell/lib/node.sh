@@ -56,6 +56,13 @@ reaches() {
   within 30 prints "$*" answering_backends
 }
 
+# timed WHAT COMMAND... says how long it takes until the command succeeds.
+timed() {
+  local started=${EPOCHREALTIME/[.,]/}
+  within 60 "${@:2}" || die "waited in vain until $1"
+  echo "        $1 after $(((${EPOCHREALTIME/[.,]/} - started) / 1000)) ms"
+}
+
 send_requests() {
   trap - EXIT TERM
   while true; do
