@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Boots a control plane on loopback, runs the controller, and shows slices following an Endpoints object.
 
-usage="usage: hack/demo.sh [--once]
+usage="usage: hack/demo.sh [--once | --failover]
 
-Runs until Ctrl-C. With --once it exits after the show, non-zero if the slices were wrong."
+Runs until Ctrl-C. With --once it exits after the show, non-zero if the slices were wrong.
+--failover shows a probed backend dying and returning, and then exits. It makes a network namespace
+of its own, which takes root or user namespaces."
 
 case "$*" in
-  '' | --once) ;;
+  '' | --once | --failover) ;;
   -h | --help) echo "$usage" && exit ;;
   *) echo "$usage" >&2 && exit 2 ;;
 esac
@@ -53,6 +55,12 @@ patch_endpoints() {
 
 use_tools etcd kube-apiserver kubectl
 use_binary
+if [[ $* == --failover ]]; then
+  PATH=$PATH:/usr/sbin:/sbin
+  require ip "apt-get install iproute2"
+  isolated --map-root-user "$lib/failover-demo.sh"
+  exit
+fi
 
 step "Starting etcd, kube-apiserver and the controller on loopback"
 start_cluster
