@@ -24,7 +24,7 @@ const LAYERS: [&str; 17] = [
 ];
 
 /// `core` may name these dependencies, and no other.
-const PURE_CRATES: &str = "anyhow borsh bytes fastrand http ipnet k8s_openapi lz4_flex prost ring serde serde_json \
+const PURE_CRATES: &str = "anyhow borsh bytes fastrand foldhash http ipnet k8s_openapi lz4_flex prost ring serde serde_json \
                            serde_saphyr wildmatch";
 
 /// Only the tests of `core` may name these.

@@ -1,3 +1,6 @@
+//! One address of an Endpoints object or a slice.
+
+use super::protobuf::{put_delimited, take_delimited};
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -26,7 +29,7 @@ use std::{
 pub enum Family {
     IPv4,
     IPv6,
-    /// Never written by this controller, but anyone can put its label on such a slice.
+    /// This controller never writes it, but anyone can put its label on such a slice.
     #[default]
     #[serde(rename = "FQDN")]
     Fqdn,
@@ -92,144 +95,196 @@ impl fmt::Display for TargetRef<'_> {
     }
 }
 
-/// One backend. It is copied into groups and slices, so its text fields are in one shared buffer.
-#[derive(Clone, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
-pub struct Address(Arc<Packed>);
+/// The fields of an address as bytes, which is how protobuf has them.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct AddressBytes<'a> {
+    pub ip: &'a [u8],
+    pub hostname: &'a [u8],
+    pub node_name: &'a [u8],
+    pub target: Option<TargetBytes<'a>>,
+}
 
+/// The fields of a `targetRef` in the order of their protobuf numbers: kind, namespace, name, uid, apiVersion,
+/// resourceVersion and fieldPath.
+pub(super) type TargetBytes<'a> = [&'a [u8]; 7];
+const TARGET_UID: usize = 3;
+const TARGET_VERSION: usize = 5;
+
+impl AddressFields<'_> {
+    fn as_bytes(&self) -> AddressBytes<'_> {
+        AddressBytes {
+            ip: self.ip.as_bytes(),
+            hostname: self.hostname.as_bytes(),
+            node_name: self.node_name.as_bytes(),
+            target: self.target_ref.as_ref().map(TargetRef::as_bytes),
+        }
+    }
+}
+
+impl TargetRef<'_> {
+    fn as_bytes(&self) -> TargetBytes<'_> {
+        [
+            self.kind.as_bytes(),
+            self.namespace.as_bytes(),
+            self.name.as_bytes(),
+            self.uid.as_bytes(),
+            self.api_version.as_bytes(),
+            self.resource_version.as_bytes(),
+            self.field_path.as_bytes(),
+        ]
+    }
+}
+
+/// One backend. It is copied into groups and slices, so its text is in one shared buffer.
 #[derive(Clone, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
-struct Packed {
+pub struct Address {
     ip: Option<IpAddr>,
     has_target: bool,
-    /// The fields in the order of `Field`, joined by `SEPARATOR`.
-    text: Box<[u8]>,
-}
-
-/// No UTF-8 text contains this byte.
-const SEPARATOR: u8 = 0xff;
-
-#[derive(Clone, Copy)]
-enum Field {
-    TargetUid,
-    Ip,
-    Hostname,
-    NodeName,
-    TargetApiVersion,
-    TargetKind,
-    TargetNamespace,
-    TargetName,
-    TargetFieldPath,
-    /// Last, so that a comparison can cut it off.
-    TargetVersion,
-}
-
-impl Field {
-    const COUNT: usize = Self::TargetVersion as usize + 1;
+    /// The IP, the hostname, the node's name and the target's fields, each as UTF-8 behind its length.
+    text: Arc<[u8]>,
 }
 
 impl Address {
-    /// An address of an Endpoints object, with its IP in canonical form.
-    pub fn canonical(mut fields: AddressFields<'_>) -> Self {
-        // The strict IPv4 parser takes only the canonical spelling, and that is nearly every address.
-        if fields.ip.parse::<Ipv4Addr>().is_err()
-            && let Some(ip) = parse_ip(&fields.ip)
-        {
-            fields.ip = ip.to_string().into();
-        }
-        Self::verbatim(fields)
+    /// Makes an address of an Endpoints object, with its IP in canonical form.
+    pub fn canonical(fields: AddressFields<'_>) -> Self {
+        Self::canonical_from_bytes(fields.as_bytes())
     }
 
-    /// An address as it stands in a slice, so that an irregular spelling there is seen as a difference.
+    /// Makes an address as it stands in a slice, so that an irregular spelling there is seen as a difference.
     pub fn verbatim(fields: AddressFields<'_>) -> Self {
-        let has_target = fields.target_ref.is_some();
-        let target = fields.target_ref.unwrap_or_default();
-        let text = [
-            &target.uid,
-            &fields.ip,
-            &fields.hostname,
-            &fields.node_name,
-            &target.api_version,
-            &target.kind,
-            &target.namespace,
-            &target.name,
-            &target.field_path,
-            &target.resource_version,
-        ]
-        .map(|field| field.as_bytes())
-        .join(&SEPARATOR);
-        Self(Arc::new(Packed {
-            ip: parse_ip(&fields.ip),
-            has_target,
-            text: text.into(),
-        }))
+        Self::verbatim_from_bytes(fields.as_bytes())
     }
 
-    /// `None` for text that is no IP.
+    pub(super) fn canonical_from_bytes(fields: AddressBytes<'_>) -> Self {
+        // The strict IPv4 parser takes only the canonical spelling, and that is nearly every address.
+        if let Ok(ip) = as_text(fields.ip).parse::<Ipv4Addr>() {
+            return Self::new(Some(ip.into()), fields);
+        }
+        let Some(ip) = parse_ip(as_text(fields.ip)) else {
+            return Self::new(None, fields);
+        };
+        let spelling = ip.to_string();
+        let fields = AddressBytes {
+            ip: spelling.as_bytes(),
+            ..fields
+        };
+        Self::new(Some(ip), fields)
+    }
+
+    pub(super) fn verbatim_from_bytes(fields: AddressBytes<'_>) -> Self {
+        Self::new(parse_ip(as_text(fields.ip)), fields)
+    }
+
+    fn new(ip: Option<IpAddr>, fields: AddressBytes<'_>) -> Self {
+        let mut text: Vec<u8> = Vec::with_capacity(256);
+        put_text(&mut text, fields.ip);
+        put_text(&mut text, fields.hostname);
+        put_text(&mut text, fields.node_name);
+        if let Some(target) = &fields.target {
+            for field in target {
+                put_text(&mut text, field);
+            }
+        }
+        Self {
+            ip,
+            has_target: fields.target.is_some(),
+            text: text.into(),
+        }
+    }
+
+    pub(super) fn as_bytes(&self) -> AddressBytes<'_> {
+        let mut rest = &*self.text;
+        let mut fields = AddressBytes {
+            ip: take_field(&mut rest),
+            hostname: take_field(&mut rest),
+            node_name: take_field(&mut rest),
+            target: None,
+        };
+        if self.has_target {
+            for field in fields.target.insert(TargetBytes::default()) {
+                *field = take_field(&mut rest);
+            }
+        }
+        fields
+    }
+
+    /// It is `None` for text that is no IP.
     pub fn ip(&self) -> Option<IpAddr> {
-        self.0.ip
+        self.ip
     }
 
     pub fn id(&self) -> AddressId<'_> {
-        (self.0.ip, self.bytes(Field::TargetUid))
+        if !self.has_target {
+            return (self.ip, &[]);
+        }
+        (self.ip, self.as_bytes().target.unwrap_or_default()[TARGET_UID])
     }
 
     pub fn text_length(&self) -> usize {
-        self.0.text.len()
+        self.text.len()
     }
 
     pub fn ip_text(&self) -> &str {
-        self.field(Field::Ip)
+        as_text(self.as_bytes().ip)
     }
 
     pub fn hostname(&self) -> &str {
-        self.field(Field::Hostname)
+        as_text(self.as_bytes().hostname)
     }
 
     pub fn node_name(&self) -> &str {
-        self.field(Field::NodeName)
+        as_text(self.as_bytes().node_name)
     }
 
     pub fn target_ref(&self) -> Option<TargetRef<'_>> {
-        self.0.has_target.then(|| {
-            let mut split = self.0.text.split(|byte| *byte == SEPARATOR);
-            let fields: [&[u8]; Field::COUNT] = std::array::from_fn(|_| split.next().unwrap_or_default());
-            let field = |field: Field| str::from_utf8(fields[field as usize]).unwrap_or_default().into();
-            TargetRef {
-                api_version: field(Field::TargetApiVersion),
-                kind: field(Field::TargetKind),
-                namespace: field(Field::TargetNamespace),
-                name: field(Field::TargetName),
-                uid: field(Field::TargetUid),
-                field_path: field(Field::TargetFieldPath),
-                resource_version: field(Field::TargetVersion),
-            }
+        let fields = self.as_bytes().target?.map(|field| Cow::from(as_text(field)));
+        let [kind, namespace, name, uid, api_version, resource_version, field_path] = fields;
+        Some(TargetRef {
+            api_version,
+            kind,
+            namespace,
+            name,
+            uid,
+            field_path,
+            resource_version,
         })
     }
 
-    /// Equal but for `targetRef.resourceVersion`, which is no reason to write.
+    /// Returns whether the two are equal but for `targetRef.resourceVersion`, which is no reason to write.
     pub fn is_equivalent(&self, other: &Self) -> bool {
-        self.0.has_target == other.0.has_target && self.without_target_version() == other.without_target_version()
+        self == other || self.without_target_version() == other.without_target_version()
     }
 
-    fn without_target_version(&self) -> Option<&[u8]> {
-        self.0.text.rsplitn(2, |byte| *byte == SEPARATOR).last()
+    fn without_target_version(&self) -> AddressBytes<'_> {
+        let mut fields = self.as_bytes();
+        if let Some(target) = &mut fields.target {
+            target[TARGET_VERSION] = &[];
+        }
+        fields
     }
+}
 
-    fn bytes(&self, field: Field) -> &[u8] {
-        self.0
-            .text
-            .split(|byte| *byte == SEPARATOR)
-            .nth(field as usize)
-            .unwrap_or_default()
+/// Bytes that are not UTF-8 are replaced, as the server does in JSON.
+fn put_text(output: &mut Vec<u8>, field: &[u8]) {
+    if field.is_ascii() {
+        put_delimited(output, field);
+    } else {
+        put_delimited(output, String::from_utf8_lossy(field).as_bytes());
     }
+}
 
-    fn field(&self, field: Field) -> &str {
-        str::from_utf8(self.bytes(field)).unwrap_or_default()
-    }
+#[inline(always)]
+fn take_field<'a>(text: &mut &'a [u8]) -> &'a [u8] {
+    take_delimited(text).unwrap_or_default()
+}
+
+fn as_text(field: &[u8]) -> &str {
+    str::from_utf8(field).unwrap_or_default()
 }
 
 impl fmt::Debug for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:?}", String::from_utf8_lossy(&self.0.text))
+        write!(formatter, "{:?}", String::from_utf8_lossy(&self.text))
     }
 }
 

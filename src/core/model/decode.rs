@@ -1,17 +1,17 @@
 //! From the API's objects to records. Only the fields that are needed are parsed.
+//!
+//! `json` and `protobuf` each parse an object's parts, and [`Metadata`] puts them together into the record.
 
-mod protobuf;
+mod json;
+pub(super) mod protobuf;
 
 use super::{
-    Address, AddressFields, BackendAnnotations, Conditions, Content, Endpoint, Endpoints, Family, Key, Node, Owner,
-    Pairs, Placement, Port, Service, ServiceSpec, Slice, Subset, Version, WholeService, address::TargetRef, messages,
-    well_known,
+    BackendAnnotations, Content, Endpoint, Endpoints, Family, Key, Node, Owner, Pairs, Port, Service,
+    ServiceSpec, Slice, Subset, Version, well_known,
 };
 use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use prost::Message;
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
 use std::{borrow::Cow, error::Error};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,28 +35,96 @@ impl<T: Decode> Object<T> {
     /// An object that does not fit its schema comes back with its `defect` set, so that it is
     /// left alone rather than taken as absent. Only JSON that names no object is an error.
     pub fn decode(json: &str) -> Result<Self, String> {
-        T::strictly(json).or_else(|error| {
-            let value: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
-            let metadata = Metadata::salvage(&value["metadata"]).ok_or_else(|| error.to_string())?;
-            Ok(metadata.object(T::defective(&metadata, error.to_string().into())))
-        })
+        T::strictly(json).or_else(|error| Self::defective(json::salvage(json), error.to_string()))
     }
 
-    /// Like `decode`.
+    /// Treats a defective object as `decode` does.
     pub fn decode_protobuf(message: &Bytes) -> Result<Self, String> {
-        T::from_protobuf(message.clone()).or_else(|error| {
-            let metadata = Metadata::salvage_protobuf(message).ok_or_else(|| error.to_string())?;
-            Ok(metadata.object(T::defective(&metadata, error.to_string().into())))
-        })
+        T::from_protobuf(message).or_else(|error| Self::defective(protobuf::salvage(message), error.to_string()))
+    }
+
+    fn defective(metadata: Option<Metadata<'_>>, defect: String) -> Result<Self, String> {
+        match metadata {
+            Some(metadata) => Ok(metadata.object(T::defective(&metadata, defect.into()))),
+            None => Err(defect),
+        }
     }
 }
 
 pub type Decoded<T> = Result<Object<T>, Box<dyn Error>>;
 
+/// A record that can be made from an object of the API.
 pub trait Decode: Sized {
+    /// Decodes JSON, and fails if that does not fit the schema.
     fn strictly(json: &str) -> serde_json::Result<Object<Self>>;
-    fn from_protobuf(message: Bytes) -> Decoded<Self>;
+    fn from_protobuf(message: &Bytes) -> Decoded<Self>;
+    /// Makes the record of an object of which only the metadata could be read.
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self;
+}
+
+impl Decode for Service {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        json::service(json)
+    }
+
+    fn from_protobuf(message: &Bytes) -> Decoded<Self> {
+        protobuf::service(message)
+    }
+
+    fn defective(_: &Metadata<'_>, defect: Box<str>) -> Self {
+        Self {
+            defect: Some(defect),
+            ..Self::default()
+        }
+    }
+}
+
+impl Decode for Endpoints {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        json::endpoints(json)
+    }
+
+    fn from_protobuf(message: &Bytes) -> Decoded<Self> {
+        protobuf::endpoints(message)
+    }
+
+    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
+        Self {
+            uid: metadata.uid.as_ref().into(),
+            labels: metadata.labels.clone(),
+            defect: Some(defect),
+            ..Self::default()
+        }
+    }
+}
+
+impl Decode for Slice {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        json::slice(json)
+    }
+
+    fn from_protobuf(message: &Bytes) -> Decoded<Self> {
+        protobuf::slice(message)
+    }
+
+    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
+        metadata.slice_with(Content::default(), Some(defect))
+    }
+}
+
+impl Decode for Node {
+    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
+        json::node(json)
+    }
+
+    fn from_protobuf(message: &Bytes) -> Decoded<Self> {
+        protobuf::node(message)
+    }
+
+    /// The labels are all that is needed of a Node, and they were salvaged.
+    fn defective(metadata: &Metadata<'_>, _: Box<str>) -> Self {
+        metadata.node().body
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -79,44 +147,7 @@ pub struct Metadata<'a> {
     owner_references: Option<Vec<OwnerReference>>,
 }
 
-impl<'a> Metadata<'a> {
-    fn salvage(metadata: &'a Value) -> Option<Self> {
-        let text = |field: &str| -> Cow<'a, str> { metadata[field].as_str().unwrap_or_default().into() };
-        let labels = metadata["labels"].as_object().into_iter().flatten();
-        Some(Self {
-            name: metadata["name"].as_str()?.into(),
-            namespace: text("namespace"),
-            uid: text("uid"),
-            resource_version: text("resourceVersion"),
-            labels: labels
-                .filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
-                .collect(),
-            ..Self::default()
-        })
-    }
-
-    fn salvage_protobuf(message: &Bytes) -> Option<Self> {
-        let whole = messages::PartialObjectMetadata::decode(message.clone()).map(|object| object.metadata);
-        let identity = || {
-            let messages::Identity {
-                name,
-                namespace,
-                resource_version,
-            } = messages::Head::decode(message.clone()).ok()?.metadata;
-            Some(messages::ObjectMeta {
-                name,
-                namespace,
-                resource_version,
-                ..Default::default()
-            })
-        };
-        whole
-            .ok()
-            .or_else(identity)
-            .filter(|metadata| !metadata.name.is_empty())
-            .map(Into::into)
-    }
-
+impl Metadata<'_> {
     fn key(&self) -> Key {
         Key::new(&self.namespace, &self.name)
     }
@@ -134,8 +165,22 @@ impl<'a> Metadata<'a> {
         }
     }
 
-    fn service_name(&self) -> &str {
-        self.labels.get(well_known::SERVICE_NAME).unwrap_or_default()
+    fn service(&self, spec: &ServiceSpec) -> Object<Service> {
+        let ports = spec.ports();
+        self.object(Service {
+            uid: self.uid.as_ref().into(),
+            instance: self.labels.get(well_known::INSTANCE).map(Into::into),
+            releasing: self.annotations.get(well_known::RELEASING).map(Into::into),
+            released_from: self.annotations.get(well_known::RELEASED_FROM).map(Into::into),
+            has_selector: spec.has_selector,
+            headless: spec.is_headless(),
+            proxy_name: self.labels.get(well_known::PROXY_NAME).map(Into::into),
+            port_names: ports.iter().map(|port| port.name.clone()).collect(),
+            backends: self.backends(spec),
+            families: spec.ip_families.clone().unwrap_or_default(),
+            traffic_distribution: spec.traffic_distribution.unwrap_or_default(),
+            defect: None,
+        })
     }
 
     fn backends(&self, spec: &ServiceSpec) -> Option<Box<BackendAnnotations>> {
@@ -156,7 +201,34 @@ impl<'a> Metadata<'a> {
         }))
     }
 
-    fn slice(&self, content: Content, defect: Option<Box<str>>) -> Slice {
+    fn endpoints(&self, subsets: Box<[Subset]>) -> Object<Endpoints> {
+        self.object(Endpoints {
+            uid: self.uid.as_ref().into(),
+            terminating: self.deletion_timestamp.is_some(),
+            labels: self.labels.clone(),
+            annotations: self
+                .annotations
+                .without(&[well_known::TRIGGER_TIME, well_known::LAST_APPLIED]),
+            subsets,
+            defect: None,
+        })
+    }
+
+    fn into_slice(mut self, family: Family, mut ports: Box<[Port]>, endpoints: Box<[Endpoint]>) -> Object<Slice> {
+        ports.sort();
+        let references = self.owner_references.take().unwrap_or_default();
+        let content = Content {
+            family,
+            labels: self.labels.without(&[well_known::SERVICE_NAME, well_known::MANAGED_BY]),
+            annotations: std::mem::take(&mut self.annotations),
+            owner: Owner::from_references(references, self.service_name()),
+            ports,
+            endpoints,
+        };
+        self.object(self.slice_with(content, None))
+    }
+
+    fn slice_with(&self, content: Content, defect: Option<Box<str>>) -> Slice {
         Slice {
             key: self.key(),
             uid: self.uid.as_ref().into(),
@@ -170,370 +242,15 @@ impl<'a> Metadata<'a> {
             defect,
         }
     }
-}
 
-#[derive(Deserialize)]
-struct Named {
-    #[serde(default)]
-    name: Box<str>,
-}
+    fn service_name(&self) -> &str {
+        self.labels.get(well_known::SERVICE_NAME).unwrap_or_default()
+    }
 
-fn names(list: Option<Vec<Named>>) -> Box<[Box<str>]> {
-    list.into_iter().flatten().map(|named| named.name).collect()
-}
-
-#[derive(Deserialize)]
-struct WireService<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-    #[serde(default)]
-    spec: ServiceSpec,
-}
-
-impl WireService<'_> {
-    fn record(&self) -> Object<Service> {
-        let Self { metadata, spec } = self;
-        let ports = spec.ports();
-        metadata.object(Service {
-            uid: metadata.uid.as_ref().into(),
-            instance: metadata.labels.get(well_known::INSTANCE).map(Into::into),
-            releasing: metadata.annotations.get(well_known::RELEASING).map(Into::into),
-            released_from: metadata.annotations.get(well_known::RELEASED_FROM).map(Into::into),
-            has_selector: spec.has_selector,
-            headless: spec.is_headless(),
-            proxy_name: metadata.labels.get(well_known::PROXY_NAME).map(Into::into),
-            port_names: ports.iter().map(|port| port.name.clone()).collect(),
-            backends: metadata.backends(spec),
-            families: spec.ip_families.clone().unwrap_or_default(),
-            traffic_distribution: spec.traffic_distribution.unwrap_or_default(),
-            defect: None,
+    fn node(&self) -> Object<Node> {
+        let zone = self.labels.get(well_known::ZONE).filter(|zone| !zone.is_empty());
+        self.object(Node {
+            zone: zone.map(Into::into),
         })
-    }
-}
-
-impl WholeService {
-    /// Like [`Object::decode`], this gives a record with a `defect` for a Service that does not fit its schema.
-    pub fn decode(json: &str) -> Result<Object<Self>, String> {
-        let Ok(wire) = serde_json::from_str::<WireService<'_>>(json) else {
-            let defective = Object::<Service>::decode(json)?;
-            return Ok(defective.map(|record| Self {
-                record,
-                ..Self::default()
-            }));
-        };
-        Ok(wire.record().map(|record| Self {
-            record,
-            labels: wire.metadata.labels,
-            spec: wire.spec,
-        }))
-    }
-}
-
-impl Decode for Service {
-    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        Ok(serde_json::from_str::<WireService<'_>>(json)?.record())
-    }
-
-    fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        Ok(WireService::try_from(messages::Service::decode(message)?)?.record())
-    }
-
-    fn defective(_: &Metadata<'_>, defect: Box<str>) -> Self {
-        Self {
-            defect: Some(defect),
-            ..Self::default()
-        }
-    }
-}
-
-#[derive(Deserialize)]
-struct WireEndpoints<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-    #[serde(borrow)]
-    subsets: Option<Vec<WireSubset<'a>>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WireSubset<'a> {
-    #[serde(borrow)]
-    addresses: Option<Vec<AddressFields<'a>>>,
-    #[serde(borrow)]
-    not_ready_addresses: Option<Vec<AddressFields<'a>>>,
-    ports: Option<Box<[Port]>>,
-}
-
-/// Collects into a new buffer of the exact size. `collect` would reuse the larger parsed one
-/// and shrink it, which leaves holes between long-lived records.
-fn convert<A, B>(parsed: Option<Vec<A>>, to_record: impl FnMut(A) -> B) -> Box<[B]> {
-    let parsed = parsed.unwrap_or_default();
-    let mut records: Vec<B> = Vec::with_capacity(parsed.len());
-    records.extend(parsed.into_iter().map(to_record));
-    records.into()
-}
-
-impl WireEndpoints<'_> {
-    fn into_record(self) -> Object<Endpoints> {
-        let Self { metadata, subsets } = self;
-        metadata.object(Endpoints {
-            uid: metadata.uid.as_ref().into(),
-            terminating: metadata.deletion_timestamp.is_some(),
-            labels: metadata.labels.clone(),
-            annotations: metadata
-                .annotations
-                .without(&[well_known::TRIGGER_TIME, well_known::LAST_APPLIED]),
-            subsets: convert(subsets, |subset| Subset {
-                ready: convert(subset.addresses, Address::canonical),
-                not_ready: convert(subset.not_ready_addresses, Address::canonical),
-                ports: subset.ports.unwrap_or_default(),
-            }),
-            defect: None,
-        })
-    }
-}
-
-impl Decode for Endpoints {
-    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        serde_json::from_str(json).map(WireEndpoints::into_record)
-    }
-
-    fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        Ok(WireEndpoints::from(&mut messages::Endpoints::decode(message)?).into_record())
-    }
-
-    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
-        let (uid, labels) = (metadata.uid.as_ref().into(), metadata.labels.clone());
-        Self {
-            uid,
-            labels,
-            defect: Some(defect),
-            ..Self::default()
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WireSlice<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-    address_type: Family,
-    ports: Option<Box<[Port]>>,
-    #[serde(borrow)]
-    endpoints: Option<Vec<WireEndpoint<'a>>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WireEndpoint<'a> {
-    addresses: Vec<Cow<'a, str>>,
-    conditions: Conditions,
-    #[serde(borrow)]
-    hostname: Cow<'a, str>,
-    #[serde(borrow)]
-    node_name: Cow<'a, str>,
-    #[serde(borrow)]
-    target_ref: Option<TargetRef<'a>>,
-    zone: Option<Box<str>>,
-    hints: Option<WireHints>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WireHints {
-    for_zones: Option<Vec<Named>>,
-    for_nodes: Option<Vec<Named>>,
-}
-
-impl WireEndpoint<'_> {
-    fn into_record(self) -> Endpoint {
-        let Self {
-            addresses,
-            conditions,
-            hostname,
-            node_name,
-            target_ref,
-            zone,
-            hints,
-        } = self;
-        let hints = hints.unwrap_or_default();
-        // Several addresses in one endpoint join into text that is no IP, so the entry is replaced.
-        let ip = addresses
-            .into_iter()
-            .reduce(|joined, next| format!("{joined},{next}").into())
-            .unwrap_or_default();
-        Endpoint {
-            address: Address::verbatim(AddressFields {
-                ip,
-                hostname,
-                node_name,
-                target_ref,
-            }),
-            conditions,
-            placement: Placement {
-                zone,
-                for_zones: names(hints.for_zones),
-                for_nodes: names(hints.for_nodes),
-            }
-            .boxed(),
-        }
-    }
-}
-
-impl WireSlice<'_> {
-    fn into_record(self) -> Object<Slice> {
-        let Self {
-            mut metadata,
-            address_type,
-            ports,
-            endpoints,
-        } = self;
-        let mut ports = ports.unwrap_or_default();
-        ports.sort();
-        let references = metadata.owner_references.take().unwrap_or_default();
-        let content = Content {
-            family: address_type,
-            labels: metadata
-                .labels
-                .without(&[well_known::SERVICE_NAME, well_known::MANAGED_BY]),
-            annotations: std::mem::take(&mut metadata.annotations),
-            owner: Owner::from_references(references, metadata.service_name()),
-            ports,
-            endpoints: convert(endpoints, WireEndpoint::into_record),
-        };
-        metadata.object(metadata.slice(content, None))
-    }
-}
-
-impl Decode for Slice {
-    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        serde_json::from_str(json).map(WireSlice::into_record)
-    }
-
-    fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        Ok(WireSlice::try_from(&mut messages::EndpointSlice::decode(message)?)?.into_record())
-    }
-
-    fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {
-        metadata.slice(Content::default(), Some(defect))
-    }
-}
-
-#[derive(Deserialize)]
-struct WireNode<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-}
-
-impl Metadata<'_> {
-    fn node(&self) -> Node {
-        Node {
-            zone: self
-                .labels
-                .get(well_known::ZONE)
-                .filter(|zone| !zone.is_empty())
-                .map(Into::into),
-        }
-    }
-}
-
-impl Decode for Node {
-    fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        let WireNode { metadata } = serde_json::from_str(json)?;
-        Ok(metadata.object(metadata.node()))
-    }
-
-    fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        let metadata = Metadata::from(messages::PartialObjectMetadata::decode(message)?.metadata);
-        Ok(metadata.object(metadata.node()))
-    }
-
-    /// The labels are all that is needed of a Node, and they were salvaged.
-    fn defective(metadata: &Metadata<'_>, _: Box<str>) -> Self {
-        metadata.node()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::collections::BTreeMap;
-
-    #[test]
-    fn a_misshapen_object_is_named_and_marked() {
-        let json = r#"{"metadata":{"name":"db","namespace":"a","resourceVersion":"7"},"subsets":[{"addresses":5}]}"#;
-        let object = Object::<Endpoints>::decode(json).unwrap();
-        assert_eq!((object.key.as_str(), object.version), ("a/db", Version(7)));
-        assert!(object.body.defect.unwrap().contains("expected a sequence"));
-    }
-
-    #[test]
-    fn a_misshapen_message_is_named_and_marked() {
-        let metadata = messages::ObjectMeta {
-            name: "db".into(),
-            namespace: "a".into(),
-            ..Default::default()
-        };
-        let slice = messages::EndpointSlice {
-            metadata,
-            address_type: "IPv9".into(),
-            ..Default::default()
-        };
-        let object = Object::<Slice>::decode_protobuf(&slice.encode_to_vec().into()).unwrap();
-        assert_eq!(object.key.as_str(), "a/db");
-        assert!(object.body.defect.unwrap().contains("IPv9"));
-        assert!(Object::<Slice>::decode_protobuf(&Bytes::from_static(b"\xff")).is_err());
-    }
-
-    #[test]
-    fn an_annotation_that_is_not_text_reads_as_it_would_in_json() {
-        let annotations = BTreeMap::from([("note".into(), b"a\xffb".into())]);
-        let metadata = messages::ObjectMeta {
-            name: "db".into(),
-            annotations,
-            ..Default::default()
-        };
-        let message = messages::Endpoints {
-            metadata,
-            subsets: Vec::new(),
-        }
-        .encode_to_vec();
-        let object = Object::<Endpoints>::decode_protobuf(&message.into()).unwrap();
-        assert_eq!(object.body.annotations.get("note"), Some("a\u{fffd}b"));
-    }
-
-    #[test]
-    fn a_target_name_that_is_not_text_does_not_spoil_its_object() {
-        let target_ref = Some(messages::ObjectReference {
-            name: b"a\xffb"[..].into(),
-            ..Default::default()
-        });
-        let addresses = vec![messages::Address {
-            ip: "10.0.0.1".into(),
-            target_ref,
-            ..Default::default()
-        }];
-        let subsets = vec![messages::Subset {
-            addresses,
-            ..Default::default()
-        }];
-        let message = messages::Endpoints {
-            subsets,
-            ..Default::default()
-        }
-        .encode_to_vec();
-        let object = Object::<Endpoints>::decode_protobuf(&message.into()).unwrap();
-        assert_eq!(
-            object.body.subsets[0].ready[0].target_ref().unwrap().to_string(),
-            "a\u{fffd}b"
-        );
-    }
-
-    #[test]
-    fn json_that_names_nothing_is_an_error() {
-        for json in ["", "null", "[]", "{}", r#"{"metadata":{"name":5}}"#] {
-            assert!(Object::<Slice>::decode(json).is_err(), "{json}");
-        }
     }
 }

@@ -4,7 +4,7 @@ mod protobuf;
 
 use super::{Conditions, Content, Endpoint, Family, Key, Pairs, Port, Slice, address::TargetRef, well_known};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::collections::BTreeMap;
 
 #[derive(Serialize)]
@@ -15,7 +15,8 @@ pub struct Manifest<'a> {
     metadata: ManifestMetadata<'a>,
     address_type: Family,
     ports: &'a [Port],
-    endpoints: Vec<ManifestEndpoint<'a>>,
+    #[serde(serialize_with = "serialize_endpoints")]
+    endpoints: &'a [Endpoint],
 }
 
 impl<'a> Manifest<'a> {
@@ -37,11 +38,11 @@ impl<'a> Manifest<'a> {
             },
             address_type: content.family,
             ports: &content.ports,
-            endpoints: content.endpoints.iter().map(ManifestEndpoint::new).collect(),
+            endpoints: &content.endpoints,
         }
     }
 
-    /// An update of exactly this revision of a slice, keeping its finalizers.
+    /// Makes an update of exactly this revision of a slice, keeping its finalizers.
     pub fn replacing(slice: &'a Slice, content: &'a Content) -> Self {
         let mut manifest = Self::new(&slice.service, slice.key.name(), &slice.manager, content);
         manifest.metadata.revision = Some(Revision::of(slice));
@@ -82,6 +83,10 @@ struct ManifestMetadata<'a> {
     owner_references: Vec<OwnerReference>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     finalizers: &'a [Box<str>],
+}
+
+fn serialize_endpoints<S: Serializer>(endpoints: &[Endpoint], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(endpoints.iter().map(ManifestEndpoint::new))
 }
 
 #[derive(Serialize)]

@@ -2,11 +2,9 @@
 
 use super::{
     Decode, Key, Object, Version,
-    decode::{Decoded, Metadata},
-    messages,
+    decode::{Decoded, Metadata, protobuf},
 };
 use bytes::Bytes;
-use prost::Message;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::fmt;
 
@@ -34,15 +32,20 @@ impl Encoded {
     }
 
     pub fn version(&self) -> Option<Version> {
-        let [version] = match self {
-            Self::Json(json) => metadata_fields(str::from_utf8(json).ok()?, ["resourceVersion"])?,
-            Self::Protobuf(message) => [messages::Head::decode(message.clone()).ok()?.metadata.resource_version],
-        };
-        version.parse().ok()
+        match self {
+            Self::Json(json) => {
+                let [version] = metadata_fields(str::from_utf8(json).ok()?, ["resourceVersion"])?;
+                version.parse().ok()
+            }
+            Self::Protobuf(message) => {
+                let version = protobuf::head(message).ok()?.version;
+                (version != Version::default()).then_some(version)
+            }
+        }
     }
 }
 
-/// The text of these fields of `metadata`. The API server sends them within the first few lines.
+/// Returns the text of these fields of `metadata`. The API server sends them within the first few lines.
 fn metadata_fields<const N: usize>(json: &str, names: [&str; N]) -> Option<[String; N]> {
     let mut found: [Option<String>; N] = [const { None }; N];
     // Stopping early makes the parser complain about the rest.
@@ -88,7 +91,9 @@ impl<'de, const N: usize> Visitor<'de> for Head<'_, N> {
                 _ if field == "metadata" && !self.nested => {
                     return fields.next_value_seed(Head { nested: true, ..self });
                 }
-                _ => _ = fields.next_value::<IgnoredAny>()?,
+                _ => {
+                    fields.next_value::<IgnoredAny>()?;
+                }
             }
         }
         Ok(())
@@ -106,39 +111,34 @@ impl<T: Decode> Deferred<T> {
     pub fn decode(self) -> T {
         match self {
             Self::Decoded(body) => body,
-            Self::Encoded(object) => object.decode().map_or_else(
-                |defect| T::defective(&Metadata::default(), defect.into()),
-                |object| object.body,
-            ),
+            Self::Encoded(encoded) => match encoded.decode() {
+                Ok(object) => object.body,
+                Err(defect) => T::defective(&Metadata::default(), defect.into()),
+            },
         }
     }
 }
 
 impl<T: Decode> Decode for Deferred<T> {
     fn strictly(json: &str) -> serde_json::Result<Object<Self>> {
-        let head = metadata_fields(json, ["namespace", "name", "resourceVersion"]);
-        match head.and_then(|[namespace, name, version]| Some((Key::new(&namespace, &name), version.parse().ok()?))) {
-            Some((key, version)) => Ok(Object {
-                key,
+        if let Some([namespace, name, version]) = metadata_fields(json, ["namespace", "name", "resourceVersion"])
+            && let Ok(version) = version.parse()
+        {
+            return Ok(Object {
+                key: Key::new(&namespace, &name),
                 version,
                 body: Self::Encoded(Encoded::Json(Bytes::copy_from_slice(json.as_bytes()))),
-            }),
-            None => T::strictly(json).map(|object| object.map(Self::Decoded)),
+            });
         }
+        Ok(T::strictly(json)?.map(Self::Decoded))
     }
 
-    fn from_protobuf(message: Bytes) -> Decoded<Self> {
-        let messages::Identity {
-            name,
-            namespace,
-            resource_version,
-        } = messages::Head::decode(message.clone())?.metadata;
-        let (key, version) = (Key::new(&namespace, &name), resource_version.parse()?);
-        Ok(Object {
-            key,
-            version,
-            body: Self::Encoded(Encoded::Protobuf(message)),
-        })
+    fn from_protobuf(message: &Bytes) -> Decoded<Self> {
+        let head = protobuf::head(message)?;
+        if head.version == Version::default() {
+            return Err("it has no resourceVersion".into());
+        }
+        Ok(head.map(|()| Self::Encoded(Encoded::Protobuf(message.clone()))))
     }
 
     fn defective(metadata: &Metadata<'_>, defect: Box<str>) -> Self {

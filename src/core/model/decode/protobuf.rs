@@ -1,242 +1,366 @@
-//! Protobuf messages take the shapes that JSON is parsed into, so that one piece of code makes the records.
+//! The shapes of objects in protobuf. The numbers of the fields are those of Kubernetes' `generated.proto`.
 
-use super::{Metadata, Named, WireEndpoint, WireEndpoints, WireHints, WireService, WireSlice, WireSubset};
+use super::{Decoded, Metadata, Object};
 use crate::core::model::{
-    AddressFields, Conditions, Pairs, Port, ServicePort, ServiceSpec, address::TargetRef, messages,
+    Address, Conditions, Endpoint, Endpoints, Family, Node, Pairs, Placement, Port, Service, ServicePort, ServiceSpec,
+    Slice, Subset,
+    address::{AddressBytes, TargetBytes},
+    protobuf::{Fields, Malformed, Value},
 };
 use k8s_openapi::apimachinery::pkg::{apis::meta::v1::OwnerReference, util::intstr::IntOrString};
-use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer, value::Error};
-use std::{borrow::Cow, mem::take};
+use serde::de::{DeserializeOwned, IgnoredAny, IntoDeserializer, value};
+use std::{borrow::Cow, error::Error};
 
-fn all<B, C: FromIterator<B> + AsRef<[B]>>(list: impl IntoIterator<Item: Into<B>>) -> Option<C> {
-    Some(list.into_iter().map(Into::into).collect())
+/// Every object has its metadata under this number.
+const METADATA: u64 = 1;
+
+/// Reads only the name, the namespace and the version of an object.
+pub fn head(message: &[u8]) -> Result<Object<()>, Malformed> {
+    Ok(identity(message)?.object(()))
 }
 
-/// As the server would give it in JSON. The strict check is the faster one.
-fn text(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+/// Reads what identifies an object that does not fit its schema.
+pub fn salvage(message: &[u8]) -> Option<Metadata<'_>> {
+    let metadata = metadata(message).or_else(|_| identity(message)).ok()?;
+    if metadata.name.is_empty() {
+        return None;
+    }
+    Some(metadata)
 }
 
-/// An enum by the name that it has in JSON.
-fn variant<T: DeserializeOwned>(name: &str) -> Result<T, Error> {
-    T::deserialize(name.into_deserializer())
+fn metadata_fields(object: &[u8]) -> Result<Fields<'_>, Malformed> {
+    match Fields(object).find(METADATA)? {
+        Some(value) => value.message(),
+        None => Ok(Fields(&[])),
+    }
 }
 
-impl From<messages::ObjectMeta> for Metadata<'_> {
-    fn from(message: messages::ObjectMeta) -> Self {
-        let annotations: Vec<(&str, Cow<'_, str>)> = message
-            .annotations
-            .iter()
-            .map(|(key, value)| (key.as_str(), text(value)))
-            .collect();
-        Self {
-            name: message.name.into(),
-            namespace: message.namespace.into(),
-            uid: message.uid.into(),
-            resource_version: message.resource_version.into(),
-            labels: message
-                .labels
-                .iter()
-                .map(|(key, value)| (key.as_str(), value.as_str()))
-                .collect(),
-            annotations: Pairs::from_iter(annotations.iter().map(|(key, value)| (*key, value.as_ref()))),
-            deletion_timestamp: message.deletion_timestamp.map(|_| IgnoredAny),
-            finalizers: all(message.finalizers),
-            owner_references: all(message.owner_references),
+fn identity(object: &[u8]) -> Result<Metadata<'_>, Malformed> {
+    let mut metadata = Metadata::default();
+    let mut fields = metadata_fields(object)?;
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => metadata.name = value.text()?,
+            3 => metadata.namespace = value.text()?,
+            6 => metadata.resource_version = value.text()?,
+            _ => {}
         }
     }
+    Ok(metadata)
 }
 
-impl From<messages::OwnerReference> for OwnerReference {
-    fn from(message: messages::OwnerReference) -> Self {
-        let messages::OwnerReference {
-            kind,
-            name,
-            uid,
-            api_version,
-            controller,
-            block_owner_deletion,
-        } = message;
-        Self {
-            kind,
-            name,
-            uid,
-            api_version,
-            controller,
-            block_owner_deletion,
+fn metadata(object: &[u8]) -> Result<Metadata<'_>, Malformed> {
+    let mut metadata = Metadata::default();
+    let mut labels: Vec<MapEntry<'_>> = Vec::new();
+    let mut annotations: Vec<MapEntry<'_>> = Vec::new();
+    let mut owners: Vec<OwnerReference> = Vec::new();
+    let mut finalizers: Vec<Box<str>> = Vec::new();
+    let mut fields = metadata_fields(object)?;
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => metadata.name = value.text()?,
+            3 => metadata.namespace = value.text()?,
+            5 => metadata.uid = value.text()?,
+            6 => metadata.resource_version = value.text()?,
+            9 => metadata.deletion_timestamp = Some(IgnoredAny),
+            11 => labels.push(map_entry(value.message()?)?),
+            12 => annotations.push(map_entry(value.message()?)?),
+            13 => owners.push(owner(value.message()?)?),
+            14 => finalizers.push(value.text()?.into()),
+            _ => {}
         }
     }
+    metadata.labels = pairs(&labels);
+    metadata.annotations = pairs(&annotations);
+    metadata.owner_references = Some(owners);
+    metadata.finalizers = Some(finalizers.into());
+    Ok(metadata)
 }
 
-impl<'a> From<&'a messages::ObjectReference> for TargetRef<'a> {
-    fn from(message: &'a messages::ObjectReference) -> Self {
-        Self {
-            api_version: text(&message.api_version),
-            kind: text(&message.kind),
-            namespace: text(&message.namespace),
-            name: text(&message.name),
-            uid: text(&message.uid),
-            field_path: text(&message.field_path),
-            resource_version: text(&message.resource_version),
+#[derive(Default)]
+struct MapEntry<'a> {
+    key: Cow<'a, str>,
+    value: Cow<'a, str>,
+}
+
+fn map_entry(mut fields: Fields<'_>) -> Result<MapEntry<'_>, Malformed> {
+    let mut entry = MapEntry::default();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => entry.key = value.text()?,
+            2 => entry.value = value.text()?,
+            _ => {}
         }
     }
+    Ok(entry)
 }
 
-impl TryFrom<messages::Service> for WireService<'_> {
-    type Error = Error;
-
-    fn try_from(messages::Service { metadata, spec }: messages::Service) -> Result<Self, Error> {
-        let spec = ServiceSpec {
-            has_selector: !spec.selector.is_empty(),
-            kind: Some(spec.kind.into()),
-            cluster_ip: Some(spec.cluster_ip.into()),
-            ports: all(spec.ports),
-            ip_families: Some(
-                spec.ip_families
-                    .iter()
-                    .map(|name| variant(name))
-                    .collect::<Result<_, _>>()?,
-            ),
-            traffic_distribution: Some(variant(&spec.traffic_distribution)?),
-            ..ServiceSpec::default()
-        };
-        Ok(Self {
-            metadata: metadata.into(),
-            spec,
-        })
-    }
+fn pairs(entries: &[MapEntry<'_>]) -> Pairs {
+    entries.iter().map(|entry| (&*entry.key, &*entry.value)).collect()
 }
 
-impl From<messages::ServicePort> for ServicePort {
-    fn from(message: messages::ServicePort) -> Self {
-        let target = |messages::IntOrString { is_string, int, string }| {
-            if is_string {
-                IntOrString::String(string)
-            } else {
-                IntOrString::Int(int)
-            }
-        };
-        Self {
-            name: message.name.into(),
-            port: message.port,
-            target_port: message.target_port.map(target),
-            protocol: message.protocol.map(Into::into),
-            app_protocol: message.app_protocol.map(Into::into),
+fn owner(mut fields: Fields<'_>) -> Result<OwnerReference, Malformed> {
+    let mut owner = OwnerReference::default();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => owner.kind = value.text()?.into(),
+            3 => owner.name = value.text()?.into(),
+            4 => owner.uid = value.text()?.into(),
+            5 => owner.api_version = value.text()?.into(),
+            6 => owner.controller = Some(value.flag()?),
+            7 => owner.block_owner_deletion = Some(value.flag()?),
+            _ => {}
         }
     }
+    Ok(owner)
 }
 
-impl<'a> From<&'a mut messages::Endpoints> for WireEndpoints<'a> {
-    fn from(message: &'a mut messages::Endpoints) -> Self {
-        Self {
-            metadata: take(&mut message.metadata).into(),
-            subsets: all(&message.subsets),
+/// Reads an enum by the name that it has in JSON.
+fn variant<T: DeserializeOwned>(value: Value<'_>) -> Result<T, Box<dyn Error>> {
+    let name: value::CowStrDeserializer<'_, value::Error> = value.text()?.into_deserializer();
+    Ok(T::deserialize(name)?)
+}
+
+pub fn node(message: &[u8]) -> Decoded<Node> {
+    Ok(metadata(message)?.node())
+}
+
+pub fn service(message: &[u8]) -> Decoded<Service> {
+    let mut spec = ServiceSpec::default();
+    let mut fields = Fields(message);
+    while let Some((number, value)) = fields.read()? {
+        if number == 2 {
+            spec = service_spec(value.message()?)?;
         }
     }
+    Ok(metadata(message)?.service(&spec))
 }
 
-impl<'a> From<&'a messages::Subset> for WireSubset<'a> {
-    fn from(message: &'a messages::Subset) -> Self {
-        Self {
-            addresses: all(&message.addresses),
-            not_ready_addresses: all(&message.not_ready_addresses),
-            ports: all(&message.ports),
+/// Reads only the fields that the record of a Service is made from.
+fn service_spec(mut fields: Fields<'_>) -> Result<ServiceSpec, Box<dyn Error>> {
+    let mut spec = ServiceSpec::default();
+    let mut ports: Vec<ServicePort> = Vec::new();
+    let mut families: Vec<Family> = Vec::new();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => ports.push(service_port(value.message()?)?),
+            2 => spec.has_selector = true,
+            3 => spec.cluster_ip = Some(value.text()?.into()),
+            4 => spec.kind = Some(value.text()?.into()),
+            19 => families.push(variant(value)?),
+            23 => spec.traffic_distribution = Some(variant(value)?),
+            _ => {}
         }
     }
+    spec.ports = Some(ports.into());
+    spec.ip_families = Some(families.into());
+    Ok(spec)
 }
 
-impl<'a> From<&'a messages::Address> for AddressFields<'a> {
-    fn from(message: &'a messages::Address) -> Self {
-        Self {
-            ip: text(&message.ip),
-            hostname: text(&message.hostname),
-            node_name: text(&message.node_name),
-            target_ref: message.target_ref.as_ref().map(Into::into),
+fn service_port(mut fields: Fields<'_>) -> Result<ServicePort, Malformed> {
+    let mut port = ServicePort::default();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => port.name = value.text()?.into(),
+            2 => port.protocol = Some(value.text()?.into()),
+            3 => port.port = value.int32()?,
+            4 => port.target_port = Some(int_or_string(value.message()?)?),
+            6 => port.app_protocol = Some(value.text()?.into()),
+            _ => {}
         }
     }
+    Ok(port)
 }
 
-impl From<&messages::SubsetPort> for Port {
-    fn from(
-        messages::SubsetPort {
-            name,
-            port,
-            protocol,
-            app_protocol,
-        }: &messages::SubsetPort,
-    ) -> Self {
-        let app_protocol = app_protocol.as_deref().map(Into::into);
-        Self {
-            name: name.as_str().into(),
-            port: *port,
-            protocol: protocol.as_str().into(),
-            app_protocol,
+fn int_or_string(mut fields: Fields<'_>) -> Result<IntOrString, Malformed> {
+    let mut is_string = false;
+    let mut int: i32 = 0;
+    let mut string = Cow::default();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => is_string = value.flag()?,
+            2 => int = value.int32()?,
+            3 => string = value.text()?,
+            _ => {}
         }
     }
-}
-
-impl From<messages::SlicePort> for Port {
-    fn from(
-        messages::SlicePort {
-            name,
-            port,
-            protocol,
-            app_protocol,
-        }: messages::SlicePort,
-    ) -> Self {
-        Self::from(&messages::SubsetPort {
-            name,
-            port,
-            protocol,
-            app_protocol,
-        })
+    if is_string {
+        Ok(IntOrString::String(string.into()))
+    } else {
+        Ok(IntOrString::Int(int))
     }
 }
 
-impl<'a> TryFrom<&'a mut messages::EndpointSlice> for WireSlice<'a> {
-    type Error = Error;
-
-    fn try_from(message: &'a mut messages::EndpointSlice) -> Result<Self, Error> {
-        Ok(Self {
-            metadata: take(&mut message.metadata).into(),
-            address_type: variant(&message.address_type)?,
-            ports: all(take(&mut message.ports)),
-            endpoints: all(&message.endpoints),
-        })
-    }
-}
-
-impl<'a> From<&'a messages::Endpoint> for WireEndpoint<'a> {
-    fn from(message: &'a messages::Endpoint) -> Self {
-        let messages::Conditions {
-            ready,
-            serving,
-            terminating,
-        } = message.conditions;
-        let hints = |hints: &messages::Hints| WireHints {
-            for_zones: all(&hints.for_zones),
-            for_nodes: all(&hints.for_nodes),
-        };
-        Self {
-            addresses: message.addresses.iter().map(|address| text(address)).collect(),
-            conditions: Conditions {
-                ready,
-                serving,
-                terminating,
-            },
-            hostname: text(message.hostname.as_deref().unwrap_or_default()),
-            node_name: text(message.node_name.as_deref().unwrap_or_default()),
-            target_ref: message.target_ref.as_ref().map(Into::into),
-            zone: message.zone.as_deref().map(|zone| text(zone).into()),
-            hints: message.hints.as_ref().map(hints),
+pub fn endpoints(message: &[u8]) -> Decoded<Endpoints> {
+    let mut subsets: Vec<Subset> = Vec::new();
+    let mut fields = Fields(message);
+    while let Some((number, value)) = fields.read()? {
+        if number == 2 {
+            subsets.push(subset(value.message()?)?);
         }
     }
+    Ok(metadata(message)?.endpoints(subsets.into()))
 }
 
-impl From<&messages::Hint> for Named {
-    fn from(message: &messages::Hint) -> Self {
-        Self {
-            name: message.name.as_str().into(),
+fn subset(mut fields: Fields<'_>) -> Result<Subset, Malformed> {
+    let mut ready: Vec<Address> = Vec::new();
+    let mut not_ready: Vec<Address> = Vec::new();
+    let mut ports: Vec<Port> = Vec::new();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => ready.push(address(value.message()?)?),
+            2 => not_ready.push(address(value.message()?)?),
+            3 => ports.push(subset_port(value.message()?)?),
+            _ => {}
         }
+    }
+    Ok(Subset {
+        ready: ready.into(),
+        not_ready: not_ready.into(),
+        ports: ports.into(),
+    })
+}
+
+fn address(mut fields: Fields<'_>) -> Result<Address, Malformed> {
+    let mut address = AddressBytes::default();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => address.ip = value.bytes()?,
+            2 => address.target = Some(target(value.message()?)?),
+            3 => address.hostname = value.bytes()?,
+            4 => address.node_name = value.bytes()?,
+            _ => {}
+        }
+    }
+    Ok(Address::canonical_from_bytes(address))
+}
+
+fn target(mut fields: Fields<'_>) -> Result<TargetBytes<'_>, Malformed> {
+    let mut target = TargetBytes::default();
+    while let Some((number, value)) = fields.read()? {
+        if let 1..=7 = number {
+            target[number as usize - 1] = value.bytes()?;
+        }
+    }
+    Ok(target)
+}
+
+fn subset_port(mut fields: Fields<'_>) -> Result<Port, Malformed> {
+    let mut port = any_tcp_port();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => port.name = value.text()?.into(),
+            2 => port.port = Some(value.int32()?),
+            3 => port.protocol = value.text()?.into(),
+            4 => port.app_protocol = Some(value.text()?.into()),
+            _ => {}
+        }
+    }
+    Ok(port)
+}
+
+pub fn slice(message: &[u8]) -> Decoded<Slice> {
+    let mut endpoints: Vec<Endpoint> = Vec::new();
+    let mut ports: Vec<Port> = Vec::new();
+    let mut family: Option<Family> = None;
+    let mut fields = Fields(message);
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            2 => endpoints.push(endpoint(value.message()?)?),
+            3 => ports.push(slice_port(value.message()?)?),
+            4 => family = Some(variant(value)?),
+            _ => {}
+        }
+    }
+    let family = family.ok_or("it has no addressType")?;
+    Ok(metadata(message)?.into_slice(family, ports.into(), endpoints.into()))
+}
+
+fn endpoint(mut fields: Fields<'_>) -> Result<Endpoint, Malformed> {
+    let mut ips: Vec<&[u8]> = Vec::with_capacity(1);
+    let mut address = AddressBytes::default();
+    let mut conditions = Conditions::default();
+    let mut placement: Option<Placement> = None;
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => ips.push(value.bytes()?),
+            2 => conditions = endpoint_conditions(value.message()?)?,
+            3 => address.hostname = value.bytes()?,
+            4 => address.target = Some(target(value.message()?)?),
+            6 => address.node_name = value.bytes()?,
+            7 => placement.get_or_insert_default().zone = Some(value.text()?.into()),
+            8 => read_hints(value.message()?, placement.get_or_insert_default())?,
+            _ => {}
+        }
+    }
+    // Several addresses in one endpoint join into text that is no IP, so the entry is replaced.
+    let joined: Cow<'_, [u8]> = match ips[..] {
+        [ip] => ip.into(),
+        _ => ips.join(&b',').into(),
+    };
+    Ok(Endpoint {
+        address: Address::verbatim_from_bytes(AddressBytes { ip: &joined, ..address }),
+        conditions,
+        placement: placement.and_then(Placement::boxed),
+    })
+}
+
+fn endpoint_conditions(mut fields: Fields<'_>) -> Result<Conditions, Malformed> {
+    let mut conditions = Conditions::default();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => conditions.ready = Some(value.flag()?),
+            2 => conditions.serving = Some(value.flag()?),
+            3 => conditions.terminating = Some(value.flag()?),
+            _ => {}
+        }
+    }
+    Ok(conditions)
+}
+
+fn read_hints(mut fields: Fields<'_>, placement: &mut Placement) -> Result<(), Malformed> {
+    let mut zones: Vec<Box<str>> = Vec::new();
+    let mut nodes: Vec<Box<str>> = Vec::new();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => zones.push(hint_name(value.message()?)?),
+            2 => nodes.push(hint_name(value.message()?)?),
+            _ => {}
+        }
+    }
+    placement.for_zones = zones.into();
+    placement.for_nodes = nodes.into();
+    Ok(())
+}
+
+fn hint_name(fields: Fields<'_>) -> Result<Box<str>, Malformed> {
+    match fields.find(1)? {
+        Some(name) => Ok(name.text()?.into()),
+        None => Ok(Box::default()),
+    }
+}
+
+/// A slice numbers the fields of a port differently from a subset.
+fn slice_port(mut fields: Fields<'_>) -> Result<Port, Malformed> {
+    let mut port = any_tcp_port();
+    while let Some((number, value)) = fields.read()? {
+        match number {
+            1 => port.name = value.text()?.into(),
+            2 => port.protocol = value.text()?.into(),
+            3 => port.port = Some(value.int32()?),
+            4 => port.app_protocol = Some(value.text()?.into()),
+            _ => {}
+        }
+    }
+    Ok(port)
+}
+
+/// This is what a port is if none of its fields is set.
+fn any_tcp_port() -> Port {
+    Port {
+        name: Box::default(),
+        port: None,
+        protocol: "TCP".into(),
+        app_protocol: None,
     }
 }

@@ -5,8 +5,8 @@ mod schema;
 
 use super::*;
 use fastrand::Rng;
-use schema::{Schema, to_protobuf};
-use serde_json::Value;
+use schema::{Schema, delimited, to_protobuf};
+use serde_json::{Value, json};
 use std::fmt::Debug;
 
 type Generator = fn(&mut Rng) -> Value;
@@ -111,5 +111,42 @@ fn no_garbled_object_causes_a_panic() {
             counts.iter().all(|count| *count > 0),
             "the fuzzer misses a path: {counts:?}"
         );
+    }
+}
+
+#[test]
+fn a_misshapen_object_is_named_and_marked() {
+    let json = r#"{"metadata":{"name":"db","namespace":"a","resourceVersion":"7"},"subsets":[{"addresses":5}]}"#;
+    let object = Object::<Endpoints>::decode(json).unwrap();
+    assert_eq!((object.key.as_str(), object.version), ("a/db", Version(7)));
+    assert!(object.body.defect.unwrap().contains("expected a sequence"));
+}
+
+#[test]
+fn a_misshapen_message_is_named_and_marked() {
+    let slice = json!({"metadata": {"name": "db", "namespace": "a"}, "addressType": "IPv9"});
+    let object = Object::<Slice>::decode_protobuf(&to_protobuf(&slice, schema::SLICE).into()).unwrap();
+    assert_eq!(object.key.as_str(), "a/db");
+    assert!(object.body.defect.unwrap().contains("IPv9"));
+    assert!(Object::<Slice>::decode_protobuf(&b"\xff"[..].into()).is_err());
+}
+
+#[test]
+fn bytes_that_are_not_text_read_as_they_would_in_json() {
+    let annotation = delimited(12, [delimited(1, "note"), delimited(2, b"a\xffb")].concat());
+    let address = [delimited(1, "10.0.0.1"), delimited(2, delimited(3, b"a\xffb"))].concat();
+    let message = [delimited(1, annotation), delimited(2, delimited(1, address))].concat();
+    let endpoints = Object::<Endpoints>::decode_protobuf(&message.into()).unwrap().body;
+    assert_eq!(endpoints.annotations.get("note"), Some("a\u{fffd}b"));
+    assert_eq!(
+        endpoints.subsets[0].ready[0].target_ref().unwrap().to_string(),
+        "a\u{fffd}b"
+    );
+}
+
+#[test]
+fn json_that_names_nothing_is_an_error() {
+    for json in ["", "null", "[]", "{}", r#"{"metadata":{"name":5}}"#] {
+        assert!(Object::<Slice>::decode(json).is_err(), "{json}");
     }
 }
