@@ -110,6 +110,22 @@ pub(super) type TargetBytes<'a> = [&'a [u8]; 7];
 const TARGET_UID: usize = 3;
 const TARGET_VERSION: usize = 5;
 
+impl AddressBytes<'_> {
+    /// Makes the `text` of an [`Address`], by calling `put` for each field.
+    fn join(&self, put: impl Fn(&mut Vec<u8>, &[u8])) -> Vec<u8> {
+        let mut text: Vec<u8> = Vec::with_capacity(256);
+        if let Some(target) = &self.target {
+            for field in target {
+                put(&mut text, field);
+            }
+        }
+        put(&mut text, self.ip);
+        put(&mut text, self.hostname);
+        put(&mut text, self.node_name);
+        text
+    }
+}
+
 impl AddressFields<'_> {
     fn as_bytes(&self) -> AddressBytes<'_> {
         AddressBytes {
@@ -140,7 +156,7 @@ impl TargetRef<'_> {
 pub struct Address {
     ip: Option<IpAddr>,
     has_target: bool,
-    /// The IP, the hostname, the node's name and the target's fields, each as UTF-8 behind its length.
+    /// The target's fields if there is one, the IP, the hostname and the node's name, each as UTF-8 behind its length.
     text: Arc<[u8]>,
 }
 
@@ -176,14 +192,10 @@ impl Address {
     }
 
     fn new(ip: Option<IpAddr>, fields: AddressBytes<'_>) -> Self {
-        let mut text: Vec<u8> = Vec::with_capacity(256);
-        put_text(&mut text, fields.ip);
-        put_text(&mut text, fields.hostname);
-        put_text(&mut text, fields.node_name);
-        if let Some(target) = &fields.target {
-            for field in target {
-                put_text(&mut text, field);
-            }
+        let mut text = fields.join(put_delimited);
+        // Bytes that are not UTF-8 are replaced, as the server does in JSON. One check of the whole is the cheapest.
+        if !text.is_ascii() {
+            text = fields.join(|text, field| put_delimited(text, String::from_utf8_lossy(field).as_bytes()));
         }
         Self {
             ip,
@@ -194,17 +206,15 @@ impl Address {
 
     pub(super) fn as_bytes(&self) -> AddressBytes<'_> {
         let mut rest = &*self.text;
-        let mut fields = AddressBytes {
-            ip: take_field(&mut rest),
-            hostname: take_field(&mut rest),
-            node_name: take_field(&mut rest),
-            target: None,
-        };
+        let mut fields = AddressBytes::default();
         if self.has_target {
             for field in fields.target.insert(TargetBytes::default()) {
                 *field = take_field(&mut rest);
             }
         }
+        fields.ip = take_field(&mut rest);
+        fields.hostname = take_field(&mut rest);
+        fields.node_name = take_field(&mut rest);
         fields
     }
 
@@ -217,7 +227,11 @@ impl Address {
         if !self.has_target {
             return (self.ip, &[]);
         }
-        (self.ip, self.as_bytes().target.unwrap_or_default()[TARGET_UID])
+        let mut rest = &*self.text;
+        for _ in 0..TARGET_UID {
+            take_field(&mut rest);
+        }
+        (self.ip, take_field(&mut rest))
     }
 
     pub fn text_length(&self) -> usize {
@@ -261,15 +275,6 @@ impl Address {
             target[TARGET_VERSION] = &[];
         }
         fields
-    }
-}
-
-/// Bytes that are not UTF-8 are replaced, as the server does in JSON.
-fn put_text(output: &mut Vec<u8>, field: &[u8]) {
-    if field.is_ascii() {
-        put_delimited(output, field);
-    } else {
-        put_delimited(output, String::from_utf8_lossy(field).as_bytes());
     }
 }
 
