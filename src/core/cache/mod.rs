@@ -8,6 +8,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use slices::SliceSummary;
 pub use table::{Change, Epoch};
 
 use crate::core::{
@@ -105,6 +106,10 @@ impl Cache {
     /// Sorted by name.
     pub fn slices(&self, service: &Key) -> Vec<Arc<Slice>> {
         self.slices.of(service)
+    }
+
+    pub fn slice_summaries(&self, service: &Key) -> Vec<SliceSummary> {
+        self.slices.summaries(service)
     }
 
     /// Whether the Service has slices, or may need some.

@@ -5,7 +5,7 @@ use super::{
     inputs::Inputs,
     table::{Change, Effect, Source, Table},
 };
-use crate::core::model::{Deferred, Key, Slice, Version};
+use crate::core::model::{Deferred, Key, Revision, Slice, Version};
 use std::{collections::HashMap, sync::Arc};
 
 #[derive(Default)]
@@ -19,20 +19,32 @@ pub struct Slices {
     listed_at: HashMap<Key, Version>,
 }
 
+/// A slice at rest, with what can be known of it without unpacking.
 pub(super) struct Held {
     service: Key,
-    /// Outlasts a reset of the table, and tells most revisions apart without unpacking.
-    version: Version,
+    summary: SliceSummary,
     slice: Compact<Slice>,
+}
+
+#[derive(Clone, Copy)]
+pub struct SliceSummary {
+    pub revision: Revision,
+    pub terminating: bool,
 }
 
 impl Slices {
     pub fn of(&self, service: &Key) -> Vec<Arc<Slice>> {
-        self.keys_of(service)
-            .iter()
-            .filter_map(|key| self.table.get(key))
+        self.held_for(service)
             .map(|held| Arc::new(held.slice.unpack()))
             .collect()
+    }
+
+    pub fn summaries(&self, service: &Key) -> Vec<SliceSummary> {
+        self.held_for(service).map(|held| held.summary).collect()
+    }
+
+    fn held_for(&self, service: &Key) -> impl Iterator<Item = &Box<Held>> {
+        self.keys_of(service).iter().filter_map(|key| self.table.get(key))
     }
 
     pub fn has_any(&self, service: &Key) -> bool {
@@ -111,14 +123,16 @@ impl Slices {
     }
 
     fn store(&mut self, slice: &Slice, source: Source, inputs: &Inputs) -> Vec<Key> {
-        let (key, service) = (
-            self.table.shared_key(slice.key.clone()),
-            inputs.services.shared_key(slice.service.clone()),
-        );
+        let key = self.table.shared_key(slice.key.clone());
+        let service = inputs.services.shared_key(slice.service.clone());
+        let summary = SliceSummary {
+            revision: slice.revision(),
+            terminating: slice.terminating,
+        };
         let is_same = self
             .table
             .get(&key)
-            .is_some_and(|held| held.version == slice.version && held.slice.unpack().is_same_revision(slice));
+            .is_some_and(|held| held.summary.revision == summary.revision);
         // What was sent is known only from the reply to that write, and must outlast later news of the same revision.
         if is_same && slice.sent.is_none() {
             self.table.confirm(&key, slice.version, source);
@@ -126,30 +140,47 @@ impl Slices {
         }
         let held = Held {
             service: service.clone(),
-            version: slice.version,
+            summary,
             slice: Compact::beside(slice, inputs.endpoints(&service)),
         };
         let old = self.table.insert(key.clone(), slice.version, Box::new(held), source);
-        let left = old
-            .map(|old| self.unlink(&key, old.service))
-            .filter(|left| *left != service);
-        let siblings = self.by_service.entry(service.clone()).or_default();
-        siblings.reserve_exact(1);
-        siblings.insert(siblings.partition_point(|sibling| *sibling < key), key);
-        left.into_iter().chain((!is_same).then_some(service)).collect()
+        let mut touched: Vec<Key> = Vec::new();
+        match old {
+            Some(old) if old.service == service => {}
+            // Its service-name label has changed.
+            Some(old) => {
+                self.unlink(&key, &old.service);
+                self.link(key, &service);
+                touched.push(old.service);
+            }
+            None => self.link(key, &service),
+        }
+        if !is_same {
+            touched.push(service);
+        }
+        touched
     }
 
+    /// Returns the Service that the slice belonged to.
     fn remove(&mut self, key: &Key) -> Option<Key> {
-        self.table.remove(key).map(|held| self.unlink(key, held.service))
+        let held = self.table.remove(key)?;
+        self.unlink(key, &held.service);
+        Some(held.service)
     }
 
-    fn unlink(&mut self, key: &Key, service: Key) -> Key {
-        if let Some(siblings) = self.by_service.get_mut(&service) {
+    fn link(&mut self, key: Key, service: &Key) {
+        let siblings = self.by_service.entry(service.clone()).or_default();
+        let position = siblings.partition_point(|sibling| *sibling < key);
+        siblings.reserve_exact(1);
+        siblings.insert(position, key);
+    }
+
+    fn unlink(&mut self, key: &Key, service: &Key) {
+        if let Some(siblings) = self.by_service.get_mut(service) {
             siblings.retain(|sibling| sibling != key);
             if siblings.is_empty() {
-                self.by_service.remove(&service);
+                self.by_service.remove(service);
             }
         }
-        service
     }
 }

@@ -7,11 +7,13 @@ use super::{
     status::{InputAge, Status, fingerprint},
 };
 use crate::core::{
+    cache::SliceSummary,
     mirror::{BackendReport, Churn, Facts, Reason, Rules, Verdict, Warning},
-    model::{Key, Slice},
+    model::{Key, Revision, Slice},
     queue::Priority,
 };
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -104,7 +106,7 @@ impl Engine {
             ..
         } = reconcile;
         let key = ticket.key.clone();
-        let held = self.cache.slices(&key);
+        let held = self.cache.slice_summaries(&key);
         let repaired_drift = input == InputAge::Mirrored && outcome.writes > 0;
         outcome.tally.slices = held.iter().filter(|slice| !slice.terminating).count() as u32;
 
@@ -195,13 +197,10 @@ fn remember(status: &mut Status, outcome: &Outcome, input: InputAge, now: Instan
     status.fault = outcome.fault();
 }
 
-/// `held` is sorted by name.
-fn same_revisions(left: &[Arc<Slice>], held: &[Arc<Slice>]) -> bool {
-    let is_held = |slice: &Arc<Slice>| {
-        let index = held.binary_search_by(|candidate| candidate.key.cmp(&slice.key));
-        index.is_ok_and(|index| slice.is_same_revision(&held[index]))
-    };
-    left.len() == held.len() && left.iter().all(is_held)
+fn same_revisions(left: &[Arc<Slice>], held: &[SliceSummary]) -> bool {
+    let left: BTreeSet<Revision> = left.iter().map(|slice| slice.revision()).collect();
+    let held: BTreeSet<Revision> = held.iter().map(|summary| summary.revision).collect();
+    left == held
 }
 
 fn competing_writer() -> Warning {

@@ -135,11 +135,11 @@ impl Reconcile {
                     context.cache.record_slice_gone(&slice.key, slice.version);
                 }
                 let refusal = self.check_labels(&slice, context);
-                self.outcome
-                    .slices
-                    .iter_mut()
-                    .filter(|_| refusal.is_none())
-                    .for_each(|slices| slices.push(Arc::new(slice.clone())));
+                if refusal.is_none()
+                    && let Some(slices) = &mut self.outcome.slices
+                {
+                    slices.push(Arc::new(slice));
+                }
                 return refusal;
             }
             _ => self.lose_track(context),

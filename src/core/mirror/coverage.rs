@@ -1,8 +1,11 @@
 //! Which slices hold which routes, to tell whether a write would drop one that is wanted.
 
 use super::{Group, Write};
-use crate::core::model::{Backend, Content, Endpoint, Family, Port, PortListId, RouteSet, Slice};
-use std::collections::{HashMap, HashSet};
+use crate::core::model::{AddressId, Backend, Content, Endpoint, Family, Port, PortListId, RouteSet, Slice};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    net::IpAddr,
+};
 
 /// The wanted and the held routes of those backends that some write could take away.
 #[derive(Default)]
@@ -42,6 +45,9 @@ impl Coverage {
         let Some(before) = replaced(write) else {
             return true;
         };
+        if self.at_risk.is_empty() {
+            return true;
+        }
         let nothing = Content::default();
         let after = write.after().unwrap_or(&nothing);
         let staying = backends(&after.endpoints);
@@ -118,6 +124,11 @@ impl Coverage {
 
     /// Whether the writes drop no wanted route, whatever has happened to the slices that are not written yet.
     pub fn is_self_contained(wanted: &[Group], writes: &[Write]) -> bool {
+        if let [write] = writes
+            && drops_only_unwanted_ips(write, wanted)
+        {
+            return true;
+        }
         let mut coverage = Self::new(wanted, [], writes);
         for write in writes {
             if let Some(content) = replaced(write) {
@@ -146,6 +157,29 @@ impl Coverage {
 }
 
 /// What the write's slice holds before the write.
+/// Recognises the usual update of a large Service, without the cost of listing its routes.
+fn drops_only_unwanted_ips(write: &Write, wanted: &[Group]) -> bool {
+    let (Some(before), Some(after)) = (replaced(write), write.after()) else {
+        return false;
+    };
+    if before.ports != after.ports {
+        return false;
+    }
+    let staying: BTreeSet<(AddressId<'_>, bool)> = after
+        .endpoints
+        .iter()
+        .map(|endpoint| (endpoint.address.id(), endpoint.is_ready()))
+        .collect();
+    let mut dropped: BTreeSet<(Option<IpAddr>, bool)> = BTreeSet::new();
+    for endpoint in &before.endpoints {
+        if !staying.contains(&(endpoint.address.id(), endpoint.is_ready())) {
+            dropped.insert((endpoint.address.ip(), endpoint.is_ready()));
+        }
+    }
+    let mut wanted = wanted.iter().flat_map(|group| &group.endpoints);
+    !wanted.any(|endpoint| dropped.contains(&(endpoint.address.ip(), endpoint.is_ready())))
+}
+
 fn replaced(write: &Write) -> Option<&Content> {
     match write {
         Write::Create { .. } => None,

@@ -6,8 +6,8 @@ mod json;
 pub(super) mod protobuf;
 
 use super::{
-    BackendAnnotations, Content, Endpoint, Endpoints, Family, Key, Node, Owner, Pairs, Port, Service,
-    ServiceSpec, Slice, Subset, Version, well_known,
+    BackendAnnotations, Content, Endpoint, Endpoints, Family, Key, Node, Owner, Pairs, Port, Service, ServiceSpec,
+    Slice, Subset, Version, well_known,
 };
 use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;

@@ -30,7 +30,7 @@ impl<'a> Manifest<'a> {
             metadata: ManifestMetadata {
                 name,
                 namespace: service.namespace(),
-                revision: None,
+                precondition: None,
                 labels,
                 annotations: &content.annotations,
                 owner_references: content.owner.references(service.name()),
@@ -45,21 +45,21 @@ impl<'a> Manifest<'a> {
     /// Makes an update of exactly this revision of a slice, keeping its finalizers.
     pub fn replacing(slice: &'a Slice, content: &'a Content) -> Self {
         let mut manifest = Self::new(&slice.service, slice.key.name(), &slice.manager, content);
-        manifest.metadata.revision = Some(Revision::of(slice));
+        manifest.metadata.precondition = Some(Precondition::of(slice));
         manifest.metadata.finalizers = &slice.finalizers;
         manifest
     }
 }
 
-/// The precondition of an update.
+/// Makes an update apply only to the slice that it was planned for.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Revision<'a> {
+struct Precondition<'a> {
     uid: &'a str,
     resource_version: String,
 }
 
-impl<'a> Revision<'a> {
+impl<'a> Precondition<'a> {
     fn of(slice: &'a Slice) -> Self {
         Self {
             uid: &slice.uid,
@@ -75,7 +75,7 @@ struct ManifestMetadata<'a> {
     #[serde(skip_serializing_if = "str::is_empty")]
     namespace: &'a str,
     #[serde(flatten)]
-    revision: Option<Revision<'a>>,
+    precondition: Option<Precondition<'a>>,
     labels: BTreeMap<&'a str, &'a str>,
     #[serde(skip_serializing_if = "Pairs::is_empty")]
     annotations: &'a Pairs,

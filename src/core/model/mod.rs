@@ -31,4 +31,4 @@ pub use key::{Key, Version};
 pub use pairs::Pairs;
 pub use route::{Backend, PortListId, Route, RouteSet};
 pub use service_spec::{ServiceSpec, WholeService};
-pub use slice::{Conditions, Content, Endpoint, Owner, Placement, Slice};
+pub use slice::{Conditions, Content, Endpoint, Owner, Placement, Revision, Slice};

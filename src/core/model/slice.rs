@@ -2,8 +2,10 @@
 
 use super::{Address, Family, Key, Pairs, Port, Version};
 use borsh::{BorshDeserialize, BorshSerialize};
+use foldhash::quality::FixedState;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Slice {
@@ -24,24 +26,29 @@ pub struct Slice {
 }
 
 impl Slice {
+    /// Returns what this process meant the slice to hold.
     pub fn intended(&self) -> &Content {
         self.sent.as_deref().unwrap_or(&self.content)
     }
 
-    pub fn is_same_revision(&self, other: &Self) -> bool {
-        self.version == other.version && self.uid == other.uid && self.content == other.content
+    pub fn revision(&self) -> Revision {
+        Revision(FixedState::default().hash_one((&self.uid, self.version, &self.content)))
     }
 }
 
+/// A hash that tells the states of slices apart. A version alone does not, as a restored etcd issues versions twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(u64);
+
 /// The part of a slice that mirroring decides.
-#[derive(Clone, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Content {
     pub family: Family,
-    /// Without the service-name and managed-by labels.
+    /// These leave out the service-name and managed-by labels.
     pub labels: Pairs,
     pub annotations: Pairs,
     pub owner: Owner,
-    /// Sorted.
+    /// The ports are sorted.
     pub ports: Box<[Port]>,
     pub endpoints: Box<[Endpoint]>,
 }
@@ -57,6 +64,19 @@ pub enum Owner {
         )]
         Box<[OwnerReference]>,
     ),
+}
+
+impl Hash for Owner {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self {
+            Self::Endpoints(uid) => uid.hash(hasher),
+            Self::Other(references) => {
+                for owner in references {
+                    (&owner.kind, &owner.name, &owner.uid, owner.controller).hash(hasher);
+                }
+            }
+        }
+    }
 }
 
 impl Default for Owner {
@@ -145,7 +165,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// `None` if nothing is set, which is the usual case and then costs nothing.
+    /// Returns `None` if nothing is set, which is the usual case and then costs nothing.
     pub fn boxed(self) -> Option<Box<Self>> {
         (self != Self::default()).then(|| Box::new(self))
     }

@@ -23,9 +23,9 @@ impl Manifest<'_> {
 fn write_metadata(message: &mut Writer, metadata: &ManifestMetadata<'_>) {
     message.bytes(1, metadata.name);
     message.bytes(3, metadata.namespace);
-    if let Some(revision) = &metadata.revision {
-        message.bytes(5, revision.uid);
-        message.bytes(6, &revision.resource_version);
+    if let Some(precondition) = &metadata.precondition {
+        message.bytes(5, precondition.uid);
+        message.bytes(6, &precondition.resource_version);
     }
     for (key, value) in &metadata.labels {
         message.message(11, |entry| write_map_entry(entry, key, value));
