@@ -35,16 +35,16 @@ safeguard() {
   safeguards+=("$1")
 }
 
-safeguard read-after-unknown-outcome engine/rereads.rs 'known.last_write_is_unknown' false
-safeguard read-endpoints-not-kept engine/reconcile.rs 'cache.lacks_endpoints(facts.key)' false
-safeguard read-before-delete engine/rereads.rs 'plan.deletes' false
-safeguard read-before-repair engine/rereads.rs '!known.follows_own_work' false
-safeguard read-inputs-after-takeover engine/rereads.rs 'known.may_lag_former_leader' false
-safeguard read-slices-after-takeover engine/rereads.rs '!known.slices_are_trusted' false
-safeguard read-while-watch-is-down engine/rereads.rs '!known.inputs_are_live' false
-safeguard read-slices-counted-on engine/rereads.rs 'plan.counts_on_unwritten_slice' false
-safeguard read-after-new-source engine/rereads.rs 'known.source_has_changed' false
-safeguard read-what-came-back engine/reconcile.rs 'status.found_no_endpoints' false
+safeguard read-after-unknown-outcome engine/freshness.rs 'self.slices == SlicesKnown::Uncertain' false
+safeguard read-endpoints-not-kept cache/mod.rs 'self.inputs.lacks_endpoints(key)' false
+safeguard read-before-delete engine/freshness.rs 'plan.deletes' false
+safeguard read-before-repair engine/freshness.rs '!follows_own_work' false
+safeguard read-inputs-after-takeover engine/freshness.rs 'basis.inherited_epoch.is_some()' false
+safeguard read-slices-after-takeover engine/freshness.rs '!is_trusted' false
+safeguard read-while-watch-is-down engine/freshness.rs '!cache.inputs_are_live()' false
+safeguard read-slices-counted-on engine/freshness.rs 'plan.counts_on_unwritten_slice' false
+safeguard read-after-new-source engine/freshness.rs 'self.planned_source != self.source' false
+safeguard read-what-came-back engine/freshness.rs 'self.endpoints_not_found && facts.endpoints.is_some()' false
 safeguard ignore-late-replies cache/slices.rs 'self.table.admits_reply(&slice.key, slice.version)' true
 safeguard ignore-outdated-news cache/slices.rs 'self.is_outdated(&slice)' false
 safeguard ignore-replies-from-before-relist cache/mod.rs 'snapshot.epochs == self.epochs()' true

@@ -18,7 +18,7 @@
 //! 5. [`core::mirror::Facts::plan`] compares that with the slices that exist. `packing.rs` puts addresses into
 //!    slices, `naming.rs` chooses a new slice's name, and [`core::mirror::Coverage`] orders the writes so that
 //!    no wanted route is missing between two of them.
-//! 6. [`core::engine::rereads::rereads`] lists what must be read again first, and why. The usual update needs
+//! 6. [`core::engine::freshness::Freshness`] says what must be read again first, and why. The usual update needs
 //!    nothing. A delete reads the Service and its Endpoints, because their watches may lag.
 //! 7. The loop sends each [`core::engine::Request`] through [`api::SliceApi`], if [`election`] says that this
 //!    replica still leads. The answer comes back through [`core::engine::Engine::handle_reply`] into the cache, so

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     core::{
         engine::Failure,
-        model::{Encoded, Version},
+        model::Encoded,
         queue::{Backoff, RateLimit},
     },
     telemetry::{lock, metrics::RestMetrics},
@@ -27,7 +27,6 @@ use hyper::body::Incoming;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use std::{
-    collections::HashMap,
     sync::{Arc, Mutex, Once},
     time::{Duration, Instant},
 };
@@ -67,8 +66,6 @@ struct Shared {
     connection: Connection,
     limit: Option<Mutex<RateLimit>>,
     metrics: RestMetrics,
-    /// By resource, the newest version in any reply since its informer last began a list.
-    newest_versions: Mutex<HashMap<&'static str, Version>>,
 }
 
 /// A successful reply whose body has yet to be read.
@@ -86,7 +83,6 @@ impl Client {
             connection: Connection::new(cluster)?,
             limit: throttle.map(|Throttle { interval, burst }| Mutex::new(RateLimit::new(interval, burst))),
             metrics,
-            newest_versions: Mutex::default(),
         };
         Ok(Self {
             shared: Arc::new(shared),
@@ -132,23 +128,6 @@ impl Client {
 
     pub(super) fn allows_compression(&self) -> bool {
         self.shared.allows_compression
-    }
-
-    pub(super) fn record_version(&self, plural: &'static str, version: Version) {
-        let mut versions = lock(&self.shared.newest_versions);
-        let newest = versions.entry(plural).or_default();
-        *newest = version.max(*newest);
-    }
-
-    pub(super) fn newest_version(&self, plural: &str) -> Version {
-        lock(&self.shared.newest_versions)
-            .get(plural)
-            .copied()
-            .unwrap_or_default()
-    }
-
-    pub(super) fn forget_version(&self, plural: &str) {
-        lock(&self.shared.newest_versions).remove(plural);
     }
 
     /// Sends, and parses the JSON of a successful reply.

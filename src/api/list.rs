@@ -106,9 +106,7 @@ impl<'a> List<'a> {
                 return Ok(Listed::Item(item));
             }
             let Some(token) = page.continue_token() else {
-                let version = page.version()?;
-                self.client.record_version(self.resource.plural, version);
-                return Ok(Listed::End(version));
+                return Ok(Listed::End(page.version()?));
             };
             self.parameters.continue_token = Some(token);
             self.page = None;

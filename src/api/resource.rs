@@ -57,16 +57,9 @@ pub fn decode<T: Watched>(verb: &str, object: &Encoded) -> Result<Object<T>, Fai
         .map_err(|error| failure::garbled(&format!("{verb} {}", T::RESOURCE.plural), error))
 }
 
-/// Decodes the reply to a read or a write, and records that etcd has come as far as its version.
-pub fn accept_reply<T: Watched>(client: &Client, verb: &str, reply: &Encoded) -> Result<Object<T>, Failure> {
-    let object: Object<T> = decode(verb, reply)?;
-    client.record_version(T::RESOURCE.plural, object.version);
-    Ok(object)
-}
-
 pub async fn get_existing<T: Watched>(client: &Client, key: &Key) -> Result<Object<T>, Failure> {
     let reply = client.send_if(T::RESOURCE.get(key), || Ok(())).await?;
-    accept_reply(client, "get", &reply)
+    decode("get", &reply)
 }
 
 pub async fn get<T: Watched>(client: &Client, key: &Key) -> Result<Option<T>, Failure> {

@@ -3,7 +3,7 @@
 use super::{
     Call, Client, Resource, Scope, Watched,
     list::{List, ListMode, Listed},
-    resource::{accept_reply, decode, get_existing},
+    resource::{decode, get_existing},
     wire::Payload,
 };
 use crate::core::{
@@ -67,7 +67,7 @@ impl<P: WritePermit> SliceApi<P> {
         let patch = json!({"metadata": {"resourceVersion": version.0.to_string(), "labels": labels}});
         let call = Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch);
         let reply = self.send_as_leader(call).await?;
-        let endpoints: Deferred<Endpoints> = accept_reply(&self.client, "patch", &reply)?.body;
+        let endpoints: Deferred<Endpoints> = decode("patch", &reply)?.body;
         let stored = endpoints.decode().labels;
         if stored.get(well_known::SKIP_MIRROR) != Some("true") || stored.get(well_known::INSTANCE) != Some(instance) {
             let message = "admission removes the claim's labels from the Endpoints";
@@ -81,7 +81,7 @@ impl<P: WritePermit> SliceApi<P> {
         if matches!(write, Write::Delete { .. }) {
             return Ok(Reply::Done);
         }
-        Ok(Reply::Slice(accept_reply(&self.client, "write", &reply)?.body))
+        Ok(Reply::Slice(decode("write", &reply)?.body))
     }
 
     async fn dry_run(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {

@@ -51,8 +51,8 @@ impl Reporter {
             Notice::Recovered { key } if self.log_limiter.admits(now) => {
                 tracing::info!(service = key.as_str(), "a Service is in order again");
             }
-            // The reconcile that noticed a restore reports it as its failure.
-            Notice::Labelled { .. } | Notice::Failing { .. } | Notice::Recovered { .. } | Notice::Restored => {}
+            Notice::Restored => tracing::warn!("etcd has gone back in time, listing again"),
+            Notice::Labelled { .. } | Notice::Failing { .. } | Notice::Recovered { .. } => {}
         }
     }
 

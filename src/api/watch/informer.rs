@@ -93,42 +93,30 @@ impl<T: Watched> WatchLoop<'_, T> {
     }
 
     async fn list_and_watch(&mut self) -> Result<(), (Stage, Failure)> {
-        if let Some(position) = self.state.position {
-            let check = self.server_has_reached(position).await;
-            if !check.map_err(|failure| (Stage::ReadVersion, failure))? {
-                self.state.position = None;
-            }
-        }
         let from = match self.state.position {
-            Some(position) => position,
+            Some(position) => {
+                self.announce_resumption()
+                    .await
+                    .map_err(|failure| (Stage::ReadVersion, failure))?;
+                position
+            }
             None => self.list().await?,
         };
         self.watch(from).await.map_err(|failure| (Stage::Watch, failure))
     }
 
-    /// After a restore of etcd, a server accepts a watch from a version that it has not reached, and skips the
-    /// changes below it. This cannot tell once the restored etcd has overtaken all that we have seen.
-    async fn server_has_reached(&self, position: Version) -> Result<bool, Failure> {
+    /// Tells the cache how far etcd is. If that shows a restore, the cache has every informer list again.
+    async fn announce_resumption(&self) -> Result<(), Failure> {
         let Informer { client, scope, .. } = self.informer;
-        let resource = T::RESOURCE.plural;
-        let seen = position.max(client.newest_version(resource));
         let current = current_version::<T>(&client.for_watches(), scope).await?;
-        if current < seen {
-            tracing::warn!(
-                resource,
-                seen = seen.0,
-                current = current.0,
-                "etcd has gone back in time, listing again"
-            );
-        }
-        Ok(current >= seen)
+        self.send(Change::Resuming(current)).await;
+        Ok(())
     }
 
     /// Returns the version that the list is as of.
     async fn list(&mut self) -> Result<Version, (Stage, Failure)> {
         let Informer { client, scope, .. } = self.informer;
         self.send(Change::Reset).await;
-        client.forget_version(T::RESOURCE.plural);
         // Its reads are made in any case, because they fail cheaply while the server is away.
         let cheapest = ListMode::cheapest::<T>(client, scope).await;
         let mut mode = cheapest.map_err(|failure| (Stage::ReadVersion, failure))?;

@@ -4,7 +4,7 @@
 use super::{
     compact::Compact,
     nodes::Nodes,
-    table::{Change, Effect, Source, Table},
+    table::{Change, Effect, Table, Via},
 };
 use crate::core::{
     mirror::{Rules, eligible},
@@ -55,7 +55,7 @@ impl Inputs {
         Some(kept.as_ref().is_none_or(|kept| kept.has_selector))
     }
 
-    /// The Service has lost its selector, and its Endpoints were not kept while it had one.
+    /// Whether the Service has lost its selector, and its Endpoints were not kept while it had one.
     pub fn lacks_endpoints(&self, key: &Key) -> bool {
         self.has_selector(key) == Some(false) && self.endpoints.get(key).is_some_and(Option::is_none)
     }
@@ -65,7 +65,8 @@ impl Inputs {
         if !matches!(self.services.get(key), Some(Some(_))) {
             return false;
         }
-        let (service, endpoints) = (self.service(key), self.endpoints(key).map(Compact::unpack));
+        let service = self.service(key);
+        let endpoints = self.endpoints(key).map(Compact::unpack);
         let is_defective = endpoints.as_ref().is_some_and(|endpoints| endpoints.defect.is_some())
             || endpoints.is_some() && service.as_ref().is_some_and(|service| service.defect.is_some());
         let is_annotated = service.as_ref().is_some_and(|service| service.backends.is_some());
@@ -78,7 +79,7 @@ impl Inputs {
     /// Returns the keys that changed, like `follow_endpoints`.
     pub fn follow_service(&mut self, change: Change<Service>) -> Vec<Key> {
         match self.services.follow(change) {
-            Effect::Store(object) => Vec::from_iter(self.store_service(object, Source::Informer)),
+            Effect::Store(object) => Vec::from_iter(self.store_service(object, Via::Informer)),
             Effect::Remove(keys) => keys.into_iter().filter(|key| self.remove_service(key)).collect(),
             Effect::Nothing => Vec::new(),
         }
@@ -86,17 +87,19 @@ impl Inputs {
 
     pub fn follow_endpoints(&mut self, change: Change<Deferred<Endpoints>>) -> Vec<Key> {
         match self.endpoints.follow(change) {
-            Effect::Store(object) => Vec::from_iter(self.store_endpoints(object, Source::Informer)),
+            Effect::Store(object) => Vec::from_iter(self.store_endpoints(object, Via::Informer)),
             Effect::Remove(keys) => keys.into_iter().filter(|key| self.remove_endpoints(key)).collect(),
             Effect::Nothing => Vec::new(),
         }
     }
 
     /// Returns the key if the record changed, like `store_endpoints`.
-    pub fn store_service(&mut self, Object { key, version, body }: Object<Service>, source: Source) -> Option<Key> {
+    pub fn store_service(&mut self, Object { key, version, body }: Object<Service>, via: Via) -> Option<Key> {
         if body.has_selector {
             self.index_nodes(&key, None);
-            self.endpoints.get_mut(&key).map(Option::take);
+            if let Some(endpoints) = self.endpoints.get_mut(&key) {
+                *endpoints = None;
+            }
         }
         let mut record: Option<Box<KeptService>> = None;
         if !body.has_selector || body.backends.is_some() {
@@ -106,24 +109,27 @@ impl Inputs {
             }));
         }
         self.nodes.note_service(&key, &body);
-        let old = self.services.insert(key.clone(), version, record, source);
+        let old = self.services.insert(key.clone(), version, record, via);
         (old.as_ref() != self.services.get(&key)).then_some(key)
     }
 
     pub fn store_endpoints(
         &mut self,
         Object { key, version, body }: Object<Deferred<Endpoints>>,
-        source: Source,
+        via: Via,
     ) -> Option<Key> {
         let key = self.services.shared_key(key);
-        let endpoints = (self.has_selector(&key) != Some(true)).then(|| body.decode());
+        let endpoints = match self.has_selector(&key) {
+            Some(true) => None,
+            Some(false) | None => Some(body.decode()),
+        };
         let record = endpoints.as_ref().map(|endpoints| Box::new(Compact::new(endpoints)));
         if self.endpoints.get(&key) == Some(&record) {
-            self.endpoints.confirm(&key, version, source);
+            self.endpoints.confirm(&key, version, via);
             return None;
         }
         self.index_nodes(&key, endpoints.as_ref());
-        self.endpoints.insert(key.clone(), version, record, source);
+        self.endpoints.insert(key.clone(), version, record, via);
         Some(key)
     }
 
@@ -137,7 +143,7 @@ impl Inputs {
         self.endpoints.remove(key).is_some()
     }
 
-    /// To be called before `new` takes the place of the Endpoints that are held.
+    /// Call this before `new` takes the place of the Endpoints that are held.
     fn index_nodes(&mut self, key: &Key, new: Option<&Endpoints>) {
         if self.rules.node_zones {
             self.nodes

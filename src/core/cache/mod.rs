@@ -19,7 +19,7 @@ use compact::Compact;
 use inputs::Inputs;
 use slices::Slices;
 use std::sync::Arc;
-use table::Source;
+use table::Via;
 
 /// News from a watch.
 #[derive(Clone, Debug)]
@@ -36,8 +36,10 @@ pub struct ReadSnapshot {
     epochs: [Epoch; 3],
     service: Option<Version>,
     endpoints: Option<Version>,
-    /// The oldest version that a consistent read of each resource can return.
-    floors: [Version; 3],
+    /// The oldest version that a consistent read of the Service can return. The other two floors are alike.
+    service_floor: Version,
+    endpoints_floor: Version,
+    slices_floor: Version,
 }
 
 /// A consistent read is older than what was already known, so etcd has been restored.
@@ -90,20 +92,26 @@ impl Cache {
         }
     }
 
+    /// Returns whether a watch is about to resume on an etcd that has been restored.
+    pub fn shows_restore(&self, observation: &Observation) -> bool {
+        match observation {
+            Observation::Service(change) => self.inputs.services.shows_restore(change),
+            Observation::Endpoints(change) => self.inputs.endpoints.shows_restore(change),
+            Observation::Slice(change) => self.slices.table.shows_restore(change),
+            Observation::Node(change) => self.inputs.nodes.table.shows_restore(change),
+        }
+    }
+
     pub fn load<'a>(&self, key: &'a Key) -> Loaded<'a> {
-        let (service, endpoints) = (
-            self.inputs.service(key),
-            self.inputs.endpoints(key).map(Compact::unpack),
-        );
         Loaded {
             key,
-            service,
-            endpoints,
+            service: self.inputs.service(key),
+            endpoints: self.inputs.endpoints(key).map(Compact::unpack),
             slices: self.slices(key),
         }
     }
 
-    /// Sorted by name.
+    /// Returns the slices, sorted by name.
     pub fn slices(&self, service: &Key) -> Vec<Arc<Slice>> {
         self.slices.of(service)
     }
@@ -117,16 +125,14 @@ impl Cache {
         self.slices.has_any(key) || self.inputs.is_candidate(key)
     }
 
-    /// Every key that concerns us, sorted.
+    /// Returns every key that concerns us, sorted.
     pub fn keys(&self) -> Vec<Key> {
-        let without_slices = self
-            .inputs
-            .services
-            .iter()
-            .map(|(key, _)| key)
-            .filter(|key| !self.slices.has_any(key));
-        let candidates = without_slices.filter(|key| self.inputs.is_candidate(key));
-        let mut keys: Vec<Key> = candidates.chain(self.slices.services()).cloned().collect();
+        let mut keys: Vec<Key> = self.slices.services().cloned().collect();
+        for (key, _) in self.inputs.services.iter() {
+            if !self.slices.has_any(key) && self.inputs.is_candidate(key) {
+                keys.push(key.clone());
+            }
+        }
         keys.sort();
         keys
     }
@@ -143,7 +149,7 @@ impl Cache {
         self.inputs.endpoints.version(key)
     }
 
-    /// Every resource has been listed in full at least once.
+    /// Whether every resource has been listed in full at least once.
     pub fn has_synced(&self) -> bool {
         let Inputs {
             services,
@@ -175,7 +181,9 @@ impl Cache {
             epochs: self.epochs(),
             service: services.version(key),
             endpoints: endpoints.version(key),
-            floors: [services.floor(key), endpoints.floor(key), self.slices.floor(key)],
+            service_floor: services.floor(key),
+            endpoints_floor: endpoints.floor(key),
+            slices_floor: self.slices.floor(key),
         }
     }
 
@@ -202,12 +210,17 @@ impl Cache {
         at: ReadSnapshot,
     ) -> Result<bool, Restored> {
         let inputs = &mut self.inputs;
-        match found {
-            Some(object) if object.version < at.floors[0] => Err(Restored),
-            Some(object) => Ok(inputs.services.admits_reply(key, object.version)
-                && inputs.store_service(object, Source::Reply).is_some()),
-            None => Ok(inputs.services.version(key) == at.service && inputs.remove_service(key)),
+        let Some(object) = found else {
+            return Ok(inputs.services.version(key) == at.service && inputs.remove_service(key));
+        };
+        if object.version < at.service_floor {
+            return Err(Restored);
         }
+        inputs.services.note_reply(object.version);
+        if !inputs.services.admits_reply(key, object.version) {
+            return Ok(false);
+        }
+        Ok(inputs.store_service(object, Via::Reply).is_some())
     }
 
     pub fn record_endpoints(
@@ -217,12 +230,17 @@ impl Cache {
         at: ReadSnapshot,
     ) -> Result<bool, Restored> {
         let inputs = &mut self.inputs;
-        match found {
-            Some(object) if object.version < at.floors[1] => Err(Restored),
-            Some(object) => Ok(inputs.endpoints.admits_reply(key, object.version)
-                && inputs.store_endpoints(object, Source::Reply).is_some()),
-            None => Ok(inputs.endpoints.version(key) == at.endpoints && inputs.remove_endpoints(key)),
+        let Some(object) = found else {
+            return Ok(inputs.endpoints.version(key) == at.endpoints && inputs.remove_endpoints(key));
+        };
+        if object.version < at.endpoints_floor {
+            return Err(Restored);
         }
+        inputs.endpoints.note_reply(object.version);
+        if !inputs.endpoints.admits_reply(key, object.version) {
+            return Ok(false);
+        }
+        Ok(inputs.store_endpoints(object, Via::Reply).is_some())
     }
 
     /// Returns the Services whose slices changed, like `record_slice`.
@@ -233,7 +251,7 @@ impl Cache {
         version: Version,
         at: ReadSnapshot,
     ) -> Result<Vec<Key>, Restored> {
-        if version < at.floors[2] {
+        if version < at.slices_floor {
             return Err(Restored);
         }
         Ok(self.slices.record_list(service, slices, version, &self.inputs))

@@ -1,6 +1,6 @@
 //! The zones of Nodes, and the Services that have an address on each.
 
-use super::table::{Change, Effect, Source, Table};
+use super::table::{Change, Effect, Table, Via};
 use crate::core::model::{Endpoints, Key, Node, Service};
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,8 +19,12 @@ impl Nodes {
             Effect::Store(node) => {
                 let old = self
                     .table
-                    .insert(node.key.clone(), node.version, node.body.clone(), Source::Informer);
-                Vec::from_iter((old.unwrap_or_default() != node.body).then_some(node.key))
+                    .insert(node.key.clone(), node.version, node.body.clone(), Via::Informer);
+                if old.unwrap_or_default() == node.body {
+                    Vec::new()
+                } else {
+                    vec![node.key]
+                }
             }
             Effect::Remove(keys) => keys
                 .into_iter()
@@ -56,12 +60,11 @@ impl Nodes {
 
     pub fn reindex(&mut self, key: &Key, old: Option<&Endpoints>, new: Option<&Endpoints>) {
         for name in node_names(old) {
-            if self
-                .services_on
-                .get_mut(name)
-                .is_some_and(|services| services.remove(key) && services.is_empty())
-            {
-                self.services_on.remove(name);
+            if let Some(services) = self.services_on.get_mut(name) {
+                services.remove(key);
+                if services.is_empty() {
+                    self.services_on.remove(name);
+                }
             }
         }
         for name in node_names(new) {

@@ -3,7 +3,7 @@
 use super::{
     compact::Compact,
     inputs::Inputs,
-    table::{Change, Effect, Source, Table},
+    table::{Change, Effect, Table, Via},
 };
 use crate::core::model::{Deferred, Key, Revision, Slice, Version};
 use std::{collections::HashMap, sync::Arc};
@@ -11,7 +11,7 @@ use std::{collections::HashMap, sync::Arc};
 #[derive(Default)]
 pub struct Slices {
     pub(super) table: Table<Box<Held>>,
-    /// The keys of its slices, sorted.
+    /// The sorted keys of each Service's slices.
     by_service: HashMap<Key, Vec<Key>>,
     /// Where we know more than the watch has delivered. Up to these versions, news of a slice that
     /// we deleted, or of a Service whose slices we listed, is out of date.
@@ -74,10 +74,14 @@ impl Slices {
             self.listed_at.clear();
         }
         let touched = match self.table.follow(change) {
-            Effect::Store(object) => match object.body.decode() {
-                slice if self.is_outdated(&slice) => Vec::from_iter(self.remove(&object.key)),
-                slice => self.store(&slice, Source::Informer, inputs),
-            },
+            Effect::Store(object) => {
+                let slice = object.body.decode();
+                if self.is_outdated(&slice) {
+                    Vec::from_iter(self.remove(&object.key))
+                } else {
+                    self.store(&slice, Via::Informer, inputs)
+                }
+            }
             Effect::Remove(keys) => keys.iter().filter_map(|key| self.remove(key)).collect(),
             Effect::Nothing => Vec::new(),
         };
@@ -91,18 +95,20 @@ impl Slices {
     }
 
     fn is_outdated(&self, slice: &Slice) -> bool {
-        self.deleted_at.get(&slice.key).max(self.listed_at.get(&slice.service)) >= Some(&slice.version)
+        let covers = |known: Option<&Version>| known.is_some_and(|known| *known >= slice.version);
+        covers(self.deleted_at.get(&slice.key)) || covers(self.listed_at.get(&slice.service))
     }
 
     pub fn record_reply(&mut self, slice: &Slice, inputs: &Inputs) -> Vec<Key> {
+        self.table.note_reply(slice.version);
         if self.table.admits_reply(&slice.key, slice.version) {
-            self.store(slice, Source::Reply, inputs)
+            self.store(slice, Via::Reply, inputs)
         } else {
             Vec::new()
         }
     }
 
-    /// A slice that we deleted, or that our write made someone else's.
+    /// Forgets a slice that we deleted, or that our write made someone else's.
     pub fn record_gone(&mut self, key: &Key, last_version: Version) {
         if self.table.version(key) <= Some(last_version) {
             self.remove(key);
@@ -110,19 +116,25 @@ impl Slices {
         }
     }
 
-    /// All the slices that one Service had at `version`.
+    /// `slices` are all that the Service had at `version`.
     pub fn record_list(&mut self, service: &Key, slices: Vec<Slice>, version: Version, inputs: &Inputs) -> Vec<Key> {
-        let held = self.keys_of(service).iter().cloned();
-        let vanished: Vec<Key> = held
-            .filter(|key| self.table.version(key) <= Some(version) && !slices.iter().any(|slice| slice.key == *key))
-            .collect();
-        let mut touched: Vec<Key> = vanished.iter().filter_map(|key| self.remove(key)).collect();
-        touched.extend(slices.iter().flat_map(|slice| self.record_reply(slice, inputs)));
+        let mut touched: Vec<Key> = Vec::new();
+        let held: Vec<Key> = self.keys_of(service).into();
+        for key in held {
+            let is_listed = slices.iter().any(|slice| slice.key == key);
+            if !is_listed && self.table.version(&key) <= Some(version) {
+                touched.extend(self.remove(&key));
+            }
+        }
+        for slice in &slices {
+            touched.extend(self.record_reply(slice, inputs));
+        }
+        self.table.note_reply(version);
         self.listed_at.insert(service.clone(), version);
         touched
     }
 
-    fn store(&mut self, slice: &Slice, source: Source, inputs: &Inputs) -> Vec<Key> {
+    fn store(&mut self, slice: &Slice, via: Via, inputs: &Inputs) -> Vec<Key> {
         let key = self.table.shared_key(slice.key.clone());
         let service = inputs.services.shared_key(slice.service.clone());
         let summary = SliceSummary {
@@ -135,7 +147,7 @@ impl Slices {
             .is_some_and(|held| held.summary.revision == summary.revision);
         // What was sent is known only from the reply to that write, and must outlast later news of the same revision.
         if is_same && slice.sent.is_none() {
-            self.table.confirm(&key, slice.version, source);
+            self.table.confirm(&key, slice.version, via);
             return Vec::new();
         }
         let held = Held {
@@ -143,7 +155,7 @@ impl Slices {
             summary,
             slice: Compact::beside(slice, inputs.endpoints(&service)),
         };
-        let old = self.table.insert(key.clone(), slice.version, Box::new(held), source);
+        let old = self.table.insert(key.clone(), slice.version, Box::new(held), via);
         let mut touched: Vec<Key> = Vec::new();
         match old {
             Some(old) if old.service == service => {}

@@ -17,6 +17,9 @@ pub enum Change<T> {
     Bookmark(Version),
     /// The watch is down, so changes may be going unseen. `Resumed` or `Reset` follows.
     Interrupted,
+    /// The watch is about to be resumed, and etcd is at this version. A restored etcd would accept a watch from a
+    /// version that it has not reached, and skip the changes below it.
+    Resuming(Version),
     /// The watch goes on from where it was.
     Resumed,
 }
@@ -31,6 +34,7 @@ impl<T> Change<T> {
             Self::Deleted(key, version) => Change::Deleted(key, version),
             Self::Bookmark(version) => Change::Bookmark(version),
             Self::Interrupted => Change::Interrupted,
+            Self::Resuming(version) => Change::Resuming(version),
             Self::Resumed => Change::Resumed,
         }
     }
@@ -51,14 +55,25 @@ pub struct Table<T> {
     records: HashMap<Key, Record<T>>,
     /// Everything up to this version has been delivered.
     position: Version,
+    /// The newest version in any reply since the last reset, which may be ahead of the watch.
+    newest_reply: Version,
     epoch: Epoch,
     ever_listed: bool,
-    listing: bool,
-    interrupted: bool,
+    feed: Feed,
+}
+
+/// What the informer is doing.
+#[derive(Clone, Copy, PartialEq)]
+enum Feed {
+    Listing,
+    Watching,
+    /// The watch is down, and etcd had reached this version by then.
+    Interrupted(Version),
 }
 
 struct Record<T> {
     version: Version,
+    /// The informer has reported the object since the last reset.
     in_list: bool,
     value: T,
 }
@@ -68,10 +83,10 @@ impl<T> Default for Table<T> {
         Self {
             records: HashMap::new(),
             position: Version(0),
+            newest_reply: Version(0),
             epoch: Epoch(0),
             ever_listed: false,
-            listing: true,
-            interrupted: false,
+            feed: Feed::Listing,
         }
     }
 }
@@ -80,51 +95,72 @@ impl<T> Table<T> {
     /// Moves the table along. The caller carries out the effect, as it has indexes to keep.
     pub fn follow<U>(&mut self, change: Change<U>) -> Effect<U> {
         match change {
-            Change::Reset => {
-                // The coming list is newer than all we hold, even if a restored etcd gives it lower versions.
-                for record in self.records.values_mut() {
-                    (record.version, record.in_list) = (Version(0), false);
-                }
-                (self.position, self.listing, self.interrupted) = (Version(0), true, false);
-                self.epoch.0 = self.epoch.0.wrapping_add(1);
-                Effect::Nothing
-            }
+            Change::Reset => self.reset(),
             Change::Listed(object) => {
                 if let Some(record) = self.records.get_mut(&object.key) {
                     record.in_list = true;
                 }
-                self.store_if_newer(object)
+                return self.store_if_newer(object);
             }
-            Change::ListEnd(version) => {
-                (self.position, self.listing, self.ever_listed) = (version, false, true);
-                let vanished = self
-                    .records
-                    .iter()
-                    .filter(|(_, record)| !record.in_list && record.version <= version);
-                let mut keys: Vec<Key> = vanished.map(|(key, _)| key.clone()).collect();
-                keys.sort();
-                Effect::Remove(keys)
-            }
+            Change::ListEnd(version) => return Effect::Remove(self.end_list(version)),
             Change::Applied(object) => {
                 self.position = self.position.max(object.version);
-                self.store_if_newer(object)
-            }
-            Change::Bookmark(version) => {
-                self.position = self.position.max(version);
-                Effect::Nothing
-            }
-            Change::Interrupted | Change::Resumed => {
-                self.interrupted = matches!(change, Change::Interrupted);
-                Effect::Nothing
+                return self.store_if_newer(object);
             }
             Change::Deleted(key, version) => {
                 self.position = self.position.max(version);
-                match self.version(&key) {
-                    Some(held) if held <= version => Effect::Remove(vec![key]),
-                    _ => Effect::Nothing,
+                if self.version(&key).is_some_and(|held| held <= version) {
+                    return Effect::Remove(vec![key]);
                 }
             }
+            Change::Bookmark(version) => self.position = self.position.max(version),
+            // A list that fails is followed by another.
+            Change::Interrupted | Change::Resumed if self.feed == Feed::Listing => {}
+            Change::Interrupted => self.feed = Feed::Interrupted(self.position.max(self.newest_reply)),
+            Change::Resuming(_) => {}
+            Change::Resumed => self.feed = Feed::Watching,
         }
+        Effect::Nothing
+    }
+
+    fn reset(&mut self) {
+        // The coming list is newer than all we hold, even if a restored etcd gives it lower versions.
+        for record in self.records.values_mut() {
+            record.version = Version(0);
+            record.in_list = false;
+        }
+        self.position = Version(0);
+        self.newest_reply = Version(0);
+        self.feed = Feed::Listing;
+        self.epoch.0 = self.epoch.0.wrapping_add(1);
+    }
+
+    /// Returns the keys of the objects that the list has shown to be gone.
+    fn end_list(&mut self, version: Version) -> Vec<Key> {
+        self.position = version;
+        self.feed = Feed::Watching;
+        self.ever_listed = true;
+        let mut vanished: Vec<Key> = Vec::new();
+        for (key, record) in &self.records {
+            if !record.in_list && record.version <= version {
+                vanished.push(key.clone());
+            }
+        }
+        vanished.sort();
+        vanished
+    }
+
+    /// Returns whether etcd is behind where it was when the watch went down. A restored etcd that has overtaken
+    /// that version again goes unnoticed.
+    pub fn shows_restore<U>(&self, change: &Change<U>) -> bool {
+        match (change, self.feed) {
+            (Change::Resuming(current), Feed::Interrupted(reached)) => *current < reached,
+            _ => false,
+        }
+    }
+
+    pub fn note_reply(&mut self, version: Version) {
+        self.newest_reply = self.newest_reply.max(version);
     }
 
     fn store_if_newer<U>(&self, object: Object<U>) -> Effect<U> {
@@ -137,8 +173,10 @@ impl<T> Table<T> {
     /// Whether a reply still tells the truth. An object that the watch has passed, and that we
     /// do not hold, has been deleted since.
     pub fn admits_reply(&self, key: &Key, version: Version) -> bool {
-        self.version(key)
-            .map_or(version > self.position, |held| version >= held)
+        match self.version(key) {
+            Some(held) => version >= held,
+            None => version > self.position,
+        }
     }
 
     /// The oldest version that the object can have now, if it exists.
@@ -152,25 +190,27 @@ impl<T> Table<T> {
     }
 
     /// Returns the value that is replaced.
-    pub fn insert(&mut self, key: Key, version: Version, value: T, source: Source) -> Option<T> {
+    pub fn insert(&mut self, key: Key, version: Version, value: T, via: Via) -> Option<T> {
         // A list under way may yet show that an object from a reply is gone.
-        let in_list = source == Source::Informer || self.records.get(&key).is_some_and(|record| record.in_list);
-        self.records
-            .insert(
-                key,
-                Record {
-                    version,
-                    in_list,
-                    value,
-                },
-            )
-            .map(|record| record.value)
+        let in_list = via == Via::Informer || self.records.get(&key).is_some_and(|record| record.in_list);
+        let replaced = self.records.insert(
+            key,
+            Record {
+                version,
+                in_list,
+                value,
+            },
+        )?;
+        Some(replaced.value)
     }
 
     /// Notes that the value that is held is still right at this version.
-    pub fn confirm(&mut self, key: &Key, version: Version, source: Source) {
+    pub fn confirm(&mut self, key: &Key, version: Version, via: Via) {
         if let Some(record) = self.records.get_mut(key) {
-            (record.version, record.in_list) = (version, record.in_list || source == Source::Informer);
+            record.version = version;
+            if via == Via::Informer {
+                record.in_list = true;
+            }
         }
     }
 
@@ -207,13 +247,13 @@ impl<T> Table<T> {
     }
 
     pub fn is_live(&self) -> bool {
-        !self.listing && !self.interrupted
+        self.feed == Feed::Watching
     }
 }
 
-/// Where a record comes from.
+/// The way by which a record came.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Source {
+pub enum Via {
     Informer,
     Reply,
 }

@@ -150,6 +150,25 @@ fn a_read_from_before_what_is_known_shows_a_restore() {
 }
 
 #[test]
+fn a_server_that_is_behind_the_watch_or_a_reply_shows_a_restore() {
+    let mut cache = synced();
+    let resuming = |version: u64| Observation::Slice(Change::Resuming(Version(version)));
+    cache.observe(Observation::Slice(Change::Interrupted));
+    assert!(cache.shows_restore(&resuming(9)) && !cache.shows_restore(&resuming(10)));
+
+    // A write that is answered meanwhile may be newer than the read of the server's version.
+    cache.record_slice(&slice("a", 15));
+    assert!(!cache.shows_restore(&resuming(12)));
+    cache.observe(Observation::Slice(Change::Interrupted));
+    assert!(cache.shows_restore(&resuming(14)) && !cache.shows_restore(&resuming(15)));
+
+    cache.observe(Observation::Slice(Change::Reset));
+    cache.observe(Observation::Slice(Change::ListEnd(Version(3))));
+    cache.observe(Observation::Slice(Change::Interrupted));
+    assert!(!cache.shows_restore(&resuming(3)));
+}
+
+#[test]
 fn a_deleted_slice_is_revived_neither_by_old_news_nor_by_a_late_reply() {
     let mut cache = synced();
     cache.record_slice(&slice("a", 11));

@@ -10,12 +10,12 @@
 
 mod checks;
 mod claims;
+pub mod freshness;
 mod outcome;
 mod protocol;
 pub mod reconcile;
 mod replies;
 mod report;
-pub mod rereads;
 #[cfg(test)]
 mod simulation;
 mod status;
@@ -39,9 +39,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Half the time for which an API server keeps Events by default.
+/// This is half the time for which an API server keeps Events by default.
 const WARNING_RENEWAL: Duration = Duration::from_secs(30 * 60);
-/// Few enough for the rate at which Events are sent.
+/// These are few enough for the rate at which Events are sent.
 const RENEWALS_PER_TICK: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ pub enum Polled {
 enum Role {
     /// Reconciles that have begun are finished, and no other starts.
     Standby,
-    /// Leading, and waiting for the first lists.
+    /// It leads, and waits for the first lists.
     Elected,
     Working,
 }
@@ -86,7 +86,7 @@ pub struct Engine {
     cache: Cache,
     health: Health,
     queue: Queue,
-    /// Boxed, as up to half of a table's slots are empty.
+    /// They are boxed, as up to half of a table's slots are empty.
     statuses: HashMap<Key, Box<Status>>,
     /// Reconciles whose last request has been answered.
     resumable: VecDeque<Reconcile>,
@@ -123,18 +123,23 @@ impl Engine {
         if follows_another {
             self.inherited_epoch = Some(self.cache.slices_epoch());
         }
-        self.statuses.values_mut().for_each(|status| status.inherit());
+        for status in self.statuses.values_mut() {
+            status.inherit();
+        }
         self.role = Role::Elected;
         self.begin_if_synced(now);
     }
 
-    /// Also on shutdown.
+    /// A shutdown calls this too.
     pub fn handle_stepped_down(&mut self) {
         self.role = Role::Standby;
         self.health.clear();
     }
 
     pub fn handle_observation(&mut self, observation: Observation, now: Instant) {
+        if self.cache.shows_restore(&observation) {
+            self.notices.push_back(Notice::Restored);
+        }
         let is_input = !matches!(observation, Observation::Slice(_));
         let touched = self.cache.observe(observation);
         if self.role != Role::Working {
@@ -235,6 +240,7 @@ impl Engine {
         }
     }
 
+    /// Returns whether a change of this Service is worth a reconcile.
     fn follows(&self, key: &Key) -> bool {
         self.statuses.contains_key(key) || self.cache.concerns_us(key)
     }
@@ -257,11 +263,10 @@ impl Engine {
         }
         let ticket = self.queue.pop(now)?;
         let status = self.statuses.entry(ticket.key.clone()).or_default();
-        Some(Reconcile::new(
-            ticket,
-            std::mem::replace(&mut status.input, InputAge::Mirrored),
-            now,
-        ))
+        let reconcile = Reconcile::new(ticket, status.input, now);
+        status.input = InputAge::Mirrored;
+        status.freshness.record_new_reconcile();
+        Some(reconcile)
     }
 
     fn has_free_worker(&self) -> bool {
@@ -280,7 +285,9 @@ impl Engine {
             touched: &mut touched,
             now,
         });
-        touched.into_iter().for_each(|other| self.slices_changed(other, now));
+        for other in touched {
+            self.slices_changed(other, now);
+        }
         result
     }
 }

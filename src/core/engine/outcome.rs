@@ -2,9 +2,10 @@
 
 use super::{
     Engine, Failure, Fault, Notice, ReconcileReport,
+    freshness::fingerprint,
     reconcile::Reconcile,
     report::{Subjects, Tally},
-    status::{InputAge, Status, fingerprint},
+    status::{InputAge, Status},
 };
 use crate::core::{
     cache::SliceSummary,
@@ -20,18 +21,15 @@ use std::{
 
 #[derive(Default)]
 pub struct Outcome {
-    /// `None` until there is a plan to carry out.
-    finding: Option<Finding>,
-    /// The slices as the reconcile leaves them. `None` until it has planned, and once it has lost track.
+    /// It is `None` until there is a plan to carry out.
+    treatment: Option<Treatment>,
+    /// The slices as the reconcile leaves them. It is `None` until there is a plan, and after a write with an unknown result.
     pub slices: Option<Vec<Arc<Slice>>>,
     pub tally: Tally,
     pub warnings: Vec<Warning>,
     pub failure: Option<Failure>,
     /// Nothing has failed, but something is being waited for.
     pub again_after: Option<Duration>,
-    /// For the fields of `Status` with these names.
-    pub has_checked_inputs: bool,
-    pub source: Option<u64>,
     pub writes: usize,
     pub churn: Churn,
     backends: Option<Arc<BackendReport>>,
@@ -39,18 +37,24 @@ pub struct Outcome {
     subjects: Subjects,
 }
 
+/// What the rules said of the Service, without the details.
 #[derive(Clone, Copy, PartialEq)]
-enum Finding {
+enum Treatment {
     Mirrored,
     Excluded,
-    /// No retry mends that.
+    /// Its slices stay as they are, for a reason that no retry mends.
     Frozen(Fault),
 }
 
 impl Outcome {
     pub fn note(&mut self, facts: &Facts<'_>, verdict: &Verdict<'_>, status: &Status, rules: &Rules) {
-        let left = self.slices.as_deref().map(fingerprint).or(status.last_fingerprint);
-        self.saw_foreign_write |= left.is_some_and(|left| left != fingerprint(facts.slices));
+        let is_changed = match &self.slices {
+            Some(left) => fingerprint(left) != fingerprint(facts.slices),
+            None => status.freshness.differs_from_own_work(facts.slices),
+        };
+        if is_changed {
+            self.saw_foreign_write = true;
+        }
         self.slices = Some(facts.slices.to_vec());
         self.warnings = verdict.warnings().to_vec();
         self.warnings.extend(facts.ignored_annotations(rules));
@@ -59,12 +63,15 @@ impl Outcome {
             Verdict::Excluded(_) | Verdict::Frozen(_) => None,
         };
         self.subjects = Subjects::of(facts);
-        let (finding, tally) = match verdict {
-            Verdict::Mirrored(desired) => (Finding::Mirrored, Tally::of(desired, rules)),
-            Verdict::Excluded(_) => (Finding::Excluded, Tally::default()),
-            Verdict::Frozen(warning) => (Finding::Frozen(Fault::of_frozen(warning)), Tally::default()),
+        self.tally = match verdict {
+            Verdict::Mirrored(desired) => Tally::of(desired, rules),
+            Verdict::Excluded(_) | Verdict::Frozen(_) => Tally::default(),
         };
-        (self.finding, self.tally) = (Some(finding), tally);
+        self.treatment = Some(match verdict {
+            Verdict::Mirrored(_) => Treatment::Mirrored,
+            Verdict::Excluded(_) => Treatment::Excluded,
+            Verdict::Frozen(warning) => Treatment::Frozen(Fault::of_frozen(warning)),
+        });
     }
 
     /// A name has recovered once it resolves, but an address only once the slices say so.
@@ -83,16 +90,17 @@ impl Outcome {
     }
 
     fn is_mirrored(&self) -> bool {
-        self.finding == Some(Finding::Mirrored)
+        self.treatment == Some(Treatment::Mirrored)
     }
 
     fn fault(&self) -> Option<Fault> {
-        let frozen = if let Some(Finding::Frozen(fault)) = self.finding {
-            Some(fault)
-        } else {
-            None
-        };
-        self.failure.as_ref().map(Fault::of_failure).or(frozen)
+        if let Some(failure) = &self.failure {
+            return Some(Fault::of_failure(failure));
+        }
+        match self.treatment {
+            Some(Treatment::Frozen(fault)) => Some(fault),
+            _ => None,
+        }
     }
 }
 
@@ -116,9 +124,9 @@ impl Engine {
         remember(status, &outcome, input, now);
         if repaired_drift || outcome.is_mirrored() && outcome.saw_foreign_write {
             status.competing_writer.strike(now);
-            outcome
-                .warnings
-                .extend(status.competing_writer.delay(now).map(|_| competing_writer()));
+            if status.competing_writer.delay(now).is_some() {
+                outcome.warnings.push(competing_writer());
+            }
         }
 
         let skipped = outcome.tally.invalid_addresses + outcome.tally.refused_addresses;
@@ -160,37 +168,37 @@ impl Engine {
                 warning,
             });
         }
-        self.notices.extend(match (&outcome.failure, outcome.fault()) {
-            (_, fault) if fault == former_fault => None,
-            (Some(failure), _) => Some(Notice::Failing {
+        if outcome.fault() == former_fault {
+            return;
+        }
+        if let Some(failure) = &outcome.failure {
+            self.notices.push_back(Notice::Failing {
                 key: key.clone(),
                 cause: failure.message.clone(),
-            }),
-            (None, None) => Some(Notice::Recovered { key: key.clone() }),
-            (None, Some(_)) => None,
-        });
+            });
+        } else if outcome.fault().is_none() {
+            self.notices.push_back(Notice::Recovered { key: key.clone() });
+        }
     }
 }
 
 fn remember(status: &mut Status, outcome: &Outcome, input: InputAge, now: Instant) {
     let is_complete = outcome.failure.is_none() && outcome.slices.is_some() && outcome.again_after.is_none();
     status.tally.slices = outcome.tally.slices;
-    if outcome.finding.is_some() {
+    if outcome.treatment.is_some() {
         status.tally = outcome.tally;
         status.backends.clone_from(&outcome.backends);
-        status.last_fingerprint = outcome.slices.as_deref().map(fingerprint);
+        status.freshness.record_own_work(outcome.slices.as_deref());
         status.warned = (!outcome.warnings.is_empty()).then_some(now);
     }
-    status.has_checked_inputs |= outcome.has_checked_inputs;
-    if outcome.has_checked_inputs || status.source.is_none() {
-        status.source = outcome.source;
-    }
     if is_complete {
-        (status.taken_names, status.distrusts_admission) = (Vec::new(), false);
+        status.taken_names = Vec::new();
+        status.distrusts_admission = false;
     } else if status.input == InputAge::Mirrored {
+        // The next reconcile has the same work to do.
         status.input = input;
     }
-    status.retired = (is_complete && outcome.finding == Some(Finding::Excluded)).then_some(now);
+    status.retired = (is_complete && outcome.treatment == Some(Treatment::Excluded)).then_some(now);
     if status.retired.is_some() {
         status.handover_since = None;
     }

@@ -32,14 +32,30 @@ pub enum Reply {
     Endpoints(Object<Deferred<Endpoints>>),
     Slices(Vec<Slice>, Version),
     Slice(Slice),
-    /// To a delete or a patch.
+    /// A delete or a patch has succeeded.
     Done,
+}
+
+impl Reply {
+    pub fn into_service(self) -> Option<Object<Service>> {
+        match self {
+            Self::Service(service) => Some(service),
+            _ => None,
+        }
+    }
+
+    pub fn into_endpoints(self) -> Option<Object<Deferred<Endpoints>>> {
+        match self {
+            Self::Endpoints(endpoints) => Some(endpoints),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub kind: FailureKind,
-    /// In plain words, with the verb and the resource.
+    /// It says in plain words what failed, with the verb and the resource.
     pub message: String,
     pub retry_after: Duration,
 }
@@ -50,12 +66,12 @@ pub enum FailureKind {
     AlreadyExists,
     Conflict,
     NamespaceTerminating,
-    /// By validation or admission.
+    /// Validation or admission refused the request.
     Refused,
-    /// By authentication or authorization.
+    /// Authentication or authorization refused the request.
     Forbidden,
     Throttled,
-    /// A 5xx. Like `Unanswered`, it leaves open whether a write was applied.
+    /// The server answered with a 5xx. Like `Unanswered`, it leaves open whether a write was applied.
     ServerError,
     Unanswered,
     /// The request was not sent, as the Lease was not renewed in time.

@@ -24,7 +24,7 @@ impl Reconcile {
         result: Result<Reply, Failure>,
         context: &mut Context<'_>,
     ) {
-        // `None` goes on with the step that it is in.
+        // Each of these returns the step to turn to, or `None` to go on with the present one.
         let turn: Option<Step> = match (request, result) {
             (Request::Write(write), Ok(reply)) => self.record_write(write, sent, reply, context),
             (Request::Write(write), Err(failure)) => self.record_failed_write(&write, failure, context),
@@ -34,53 +34,66 @@ impl Reconcile {
                 self.record_failed_write(&write, failure, context)
             }
             (Request::LabelEndpoints { .. }, result) => self.record_labelling(result, context),
-            (_, Err(failure)) if failure.kind != FailureKind::NotFound => Some(self.give_up(failure)),
-            (Request::ListSlices | Request::ListOtherSlices, Err(failure)) => Some(self.give_up(failure)),
-            _ if !context.cache.is_current(sent) => Some(self.replan(relisting())),
-            (request, result) => self
-                .record_read(request, sent, result.ok(), context)
-                .err()
-                .map(|Restored| {
-                    context.notices.push_back(Notice::Restored);
-                    self.give_up(Failure::new(
-                        FailureKind::Relisting,
-                        "etcd has been restored, so all is listed again",
-                    ))
-                }),
+            (read, result) => self.record_read(read, sent, result, context),
         };
         if let Some(step) = turn {
             self.step = step;
         }
     }
 
-    /// `reply` is `None` for NotFound.
     fn record_read(
+        &mut self,
+        request: Request,
+        sent: ReadSnapshot,
+        result: Result<Reply, Failure>,
+        context: &mut Context<'_>,
+    ) -> Option<Step> {
+        let is_list = matches!(request, Request::ListSlices | Request::ListOtherSlices);
+        let reply = match result {
+            Ok(reply) => Some(reply),
+            Err(failure) if failure.kind == FailureKind::NotFound && !is_list => None,
+            Err(failure) => return Some(self.give_up(failure)),
+        };
+        if !context.cache.is_current(sent) {
+            return Some(self.replan(relisting()));
+        }
+        if self.store_read(request, sent, reply, context) == Err(Restored) {
+            context.notices.push_back(Notice::Restored);
+            let message = "etcd has been restored, so all is listed again";
+            return Some(self.give_up(Failure::new(FailureKind::Relisting, message)));
+        }
+        None
+    }
+
+    /// `reply` is `None` for NotFound.
+    fn store_read(
         &mut self,
         request: Request,
         sent: ReadSnapshot,
         reply: Option<Reply>,
         context: &mut Context<'_>,
     ) -> Result<(), Restored> {
-        let (key, cache) = (&self.ticket.key, &mut *context.cache);
-        match request {
-            Request::GetService => context.status.found_no_service = reply.is_none(),
-            Request::GetEndpoints => context.status.found_no_endpoints = reply.is_none(),
-            _ => {}
-        }
+        let key = &self.ticket.key;
+        let freshness = &mut context.status.freshness;
         let mut input_changed = false;
         match (request, reply) {
-            (_, Some(Reply::Service(found))) => input_changed = cache.record_service(key, Some(found), sent)?,
-            (_, Some(Reply::Endpoints(found))) => input_changed = cache.record_endpoints(key, Some(found), sent)?,
-            (Request::GetService, _) => input_changed = cache.record_service(key, None, sent)?,
-            (Request::GetEndpoints, _) => input_changed = cache.record_endpoints(key, None, sent)?,
+            (Request::GetService, reply) => {
+                let found = reply.and_then(Reply::into_service);
+                freshness.record_service_read(found.is_some());
+                input_changed = context.cache.record_service(key, found, sent)?;
+            }
+            (Request::GetEndpoints, reply) => {
+                let found = reply.and_then(Reply::into_endpoints);
+                freshness.record_endpoints_read(found.is_some());
+                input_changed = context.cache.record_endpoints(key, found, sent)?;
+            }
+            (Request::ListSlices, Some(Reply::Slices(slices, version))) => {
+                let touched = context.cache.record_slice_list(key, slices, version, sent)?;
+                context.touched.extend(touched);
+                freshness.record_slices_listed();
+            }
             (Request::ListOtherSlices, Some(Reply::Slices(slices, _))) => {
                 self.other_slices = Some(slices.into_iter().map(Arc::new).collect());
-            }
-            (_, Some(Reply::Slices(slices, version))) => {
-                context
-                    .touched
-                    .extend(cache.record_slice_list(key, slices, version, sent)?);
-                context.status.last_write_is_unknown = false;
             }
             (Request::GetSlice(name), Some(Reply::Slice(slice))) if !self.owns(&slice, context) => {
                 context.status.taken_names.push(name);
@@ -112,23 +125,24 @@ impl Reconcile {
             slice: name.into(),
         });
         if !context.cache.is_current(sent) {
-            self.lose_track(context);
+            self.record_unknown_result(context);
             return Some(self.replan(relisting()));
         }
-        self.outcome
-            .slices
-            .iter_mut()
-            .for_each(|slices| slices.retain(|slice| slice.key.name() != name));
+        if let Some(slices) = &mut self.outcome.slices {
+            slices.retain(|slice| slice.key.name() != name);
+        }
         match (write, reply) {
             (Write::Delete { slice }, _) => {
                 context.cache.record_slice_gone(&slice.key, slice.version);
                 if !slice.finalizers.is_empty() {
                     // It is still there, and the next reconcile has to empty it.
-                    self.lose_track(context);
+                    self.record_unknown_result(context);
                 }
             }
             (Write::Create { content, .. } | Write::Update { content, .. }, Reply::Slice(mut slice)) => {
-                slice.sent = (slice.content != content).then(|| Box::new(content));
+                if slice.content != content {
+                    slice.sent = Some(Box::new(content));
+                }
                 if *slice.manager == *context.rules.manager() {
                     context.touched.extend(context.cache.record_slice(&slice));
                 } else {
@@ -142,7 +156,7 @@ impl Reconcile {
                 }
                 return refusal;
             }
-            _ => self.lose_track(context),
+            _ => self.record_unknown_result(context),
         }
         None
     }
@@ -152,9 +166,10 @@ impl Reconcile {
         if self.owns(admitted, context) {
             return None;
         }
-        let (label, value) = match admitted.service == self.ticket.key {
-            true => (MANAGED_BY, &*admitted.manager),
-            false => (SERVICE_NAME, admitted.service.name()),
+        let (label, value) = if admitted.service == self.ticket.key {
+            (MANAGED_BY, &*admitted.manager)
+        } else {
+            (SERVICE_NAME, admitted.service.name())
         };
         let message = format!(
             "An admission webhook or policy changes the label {label} of this Service's slices to {value:?}, which \
@@ -172,10 +187,10 @@ impl Reconcile {
         match failure.kind {
             FailureKind::NamespaceTerminating => self.with_writes(Writes::forgo_labels),
             FailureKind::AlreadyExists | FailureKind::Conflict | FailureKind::NotFound => {
-                context.status.last_write_is_unknown = true;
+                context.status.freshness.record_slices_uncertain();
                 let name_is_taken = failure.kind == FailureKind::AlreadyExists;
                 let mut step = self.replan(failure);
-                if let (Step::Read(reads), true) = (&mut step, name_is_taken) {
+                if name_is_taken && let Step::Read(reads) = &mut step {
                     reads.push_front(Request::GetSlice(write.slice_name().into()));
                 }
                 return Some(step);
@@ -190,12 +205,12 @@ impl Reconcile {
                 self.outcome.failure = Some(failure);
             }
             FailureKind::ServerError => {
-                self.lose_track(context);
+                self.record_unknown_result(context);
                 self.with_writes(|writes| writes.coverage.release(write));
                 self.outcome.failure.get_or_insert(failure);
             }
             FailureKind::Unanswered => {
-                self.lose_track(context);
+                self.record_unknown_result(context);
                 return Some(self.give_up(failure));
             }
             FailureKind::Throttled | FailureKind::NotLeader | FailureKind::Relisting => {
@@ -230,12 +245,10 @@ impl Reconcile {
     }
 
     /// From here on, a difference in the slices may be our own doing.
-    fn lose_track(&mut self, context: &mut Context<'_>) {
-        (
-            context.status.last_write_is_unknown,
-            context.status.last_fingerprint,
-            self.outcome.slices,
-        ) = (true, None, None);
+    fn record_unknown_result(&mut self, context: &mut Context<'_>) {
+        context.status.freshness.record_slices_uncertain();
+        context.status.freshness.record_own_work(None);
+        self.outcome.slices = None;
     }
 
     fn with_writes(&mut self, change: impl FnOnce(&mut Writes)) {

@@ -1,9 +1,11 @@
 //! What is remembered of a Service from one reconcile to the next.
 
-use super::report::{Fault, Tally};
-use crate::core::{mirror::BackendReport, model::Slice, queue::Backoff};
+use super::{
+    freshness::Freshness,
+    report::{Fault, Tally},
+};
+use crate::core::{mirror::BackendReport, queue::Backoff};
 use std::{
-    hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -11,22 +13,14 @@ use std::{
 #[derive(Default)]
 pub struct Status {
     pub input: InputAge,
-    /// A write may or may not have been applied, so the slices must be read before the next plan.
-    pub last_write_is_unknown: bool,
+    pub freshness: Freshness,
     /// Admission may be relabelling our slices, so each write is first sent as a dry run.
     pub distrusts_admission: bool,
     /// Names that a create found to belong to other slices.
     pub taken_names: Vec<String>,
-    /// The `fingerprint` of the slices as the last reconcile left them.
-    pub last_fingerprint: Option<u64>,
-    /// This leader has read the inputs, or has had reason to write without that.
-    pub has_checked_inputs: bool,
-    /// The `Facts::source_hash` that the slices follow.
-    pub source: Option<u64>,
-    /// The last read of the Service, or of its Endpoints, found nothing.
-    pub found_no_service: bool,
-    pub found_no_endpoints: bool,
+    /// Counts the changes that others make to our slices.
     pub competing_writer: CompetingWriterBackoff,
+    /// Counts the times that `--keep-claims` has had to put its labels back.
     pub label_remover: CompetingWriterBackoff,
     /// Since when our slices wait for another controller's.
     pub handover_since: Option<Instant>,
@@ -42,29 +36,20 @@ pub struct Status {
 impl Status {
     /// Forgets what only holds while this replica leads without a break.
     pub fn inherit(&mut self) {
-        (self.input, self.last_fingerprint, self.handover_since) = (InputAge::Inherited, None, None);
-        self.has_checked_inputs = false;
+        self.input = InputAge::Inherited;
+        self.handover_since = None;
+        self.freshness.record_new_term();
     }
 }
 
 /// How the Service and its Endpoints relate to what was last mirrored.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum InputAge {
-    /// Not yet mirrored by this leader.
+    /// This leader has not mirrored them yet.
     #[default]
     Inherited,
     Changed,
     Mirrored,
-}
-
-/// Changes with the names, ports and endpoints of slices, and with the order within a slice.
-pub fn fingerprint(slices: &[Arc<Slice>]) -> u64 {
-    let of_one = |slice: &Arc<Slice>| -> u64 {
-        let mut hasher = DefaultHasher::new();
-        (&slice.key, &slice.content.ports, &slice.content.endpoints).hash(&mut hasher);
-        hasher.finish()
-    };
-    slices.iter().map(of_one).fold(0, u64::wrapping_add)
 }
 
 /// Counts the times that someone else has undone our work.
@@ -88,14 +73,13 @@ impl CompetingWriterBackoff {
         self.last_strike = Some(now);
     }
 
-    /// How long repairs hold back. `None` if there is no competing writer.
+    /// Returns how long repairs hold back, or `None` if there is no competing writer.
     pub fn delay(&self, now: Instant) -> Option<Duration> {
-        self.recent_strikes(now)
-            .checked_sub(Self::STRIKES_TOLERATED + 1)
-            .map(|excess| Self::BACKOFF.delay(excess))
+        let excess = self.recent_strikes(now).checked_sub(Self::STRIKES_TOLERATED + 1)?;
+        Some(Self::BACKOFF.delay(excess))
     }
 
-    /// What is left of that delay, counted from the last strike.
+    /// Returns what is left of the delay, counted from the last strike.
     pub fn remaining(&self, now: Instant) -> Option<Duration> {
         Some((self.last_strike? + self.delay(now)?).saturating_duration_since(now))
     }

@@ -1,15 +1,15 @@
 //! A plan being carried out. After a failure the other writes go on, but for those that would drop a route.
 
-use super::{Request, rereads::Stakes};
+use super::Request;
 use crate::core::mirror::{Coverage, Facts, Switchover, Verdict, Write};
 use std::collections::VecDeque;
 
 pub struct Writes {
     waiting: VecDeque<Request>,
-    /// Follows the replies.
+    /// It is kept up to date with the replies.
     pub coverage: Coverage,
     switchover: Switchover,
-    /// The patch that has the built-in stand back, which is only safe once every slice is in place.
+    /// The patch that makes the built-in delete its slices. It is safe only once all of ours are in place.
     labels: Option<Request>,
 }
 
@@ -30,12 +30,15 @@ impl Writes {
             Verdict::Excluded(_) | Verdict::Frozen(_) => Switchover::default(),
         };
         switchover.adjust(&mut coverage);
-        let requests = |write: Write| {
-            let dry_run = (dry_run_first && write.after().is_some()).then(|| Request::DryRun(write.clone()));
-            dry_run.into_iter().chain([Request::Write(write)])
-        };
+        let mut waiting: VecDeque<Request> = VecDeque::new();
+        for write in plan {
+            if dry_run_first && write.after().is_some() {
+                waiting.push_back(Request::DryRun(write.clone()));
+            }
+            waiting.push_back(Request::Write(write));
+        }
         Self {
-            waiting: plan.into_iter().flat_map(requests).collect(),
+            waiting,
             coverage,
             switchover,
             labels,
@@ -52,7 +55,7 @@ impl Writes {
                 return Some(request);
             }
         }
-        self.labels.take().filter(|_| all_succeeded)
+        if all_succeeded { self.labels.take() } else { None }
     }
 
     pub fn forgo_labels(&mut self) {
@@ -62,20 +65,5 @@ impl Writes {
     /// Drops the write whose dry run has failed.
     pub fn skip_next(&mut self) {
         self.waiting.pop_front();
-    }
-}
-
-impl Stakes {
-    pub fn of(plan: &[Write], labels: bool, facts: &Facts<'_>, verdict: &Verdict<'_>) -> Self {
-        Self {
-            writes: labels || !plan.is_empty(),
-            deletes: plan
-                .iter()
-                .any(|write| write.after().is_none_or(|content| content.endpoints.is_empty())),
-            revises: !plan.is_empty() && !facts.slices.is_empty(),
-            rests_on_source: !plan.is_empty() && (!facts.slices.is_empty() || facts.endpoints.is_none()),
-            labels,
-            counts_on_unwritten_slice: facts.slices.len() > 1 && !Coverage::is_self_contained(verdict.groups(), plan),
-        }
     }
 }

@@ -87,7 +87,8 @@ fn a_server_that_is_behind_our_own_write_is_listed_again() {
     relay.rule(move |request| answers.pop_if(|_| is_slices(request)).unwrap_or(Treatment::Pass));
     controller.await_log("etcd has gone back in time");
     site.settle(&controller);
-    assert_eq!(relay.times_of(is_list).len(), 4);
+    // A restore concerns every resource, so all three are listed a second time.
+    eventually_eq(|| relay.times_of(is_list).len(), 6);
 }
 
 #[test]

@@ -109,6 +109,7 @@ impl Replica {
             Feed::Requested => *feed = Feed::Open(server.list(resource).into(), server.history(resource).len()),
             Feed::Interrupted(cursor) => {
                 *feed = Feed::Open(VecDeque::new(), *cursor);
+                self.observe(resource.signal(|| Change::Resuming(server.version())), now);
                 self.observe(resource.signal(|| Change::Resumed), now);
             }
             Feed::Open(list, cursor) => {
