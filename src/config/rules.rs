@@ -54,7 +54,7 @@ pub struct MirroringOptions {
     /// With --instance, also mirror the Endpoints in these namespaces; * is the whole cluster
     #[arg(long, value_name = "GLOB,...", value_delimiter = ',')]
     pub claim_namespaces: Vec<String>,
-    /// With --instance, label claimed Endpoints so that the built-in stands back. Needs patch on Endpoints
+    /// With --instance, label claimed Endpoints so that the built-in skips them. Needs patch on Endpoints
     #[arg(long, go_bool = false)]
     pub keep_claims: bool,
     /// Mirror only addresses in these ranges (repeatable)

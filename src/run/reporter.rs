@@ -42,7 +42,7 @@ impl Reporter {
             Notice::Labelled { key } if self.log_limiter.admits(now) => {
                 tracing::info!(
                     service = key.as_str(),
-                    "labelled the Endpoints, so that the built-in stands back"
+                    "labelled the Endpoints, so that the built-in skips them"
                 );
             }
             Notice::Failing { key, cause } if self.log_limiter.admits(now) => {

@@ -31,6 +31,11 @@ impl Slice {
         self.sent.as_deref().unwrap_or(&self.content)
     }
 
+    #[cfg(test)]
+    pub fn is_same_revision(&self, other: &Self) -> bool {
+        self.revision() == other.revision()
+    }
+
     pub fn revision(&self) -> Revision {
         Revision(FixedState::default().hash_one((&self.uid, self.version, &self.content)))
     }

@@ -117,10 +117,7 @@ impl Judge {
         // A plan may hold an address twice for a moment. It must not do so because it forgot a slice of its own.
         let is_forgotten = |other: &Slice| {
             self.timely.contains(&(other.uid.clone(), other.version))
-                && !applied
-                    .known_slices
-                    .iter()
-                    .any(|known| known.revision() == other.revision())
+                && !applied.known_slices.iter().any(|known| known.is_same_revision(other))
         };
         let mut others = server
             .slices_of(applied.key)
