@@ -8,7 +8,7 @@ source "$lib/tools.sh"
 source "$lib/binary.sh"
 
 require_root "make network namespaces"
-# conda-forge's Prometheus is too old to read today's EndpointSlices.
+# Prometheus must be Debian 13's or the project's own. conda-forge's and Debian 12's cannot read EndpointSlices.
 for program in ip nft conntrack curl patroni pg_config psql prometheus; do
   require "$program" "apt-get install iproute2 nftables conntrack curl patroni python3-etcd postgresql prometheus"
 done

@@ -10,6 +10,15 @@ use_tools etcd kube-apiserver kubectl prometheus promtool
 use_binary
 monitoring=$repository/deploy/monitoring
 
+# The controller probes, so all of this runs in a network of its own.
+if (($$ != 1)); then
+  isolated --map-root-user "${BASH_SOURCE[0]}"
+  exit
+fi
+PATH=$PATH:/usr/sbin:/sbin
+ip link set lo up
+ip route add local 192.0.2.0/24 dev lo
+
 query() {
   local_curl --fail --data-urlencode "query=$1" "http://$prometheus_address/api/v1/query"
 }
@@ -22,13 +31,28 @@ has_no_data() {
   prints_line '"result":\[\]' query "$1"
 }
 
-# A rule's expression holds from the moment that its alert is pending.
+# raised ALERT [LABELS]. A rule's expression holds from the moment that its alert is pending.
 raised() {
-  has_data "ALERTS{alertname=\"EndpointSliceMirror$1\"}"
+  has_data "ALERTS{alertname=\"EndpointSliceMirror$1\", ${2:-}}"
 }
 
+# Two of them have series only in times of trouble.
 alert_metrics() {
-  grep -o '[a-z_]*{job=' "$monitoring/alerts.yaml" | sed 's/{job=//' | sort -u
+  grep -o '[a-z_]*{job=' "$monitoring/alerts.yaml" | sed 's/{job=//; /_delayed_checks/d; /_service_failing_names/d' | sort -u
+}
+
+# declare_service ADDRESSES
+declare_service() {
+  kubectl apply --filename=- <<YAML
+apiVersion: v1
+kind: Service
+metadata:
+  name: web
+  annotations:
+    endpointslice-mirror/addresses: $1
+    endpointslice-mirror/probe: "{tcpSocket: {port: 8080}, periodSeconds: 1, failureThreshold: 1}"
+spec: {ports: [{port: 8080}]}
+YAML
 }
 
 # Up to its discovery, as no pods run here.
@@ -71,7 +95,8 @@ for replica in first second; do
   port=$(free_port)
   targets+=("127.0.0.1:$port")
   start "$replica" "$ENDPOINTSLICE_MIRROR_BIN" --kubeconfig="$scratch/controller.kubeconfig" \
-    --bind-address=127.0.0.1 --secure-port="$port"
+    --bind-address=127.0.0.1 --secure-port="$port" \
+    --declared-addresses --probes --allow-cidr=192.0.2.0/24,2001:db8::/32 --dns-server=127.0.0.1:5353
 done
 cat >"$scratch/prometheus.yaml" <<YAML
 global: {scrape_interval: 500ms, evaluation_interval: 500ms}
@@ -85,12 +110,21 @@ start prometheus prometheus --config.file="$scratch/prometheus.yaml" --storage.t
   --web.listen-address="$prometheus_address"
 
 check "the controller mirrors" mirrors_example default
+serve_directory backend 192.0.2.20 8080 "$scratch/ports"
+declare_service 192.0.2.20 >/dev/null
 check "both replicas are scraped" within 60 has_data 'sum(up) == 2'
 for metric in $(alert_metrics); do
   check "$metric is served" within 10 has_data "$metric"
 done
 check "every query of the dashboard has data" within 15 dashboard_has_data
 check "a healthy pair raises no alert" within 15 has_no_data ALERTS
+
+declare_service "192.0.2.20 192.0.2.21 192.0.2.22 typo.example" >/dev/null
+for alert in MostBackendsDown LookupsFailing; do
+  check "$alert names the Service" within 30 raised "$alert" 'namespace="default", service="web"'
+done
+stop backend KILL || true
+check "so does AllProbesFailing" within 30 raised AllProbesFailing 'namespace="default", service="web"'
 
 kubectl patch clusterrole endpointslice-mirror --type=json \
   --patch='[{"op": "replace", "path": "/rules/2/verbs", "value": ["get", "list", "watch"]}]' >/dev/null

@@ -11,7 +11,7 @@ start_coredns() {
   kubernetes cluster.local {
     kubeconfig $KUBECONFIG local
   }
-  hosts {
+  hosts /dev/null example.com {
     ${backend_ip[a]} vm-1.example.com shop.rds.example.com
     ${backend_ip[b]} vm-2.example.com
     ${backend_ip[c]} dr.example.com
@@ -39,6 +39,16 @@ register() {
   local_curl --fail --request PUT http://127.0.0.1:8500/v1/agent/service/register --data @- <<JSON
 {"ID": "$1", "Name": "web", "Address": "${backend_ip[$1]}", "Port": $2, "Check": {"HTTP": "$url", "Interval": "1s"}}
 JSON
+}
+
+# The connection is file descriptor 3, and stays open.
+ask_on_open_connection() {
+  local line
+  printf 'GET /name HTTP/1.1\r\nHost: localhost\r\n\r\n' >&3
+  while read -r -t 10 line <&3; do
+    [[ $line != [abc] ]] || { echo "$line" && return; }
+  done
+  return 1
 }
 
 no_request_failed() {
@@ -71,14 +81,14 @@ echo "# Draining a VM"
 apply_recipe drained 's/drain: true/drain: false/'
 check "both get traffic" reaches a b
 start requests send_requests
-exec {connection}<>"/dev/tcp/$service_ip/80"
-until [[ $(conntrack -L -d "$service_ip" --state ESTABLISHED 2>/dev/null) == *"src=${backend_ip[a]} "* ]]; do
-  exec {connection}>&- {connection}<>"/dev/tcp/$service_ip/80"
+# Half of the connections lead to the VM that is to be drained.
+for _ in {1..40}; do
+  exec 3<>"/dev/tcp/$service_ip/80"
+  [[ $(ask_on_open_connection) != a ]] || break
 done
 apply_recipe drained
 check "new connections avoid the drained one" reaches b
-printf 'GET /name HTTP/1.0\r\nHost: localhost\r\n\r\n' >&"$connection"
-check "an open connection to it still works" prints_line ' 200 OK' head -n 1 <&"$connection"
+check "an open connection to it still works" prints a ask_on_open_connection
 stop backend-a KILL || true
 start_backend a
 apply_recipe drained 's/drain: true/drain: false/'
@@ -132,6 +142,7 @@ apply_recipe exporters
 } >"$scratch/prometheus.yaml"
 start prometheus prometheus --config.file="$scratch/prometheus.yaml" --storage.tsdb.path="$scratch/tsdb" \
   --web.listen-address=127.0.0.1:9090
+await prometheus local_curl --fail http://127.0.0.1:9090/-/ready
 check "Prometheus scrapes both under their names" within 60 prints "vm-1 vm-2" scraped_instances
 stop prometheus KILL || true
 

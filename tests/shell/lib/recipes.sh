@@ -26,7 +26,10 @@ start_node() {
   ip -netns backends link set lo up
   start_cluster
   kubectl apply --filename=- >/dev/null <<YAML
-{apiVersion: v1, kind: Node, metadata: {name: here}, status: {addresses: [{type: InternalIP, address: 192.0.2.1}]}}
+apiVersion: v1
+kind: Node
+metadata: {name: here}
+status: {addresses: [{type: InternalIP, address: 192.0.2.1}]}
 YAML
   service_ip=10.96.0.1
   start_kube_proxy
