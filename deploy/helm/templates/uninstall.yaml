@@ -80,7 +80,7 @@ rules:
     verbs: [get, list, patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [list, create, update, delete]
+    verbs: [list, create, delete]
   {{- if $.Values.rbac.restrictedAddresses }}
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices/restricted]

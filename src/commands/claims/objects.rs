@@ -5,10 +5,9 @@ use crate::{
     core::{
         engine::{Failure, FailureKind},
         handover::{ClaimState, Edit},
-        mirror::Write,
         model::{
             Deferred, Endpoints, Key, Manifest, Object, Service, Slice,
-            well_known::{FROZEN_MANAGER, INSTANCE, RELEASED_FROM, RELEASING, SKIP_MIRROR},
+            well_known::{FROZEN_MANAGER, INSTANCE, RELEASE_ID, RELEASED_FROM, RELEASING, SKIP_MIRROR},
         },
     },
 };
@@ -29,12 +28,8 @@ pub async fn read(client: &Client, key: &Key) -> Result<ClaimState, Failure> {
         return Err(Failure::new(FailureKind::Refused, message));
     }
     let endpoints = get_if_found::<Deferred<Endpoints>>(client, key).await?;
-    Ok(ClaimState {
-        key: key.clone(),
-        service,
-        endpoints: endpoints.map(|object| object.map(Deferred::decode)),
-        slices,
-    })
+    let endpoints = endpoints.map(|object| object.map(Deferred::decode));
+    Ok(ClaimState::new(key.clone(), service, endpoints, slices))
 }
 
 async fn get_if_found<T: Watched>(client: &Client, key: &Key) -> Result<Option<Object<T>>, Failure> {
@@ -61,20 +56,22 @@ pub fn request(edit: &Edit, state: &ClaimState) -> Option<Call> {
             }});
             Service::RESOURCE.merge_patch(key, &patch)
         }
-        Edit::Endpoints { claim, skip_mirror } => {
+        Edit::Endpoints {
+            claim,
+            skip_mirror,
+            release_id,
+        } => {
             let patch: Value = json!({"metadata": {
                 "resourceVersion": state.endpoints.as_ref()?.version.0.to_string(),
                 "labels": {INSTANCE: claim, SKIP_MIRROR: skip_mirror},
+                "annotations": {RELEASE_ID: release_id},
             }});
             Deferred::<Endpoints>::RESOURCE.merge_patch(key, &patch)
         }
-        Edit::Slice(Write::Create { name, content }) => {
+        Edit::CreateFrozenSlice { name, content } => {
             Slice::RESOURCE.create(key.namespace(), &Manifest::new(key, name, FROZEN_MANAGER, content))
         }
-        Edit::Slice(Write::Update { slice, content }) => {
-            Slice::RESOURCE.update(&slice.key, &Manifest::replacing(slice, content))
-        }
-        Edit::Slice(Write::Delete { slice }) => Slice::RESOURCE.delete(&slice.key, preconditions(slice)),
+        Edit::DeleteSlice(slice) => Slice::RESOURCE.delete(&slice.key, preconditions(slice)),
     };
     Some(call)
 }

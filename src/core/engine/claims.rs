@@ -20,7 +20,14 @@ pub fn missing_labels(
 ) -> Option<Request> {
     let instance = rules.instance.as_ref()?;
     let endpoints = facts.endpoints?;
-    if !rules.keep_claims || !matches!(verdict, Verdict::Mirrored(_)) || endpoints.terminating {
+    let Verdict::Mirrored(desired) = verdict else {
+        return None;
+    };
+    if !rules.keep_claims || endpoints.terminating {
+        return None;
+    }
+    // An address may not be ready before its first probe, so until then the built-in's slices carry its traffic.
+    if desired.backend_report().is_some_and(|report| report.pending > 0) {
         return None;
     }
     // A release lets the built-in in on purpose.

@@ -2,13 +2,16 @@
 
 use super::{
     ClaimState, Edit, Ending, Liveness, Next, Procedure, Situation,
-    successor::{SETTLING, describe, manager_of, routes_of_endpoints, routes_of_slices, time_since},
+    successor::{
+        PATIENCE, SETTLING, awaited_routes, describe, has_resolved_names, manager_of, routes_of_endpoints,
+        routes_of_slices, time_since,
+    },
 };
 use crate::core::{
-    mirror::{BackendRecord, Rules},
+    mirror::Rules,
     model::{
         Endpoints, Route, RouteSet, Slice,
-        well_known::{BUILT_IN_MANAGER, FROZEN_MANAGER},
+        well_known::{BUILT_IN_MANAGER, FROZEN_MANAGER, RELEASE_ID},
     },
 };
 use std::{collections::BTreeSet, sync::Arc, time::Instant};
@@ -126,7 +129,9 @@ impl<'a> Adopt<'a> {
         if wanted.is_empty() && !state.skips_mirror() {
             return claimed_only("it has no address that the instance would mirror");
         }
-        let is_adopted = state.skips_mirror() && state.endpoints_claim().is_some();
+        let is_adopted = state.skips_mirror()
+            && state.endpoints_claim().is_some()
+            && endpoints.annotations.get(RELEASE_ID).is_none();
         let has_predecessor = !is_adopted || state.has_slices_of(FROZEN_MANAGER);
         let mut cause = self.silence(ours, &wanted, situation);
         if cause.is_none() {
@@ -184,9 +189,10 @@ impl<'a> Adopt<'a> {
         }
         let mut awaited = awaited_routes(&former_routes, ours);
         if waited >= SETTLING && has_resolved_names(declared, former, ours) {
-            // The instance has all that is declared now. An address of it that is not ready waits for its probe.
+            // The instance has all that is declared now. An address that it has as not ready may be waiting for its
+            // probe. If that lasts, it is one that is not meant to be ready, such as a backup.
             let our_routes = routes_of_slices(ours);
-            awaited.retain(|route| our_routes.has(route.backend.ip, false));
+            awaited.retain(|route| waited < PATIENCE && our_routes.has(route.backend.ip, false));
         }
         self.shortfall(&awaited)
     }
@@ -231,27 +237,6 @@ impl<'a> Adopt<'a> {
         }
         None
     }
-}
-
-/// The wanted routes that the slices lack, other than those of addresses that fail their probe.
-fn awaited_routes(wanted: &RouteSet, ours: &[Arc<Slice>]) -> BTreeSet<Route> {
-    let record = BackendRecord::of(ours);
-    let mut missing = wanted.missing_from(&routes_of_slices(ours));
-    missing.retain(|route| !record.failing.contains_key(&route.backend.ip));
-    missing
-}
-
-/// Whether our slices have addresses for each name that is still declared, and had some in the former slices.
-fn has_resolved_names(declared: &str, former: &[Arc<Slice>], ours: &[Arc<Slice>]) -> bool {
-    let declared = declared.to_ascii_lowercase();
-    let resolved = BackendRecord::of(ours).names;
-    for (name, former_ips) in BackendRecord::of(former).names {
-        let is_resolved = resolved.get(&name).is_some_and(|ips| !ips.is_empty());
-        if !is_resolved && !former_ips.is_empty() && declared.contains(&*name) {
-            return false;
-        }
-    }
-    true
 }
 
 /// Without a slice, nothing shows that the instance serves the Service.

@@ -175,19 +175,20 @@ impl<'a> Release<'a> {
             });
         }
         let is_labelled = state.endpoints_claim() == Some(self.instance);
-        match state.skip_mirror_label() {
+        let skip_mirror = match state.skip_mirror_label() {
             // The admission policy puts a removed label back, but it never overrules a value.
-            Some("true") if is_labelled && self.has_removed_skip_mirror => {
-                Some(Edit::label_endpoints(Some(self.instance), Some("false")))
-            }
-            Some("true") => {
-                self.has_removed_skip_mirror = true;
-                Some(Edit::label_endpoints(Some(self.instance), None))
-            }
-            Some("false") if is_labelled => Some(Edit::label_endpoints(Some(self.instance), None)),
-            _ if state.endpoints_claim() == Some("") => Some(Edit::label_endpoints(Some(self.instance), None)),
-            _ => None,
-        }
+            Some("true") if is_labelled && self.has_removed_skip_mirror => Some("false"),
+            Some("true") => None,
+            Some("false") if is_labelled => None,
+            _ if state.endpoints_claim() == Some("") => None,
+            _ => return None,
+        };
+        self.has_removed_skip_mirror = true;
+        Some(Edit::Endpoints {
+            claim: Some(self.instance.into()),
+            skip_mirror: skip_mirror.map(Into::into),
+            release_id: Some(state.endpoints.as_ref()?.version.0.to_string()),
+        })
     }
 
     /// Whether to stop waiting for a successor that lacks routes.
@@ -216,7 +217,7 @@ impl<'a> Release<'a> {
             Fallback::Freeze => {
                 edits.extend(freeze::copy(state, &ours));
                 // Once the claim has ended, the instance may have deleted slices whose copies must stay.
-                if !ours.is_empty() && !self.has_ended_claim(state) {
+                if !self.has_ended_claim(state) {
                     edits.extend(freeze::delete_outdated(state, &ours));
                 }
             }

@@ -19,6 +19,24 @@ pub struct ClaimState {
 }
 
 impl ClaimState {
+    pub fn new(
+        key: Key,
+        service: Option<Object<Service>>,
+        mut endpoints: Option<Object<Endpoints>>,
+        slices: Vec<Arc<Slice>>,
+    ) -> Self {
+        // Such a Service's Endpoints list its Pods, and only its declared addresses are handed over.
+        if service.as_ref().is_some_and(|service| service.body.adds_to_selector()) {
+            endpoints = None;
+        }
+        Self {
+            key,
+            service,
+            endpoints,
+            slices,
+        }
+    }
+
     pub fn service(&self) -> Option<&Service> {
         self.service.as_ref().map(|object| &object.body)
     }

@@ -1,7 +1,7 @@
 //! What `adopt` and `release` can decide to do next.
 
 use super::{ClaimState, InstanceStatus};
-use crate::core::{mirror::Write, model::Slice};
+use crate::core::model::{Content, Slice};
 use std::{sync::Arc, time::Instant};
 
 /// Takes one Service through a command.
@@ -43,13 +43,17 @@ pub enum Edit {
         releasing: Option<String>,
         released_from: Option<String>,
     },
-    /// Sets the Endpoints' two labels. `None` removes.
+    /// Sets the Endpoints' two labels and their annotation. `None` removes.
     Endpoints {
         claim: Option<String>,
         skip_mirror: Option<String>,
+        release_id: Option<String>,
     },
-    /// Creates or updates a frozen slice, or deletes any slice.
-    Slice(Write),
+    CreateFrozenSlice {
+        name: String,
+        content: Content,
+    },
+    DeleteSlice(Arc<Slice>),
 }
 
 impl Edit {
@@ -62,18 +66,17 @@ impl Edit {
         }
     }
 
+    /// Labels the Endpoints, and removes their annotation.
     pub(super) fn label_endpoints(claim: Option<&str>, skip_mirror: Option<&str>) -> Self {
         Self::Endpoints {
             claim: claim.map(Into::into),
             skip_mirror: skip_mirror.map(Into::into),
+            release_id: None,
         }
     }
 
     pub(super) fn delete_all(slices: Vec<Arc<Slice>>) -> Vec<Self> {
-        slices
-            .into_iter()
-            .map(|slice| Self::Slice(Write::Delete { slice }))
-            .collect()
+        slices.into_iter().map(Self::DeleteSlice).collect()
     }
 }
 

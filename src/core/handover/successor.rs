@@ -2,10 +2,10 @@
 //! judge by this.
 
 use crate::core::{
-    mirror::{Facts, Group, Rules},
+    mirror::{BackendRecord, Facts, Group, Rules},
     model::{
         Backend, Endpoints, Key, Route, RouteSet, Service, Slice,
-        well_known::{BUILT_IN_MANAGER, INSTANCE, INSTANCE_MANAGER_SUFFIX, SKIP_MIRROR},
+        well_known::{BUILT_IN_MANAGER, INSTANCE, INSTANCE_MANAGER_SUFFIX, RELEASE_ID, SKIP_MIRROR},
     },
 };
 use std::{
@@ -30,13 +30,16 @@ pub fn is_leaving(slice: &Slice, endpoints: Option<&Endpoints>) -> bool {
 }
 
 /// Whether the successor is past deleting its slices because of an earlier label. `waited` counts from when it was
-/// let in. It copies labels, so the present instance label on its slices shows that it has seen the change.
+/// let in. It copies labels and annotations, so its slices show which state of the Endpoints it has seen.
 pub fn has_settled(slices: &[Arc<Slice>], endpoints: Option<&Endpoints>, waited: Duration) -> bool {
     if waited < SETTLING {
         return false;
     }
     let label = endpoints.and_then(|endpoints| endpoints.labels.get(INSTANCE));
-    let is_up_to_date = |slice: &Arc<Slice>| slice.content.labels.get(INSTANCE) == label;
+    let release_id = endpoints.and_then(|endpoints| endpoints.annotations.get(RELEASE_ID));
+    let is_up_to_date = |slice: &Arc<Slice>| {
+        slice.content.labels.get(INSTANCE) == label && slice.content.annotations.get(RELEASE_ID) == release_id
+    };
     waited >= PATIENCE || slices.iter().all(is_up_to_date)
 }
 
@@ -79,6 +82,31 @@ pub fn routes_of_endpoints(key: &Key, endpoints: &Endpoints, rules: &Rules) -> R
         Ok(desired) => Ok(routes_of_groups(&desired.groups)),
         Err(warning) => Err(warning.message),
     }
+}
+
+/// The wanted routes that the slices lack, other than those of addresses that their probe keeps out.
+pub fn awaited_routes(wanted: &RouteSet, ours: &[Arc<Slice>]) -> BTreeSet<Route> {
+    let record = BackendRecord::of(ours);
+    let mut missing = wanted.missing_from(&routes_of_slices(ours));
+    missing.retain(|route| {
+        let ip = &route.backend.ip;
+        !record.failing.contains_key(ip) && !record.other_primaries.contains(ip)
+    });
+    missing
+}
+
+/// Whether our slices have addresses for each name that is still declared, and had some in the former slices.
+pub fn has_resolved_names(declared: &str, former: &[Arc<Slice>], ours: &[Arc<Slice>]) -> bool {
+    let declared = declared.to_ascii_lowercase();
+    let former = BackendRecord::of(former);
+    let ours = BackendRecord::of(ours);
+    for name in former.declared_names() {
+        let is_resolved = !ours.given_by(name).is_empty() && !ours.left_over.contains(name);
+        if !is_resolved && !former.given_by(name).is_empty() && declared.contains(&**name) {
+            return false;
+        }
+    }
+    true
 }
 
 /// `192.0.2.1:80`, or `192.0.2.1:80 and 4 more`. `None` if there is no route.

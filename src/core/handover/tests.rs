@@ -2,12 +2,12 @@
 
 use super::*;
 use crate::core::{
-    mirror::{Facts, Rules, Write},
+    mirror::{Facts, Rules},
     model::{
         Decode, Key, Object, Slice,
         well_known::{
-            ADDRESSES, BACKEND_RECORD, BUILT_IN_MANAGER, FROZEN_MANAGER, INSTANCE, MANAGED_BY, RELEASED_FROM,
-            RELEASING, SERVICE_NAME, SKIP_MIRROR,
+            ADDRESSES, BACKEND_RECORD, BUILT_IN_MANAGER, FROZEN_MANAGER, INSTANCE, MANAGED_BY, RELEASE_ID,
+            RELEASED_FROM, RELEASING, SERVICE_NAME, SKIP_MIRROR, WITH_SELECTOR,
         },
     },
 };
@@ -48,9 +48,16 @@ fn state(text: &str) -> ClaimState {
                 Some(("skip", value)) => metadata["labels"][SKIP_MIRROR] = value.into(),
                 Some(("releasing", value)) => metadata["annotations"][RELEASING] = value.into(),
                 Some(("from", value)) => metadata["annotations"][RELEASED_FROM] = value.into(),
+                Some(("id", value)) => metadata["annotations"][RELEASE_ID] = value.into(),
+                Some(("with-selector", value)) => metadata["annotations"][WITH_SELECTOR] = value.into(),
                 Some(("declares", value)) => metadata["annotations"][ADDRESSES] = value.into(),
                 Some(("resolved", host)) => {
                     let record = json!({"names": {"db.example": [address(host).0]}});
+                    metadata["annotations"][BACKEND_RECORD] = record.to_string().into();
+                }
+                Some(("srv", host)) => {
+                    let srv = json!({"target": "host.example", "port": 80, "priority": 0});
+                    let record = json!({"srv": {"db.example": [srv]}, "targets": {"host.example": [address(host).0]}});
                     metadata["annotations"][BACKEND_RECORD] = record.to_string().into();
                 }
                 Some(other) => panic!("{other:?}"),
@@ -72,7 +79,8 @@ fn state(text: &str) -> ClaimState {
         };
         match kind {
             "service" => {
-                let spec = json!({"ports": ports, "ipFamilies": ["IPv4"]});
+                let selector = rest.contains("with-selector").then(|| json!({"app": "db"}));
+                let spec = json!({"ports": ports, "ipFamilies": ["IPv4"], "selector": selector});
                 state.service = Some(decode(&json!({"metadata": metadata, "spec": spec})));
             }
             "endpoints" => {
@@ -80,7 +88,7 @@ fn state(text: &str) -> ClaimState {
                 state.endpoints = Some(decode(&json!({"metadata": metadata, "subsets": [subset]})));
             }
             manager => {
-                metadata["name"] = if manager == "frozen" { "east-frozen" } else { manager }.into();
+                metadata["name"] = manager.into();
                 metadata["labels"][SERVICE_NAME] = "db".into();
                 metadata["labels"][MANAGED_BY] = match manager {
                     "built-in" => BUILT_IN_MANAGER.into(),
@@ -96,7 +104,7 @@ fn state(text: &str) -> ClaimState {
             }
         }
     }
-    state
+    ClaimState::new(state.key, state.service, state.endpoints, state.slices)
 }
 
 fn rules(instance: Option<&str>) -> Rules {
@@ -127,8 +135,9 @@ fn describe(edit: &Edit) -> String {
             "service",
             &[("claim", claim), ("releasing", releasing), ("from", released_from)],
         ),
-        Edit::Endpoints { claim, skip_mirror } => words("endpoints", &[("claim", claim), ("skip", skip_mirror)]),
-        Edit::Slice(write) => format!("{} {}", write.verb(), write.slice_name()),
+        Edit::Endpoints { claim, skip_mirror, .. } => words("endpoints", &[("claim", claim), ("skip", skip_mirror)]),
+        Edit::CreateFrozenSlice { name, .. } => format!("create {name}"),
+        Edit::DeleteSlice(slice) => format!("delete {}", slice.key.name()),
     }
 }
 
@@ -183,20 +192,25 @@ fn the_steps_of_a_release() {
         (asked, Keep, 119, "wait: the built-in has made no slices"),
         (asked, Keep, 120, "failed: the built-in has made no slices, so the instance keeps it.."),
         (asked, Freeze, 119, "wait.."),
-        (asked, Freeze, 120, &format!("create east-frozen; {end}")),
+        (asked, Freeze, 120, &format!("create east-frozen-0; {end}")),
         (asked, Force, 20, end),
         (&format!("{asked}; built-in 1 2 claim=east"), Keep, 1, "wait: the built-in may still be acting.."),
         (&format!("{asked}; built-in 1 2 claim=east"), Keep, 2, end),
         // This slice is from before the adoption, and the built-in may be about to delete it.
         (&format!("{asked}; built-in 1 2"), Keep, 19, "wait.."),
+        ("service claim=east releasing=east; endpoints 1 claim=east id=2; east 1; built-in 1 claim=east id=1", Keep, 19, "wait.."),
         (&format!("{asked}; built-in 1 !2 claim=east"), Keep, 19, "wait: the built-in's slices lack 192.0.2.2:80"),
-        (&format!("{asked}; built-in 1 claim=east"), Freeze, 20, &format!("create east-frozen; {end}")),
+        (&format!("{asked}; built-in 1 claim=east"), Freeze, 20, &format!("create east-frozen-0; {end}")),
         (declared, Keep, 3, "failed: it has declared addresses.."),
-        (declared, Freeze, 3, "create east-frozen; service claim= from=east; delete east"),
-        (&format!("{declared}; frozen 2"), Freeze, 3, "update east-frozen; service claim= from=east; delete east"),
+        (declared, Freeze, 3, "create east-frozen-0; service claim= from=east; delete east"),
+        ("service claim=east releasing=east declares=db.example with-selector=true; endpoints 7 claim=east; east 1",
+            Freeze, 3, "create east-frozen-0; service claim= from=east; delete east"),
+        (&format!("{declared}; frozen 2"), Freeze, 3, "create east-frozen-0; delete frozen; service claim= from=east; delete east"),
+        ("service claim=east releasing=east declares=db.example; east !1 2; frozen 1", Freeze, 3,
+            "create east-frozen-0; service claim= from=east; delete east"),
         (&format!("{declared}; built-in 1"), Keep, 2, "service claim= from=east; delete east"),
         // Each of these is what a killed run has left.
-        ("service claim= from=east declares=db.example; east 1; frozen 1", Keep, 0, "update east-frozen; delete east"),
+        ("service claim= from=east declares=db.example; east 1; frozen 1", Keep, 0, "create east-frozen-0; delete east"),
         ("service claim= from=east; endpoints 1 claim=; east 1", Keep, 0, "service claim=east releasing=east"),
         ("service claim= from=east; endpoints 1 claim=; east 1; built-in 1 claim=", Keep, 2, "delete east"),
         ("service claim=east releasing=east; endpoints 1 claim=; east 1", Keep, 0, "endpoints claim=east"),
@@ -204,9 +218,9 @@ fn the_steps_of_a_release() {
         ("service claim= from=east; endpoints 1 claim=; built-in 1", Keep, 0, "endpoints"),
         ("service claim= from=east; endpoints 1; built-in 1", Keep, 0, "service"),
         ("service claim= from=east declares=db.example", Keep, 0, "failed: it has declared addresses.."),
-        ("service declares=db.example; frozen 1", Keep, 0, "done: stays frozen. Nothing updates east-frozen"),
+        ("service declares=db.example; frozen 1", Keep, 0, "done: stays frozen. Nothing updates frozen"),
         ("service; endpoints 1 2; frozen 1 2; built-in 1", Keep, 0, "done: stays frozen.."),
-        ("service; endpoints 1 2; frozen 1 3; built-in 1 2", Keep, 0, "delete east-frozen"),
+        ("service; endpoints 1 2; frozen 1 3; built-in 1 2", Keep, 0, "delete frozen"),
         // Others have a say in these.
         ("service claim=west; endpoints 1 skip=true; east 1", Keep, 19, "wait.."),
         ("service claim=west; endpoints 1 skip=true; east 1; west 1", Keep, 2, "service claim=west from=east; delete east"),
@@ -230,7 +244,7 @@ fn a_claimed_namespace_keeps_the_empty_label() {
 #[test]
 fn a_frozen_slice_belongs_to_the_service_and_serves_only_what_is_ready() {
     let state = state("service declares=db.example; east 1 !2 claim=east skip=true");
-    let [Edit::Slice(Write::Create { content, .. })] = &freeze::copy(&state, &state.slices)[..] else {
+    let [Edit::CreateFrozenSlice { content, .. }] = &freeze::copy(&state, &state.slices)[..] else {
         panic!("no copy");
     };
     assert_eq!(content.owner.references("db")[0].kind, "Service");
@@ -258,12 +272,15 @@ fn the_steps_of_an_adoption() {
         (&format!("{claimed}; east 1 !!2"), 0, "endpoints claim=east skip=true"),
         ("service claim=east; endpoints 1; built-in 1; east !!1", 119, "wait: no address is ready.."),
         ("service claim=east; endpoints 1 claim=east skip=true; east 1", 0, "done: "),
-        ("service claim=east; endpoints 1 claim=east skip=true; east 1; frozen 2", 0, "delete east-frozen"),
+        ("service claim=east; endpoints 1 claim=east skip=true; east 1; frozen 2", 0, "delete frozen"),
         (frozen, 119, "wait: the instance east has made no slices.."),
-        (&format!("{frozen}; east 1 9 resolved=1"), 0, "delete east-frozen"),
+        (&format!("{frozen}; east 1 9 resolved=1"), 0, "delete frozen"),
         (&format!("{frozen}; east 9"), 119, "wait: the slices of the instance east lack 192.0.2.1:80"),
-        (&format!("{frozen}; east !1 9 resolved=1"), 119, "wait.."),
-        (&format!("{frozen}; east 2 9 resolved=2"), 2, "delete east-frozen"),
+        (&format!("{frozen}; east !1 9 resolved=1"), 19, "wait.."),
+        (&format!("{frozen}; east !1 9 resolved=1"), 20, "delete frozen"),
+        (&format!("{frozen}; east 2 9 resolved=2"), 2, "delete frozen"),
+        ("service claim=east declares=srv:db.example; frozen 1 9 srv=1; east 9", 119, "wait.."),
+        ("service claim=east declares=srv:db.example; frozen 1 9 srv=1; east 2 9 srv=2", 2, "delete frozen"),
         // A default controller has these declared addresses.
         ("service declares=192.0.2.1; built-in 1", 0, "service claim=east releasing="),
         ("service claim=east releasing= declares=192.0.2.1; built-in 1; east !1", 119, "wait.."),

@@ -17,6 +17,8 @@ pub const PREFIX: &str = "endpointslice-mirror/";
 pub const INSTANCE: &str = "endpointslice-mirror/instance";
 /// On a Service: the instance that is asked to give it up. The empty value names the default controller.
 pub const RELEASING: &str = "endpointslice-mirror/releasing";
+/// On Endpoints that a release has opened to the built-in: a value that no earlier release had.
+pub const RELEASE_ID: &str = "endpointslice-mirror/release-id";
 /// On a Service: the instance that has given it up. It tells an empty instance label that `release` set from one
 /// that the user did.
 pub const RELEASED_FROM: &str = "endpointslice-mirror/released-from";

@@ -235,3 +235,28 @@ fn declared_addresses_move_between_a_default_controller_and_an_instance() {
     site.await_managers("db", &[MANAGER]);
     assert!(watch.assert_no_gap() >= 4);
 }
+
+#[test]
+fn addresses_beside_a_selector_are_frozen_and_adopted_with_their_readiness() {
+    let site = Site::shared();
+    let addresses = "[192.0.2.1, {address: 192.0.2.2, backup: true}, {address: 192.0.2.3, drain: true}]";
+    let annotations = json!({ADDRESSES: addresses, "endpointslice-mirror/with-selector": "true"});
+    let spec = json!({"selector": {"app": "db"}, "ports": [{"name": "http", "port": 80}]});
+    let metadata = json!({"name": "db", "annotations": annotations});
+    site.create("services", json!({"metadata": metadata, "spec": spec}));
+    let of_pods = json!({"metadata": {"name": "db"}, "subsets": [subset("10.0.0.1", "http:80")]});
+    let of_pods = site.create("endpoints", of_pods);
+    let east = site.start_east(&DECLARED);
+    eventually("a leader", || east.leads());
+    site.for_east(0, &["adopt"]);
+    let mut watch = RouteWatch::start(&site);
+
+    for (command, manager) in [(&["release", "--freeze"][..], FROZEN), (&["adopt"], EAST)] {
+        site.for_east(0, command);
+        assert_eq!(site.managers_of("db"), [manager]);
+        let routes = ["db !192.0.2.2 http:80", "db !192.0.2.3 http:80", "db 192.0.2.1 http:80"];
+        assert_eq!(Vec::from_iter(routes_of(&site.select(""))), routes);
+    }
+    assert!(watch.assert_no_gap() >= 4);
+    assert_eq!(site.get("endpoints", "db"), of_pods);
+}

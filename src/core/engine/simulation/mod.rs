@@ -2,8 +2,10 @@
 //! reordering, delay, loss, relist, crash and change of leader.
 //!
 //! In `schedule` the API server is at its worst, and the judge checks the routes. Every fourth seed also runs
-//! `outages`, where the backends and DNS are, and the judge checks that readiness follows them in time.
+//! `outages`, where the backends and DNS are, and the judge checks that readiness follows them in time. Every eighth
+//! runs `handovers`, where `adopt` and `release` are killed at random.
 
+mod handovers;
 mod intent;
 mod judge;
 mod mix;
@@ -15,6 +17,7 @@ mod schedule;
 mod server;
 mod user;
 
+use handovers::Handovers;
 use outages::Outages;
 use schedule::Schedule;
 use std::panic::catch_unwind;
@@ -28,6 +31,9 @@ fn every_schedule_keeps_the_invariants_and_converges() {
         let outcome = catch_unwind(|| {
             if seed.is_multiple_of(4) {
                 Outages::new(seed, count == 1).run();
+            }
+            if seed.is_multiple_of(8) {
+                Handovers::new(seed / 8, count == 1).run();
             }
             Schedule::new(seed, count == 1).run()
         });
