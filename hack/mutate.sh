@@ -54,6 +54,13 @@ safeguard hold-back-after-refusal engine/writes.rs 'self.coverage.allows(write)'
 safeguard remember-what-was-sent engine/replies.rs 'slice.content != content' false
 safeguard notice-changes-meanwhile engine/outcome.rs 'same_revisions(&left, &held)' true
 safeguard wait-for-handover handover/controller.rs 'others_have_our_routes(facts, others, rules)' true
+safeguard mirror-during-release handover/controller.rs 'missing.is_empty()' true
+safeguard wait-for-successor-to-see-labels handover/successor.rs 'slices.iter().all(is_up_to_date)' true
+safeguard tell-releases-apart handover/successor.rs 'slice.content.annotations.get(RELEASE_ID) == release_id' true
+safeguard keep-claim-until-covered handover/release.rs '!self.needs_successor(state)' true
+safeguard freeze-before-deleting handover/release.rs 'freeze::copy(state, &ours)' 'Vec::new()'
+safeguard thaw-only-what-is-held handover/adopt.rs 'self.declared_shortfall(declared, &former, ours, situation.now)' None
+safeguard label-only-when-probed engine/claims.rs 'report.pending > 0' false
 safeguard label-only-when-written engine/reconcile.rs 'self.outcome.failure.is_none()' true
 safeguard keep-addresses-of-a-name mirror/backends/resolve.rs 'entry.drops_when_missing && resolution.is_some_and(|resolution| resolution.is_missing)' 'resolution.is_some_and(|it| it.is_missing)'
 safeguard keep-hints-in-health mirror/backends/resolve.rs 'resolution.is_none()' false
