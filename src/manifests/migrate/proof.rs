@@ -128,7 +128,10 @@ impl Prover<'_> {
     }
 
     fn build(&self, root: &Root) -> Result<Build> {
-        Build::new(self.kustomize.build(&self.copy.path_of(&root.directory), &root.name)?)
+        match self.kustomize.build(&self.copy.path_of(&root.directory), &root.name) {
+            Ok(input) => Build::new(input),
+            Err(error) => bail!("{}", self.copy.with_real_paths(&format!("{error:#}"))),
+        }
     }
 }
 

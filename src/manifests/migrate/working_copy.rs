@@ -31,6 +31,11 @@ impl WorkingCopy {
         self.directory.join(real_path.strip_prefix("/").unwrap_or(real_path))
     }
 
+    /// Makes a message about the copies name the originals.
+    pub fn with_real_paths(&self, message: &str) -> String {
+        message.replace(&*self.directory.to_string_lossy(), "")
+    }
+
     /// Copies a file, or a directory with all within it. A link leads to the copy of its target.
     pub fn add(&mut self, path: &Path) -> io::Result<()> {
         let is_new = self.copied.insert(path.into());

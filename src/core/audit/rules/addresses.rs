@@ -5,12 +5,12 @@ use crate::core::{
         Finding, Severity,
         case::Case,
         listing,
-        slice_view::{Origin, PortEndpoint, Routes, SliceView, addresses, first_ip},
+        slice_view::{Origin, PortEndpoint, SliceView, addresses, first_ip},
     },
     mirror::Reason,
-    model::{Family, Placement},
+    model::{Family, Placement, Route},
 };
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
@@ -132,14 +132,15 @@ fn only_terminating(case: &Case<'_>) -> Option<Finding> {
 
 /// Of two entries for one address and port, kube-proxy keeps whichever it meets first.
 fn conflicting_readiness(case: &Case<'_>) -> Option<Finding> {
-    let usable: Routes = case.usable_backends().map(|backend| backend.route.clone()).collect();
-    let mut conflicting: Vec<&PortEndpoint<'_>> = Vec::new();
-    for backend in &case.backends {
+    let mut not_ready_by_route: BTreeMap<Route, Vec<&PortEndpoint<'_>>> = BTreeMap::new();
+    for backend in case.backends.iter().filter(|backend| !backend.is_usable()) {
         let mut as_ready = backend.route.clone();
         as_ready.backend.ready = true;
-        if !backend.is_usable() && usable.contains(&as_ready) {
-            conflicting.push(backend);
-        }
+        not_ready_by_route.entry(as_ready).or_default().push(backend);
+    }
+    let mut conflicting: Vec<&PortEndpoint<'_>> = Vec::new();
+    for backend in case.usable_backends() {
+        conflicting.extend(not_ready_by_route.remove(&backend.route).unwrap_or_default());
     }
     let routes = listing(conflicting.iter().map(|backend| &backend.route))?;
     let origins = listing(conflicting.iter().map(|backend| backend.origin.to_string()))?;

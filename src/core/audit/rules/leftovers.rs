@@ -39,6 +39,9 @@ fn ready_routes<'a>(case: &Case<'a>, stays: impl Fn(Origin<'a>) -> bool) -> Rout
 }
 
 fn endpoints_beside_slices(case: &Case<'_>) -> Option<Finding> {
+    if case.slices.iter().all(|slice| slice.origin.own_slice().is_none()) {
+        return None;
+    }
     let mut mirrored = Routes::new();
     let mut in_own_slices = Routes::new();
     let mut own_names: Vec<String> = Vec::new();

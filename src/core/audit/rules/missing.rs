@@ -35,6 +35,9 @@ fn holds_only_annotations(case: &Case<'_>) -> bool {
 /// The slices that reach no Service, and were probably meant for this one.
 fn likely_orphans<'a>(case: &Case<'a>) -> Vec<&'a Slice> {
     let mut similar = orphans_filed_under(case, case.key.name());
+    if similar.is_empty() && !case.slices.is_empty() {
+        return similar;
+    }
     if !case.slices.is_empty() {
         // Beside slices that work, a similar name is too little to doubt a label that is there.
         similar.retain(|slice| slice.service.name().is_empty());
