@@ -34,7 +34,11 @@ pub fn take_snapshots(repository: &mut Repository) -> Vec<BundleSnapshot> {
     let mut snapshots: Vec<BundleSnapshot> = Vec::new();
     for (index, mut bundle) in bundles.into_iter().enumerate() {
         let unfilled = set_aside_placeholders(&mut bundle, messages);
-        let objects = repository::apply(mem::take(&mut bundle.objects), |object| !object.has_selector, messages);
+        let objects = repository::apply(
+            mem::take(&mut bundle.objects),
+            |object| !object.selects_only_pods(),
+            messages,
+        );
         let mut snapshot = snapshot_of(&objects, messages);
         let mut chosen: Vec<Key> = Vec::new();
         for service in objects.iter().filter(|object| object.kind == Kind::Service) {
@@ -101,7 +105,7 @@ fn set_aside_placeholders(bundle: &mut Bundle, messages: &mut Messages) -> Unfil
         if object.kind != Kind::Service {
             unfilled.files.insert(object.location.file);
         }
-        if !object.has_selector {
+        if !object.selects_only_pods() {
             let kind = object.kind.name();
             messages.note(format!(
                 "{origin}: this {kind} object was not judged, because a tool has yet to fill it in"

@@ -50,7 +50,11 @@ fn a_repository_moves_without_losing_a_route() {
                 .replace('\n', "\r\n"),
         );
         repository.write("b-service.yaml", SERVICE.replace("NAME", "b"));
-        repository.write("b-endpoints.yaml", ENDPOINTS.replace("NAME", "b"));
+        // These need the list form of the annotation.
+        let own_fields = ENDPOINTS
+            .replace("6432", "7432")
+            .replace(".11\n", ".11\n    hostname: standby\n");
+        repository.write("b-endpoints.yaml", own_fields.replace("NAME", "b"));
         let directory = repository.path("");
         let await_owners = |wanted: &str, only: bool| {
             for service in ["a", "b"] {

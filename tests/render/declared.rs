@@ -57,3 +57,54 @@ fn endpoints_win() {
 fn a_mistake_in_the_annotation_is_an_error() {
     render(declaring("192.0.2.1:5432", ""), &ON).assert_refused("is neither an IP address nor a DNS name");
 }
+
+#[test]
+fn with_selector_they_count_and_the_endpoints_of_the_pods_do_not() {
+    let both = declaring("192.0.2.9", "endpointslice-mirror/with-selector: 'true'")
+        .replace("spec: {", "spec: {selector: {app: db}, ");
+    let input = both.clone()
+        + &endpoints(
+            "name: db, uid: e",
+            &ONE_ADDRESS.replace("2.1", "2.1, targetRef: {kind: Pod}"),
+        );
+    assert_eq!(render(&input, &ON).printed(), render(&both, &ON).printed());
+    assert_eq!(
+        slices(&input, &ON)[0]["endpoints"][0]["addresses"],
+        json!(["192.0.2.9"])
+    );
+
+    let check = |text: &str| Repository::of(&[("a.yaml", text)]).check(&["-f", "."]);
+    assert_eq!(check(&input).0, [""; 0]);
+    assert_eq!(
+        check(&both.replace("192.0.2.9", "127.0.0.1")).0,
+        ["default/db error AddressNotAllowed"]
+    );
+    assert!(check(&both.replace("192.0.2.9", "${DB}")).1.contains("was not judged"));
+    let faulty = Repository::of(&[("a.yaml", both.replace("5432", "0"))]);
+    faulty.run(&["check", "-f", "."]).assert_refused("found 0");
+
+    let repository = Repository::of(&[("a.yaml", &input)]);
+    assert_eq!(
+        repository.migrate(&["--to=annotations"]).saying("has a selector").code,
+        Some(1)
+    );
+}
+
+#[test]
+fn the_list_form_gives_its_fields() {
+    let input = declaring(
+        "[{address: 192.0.2.1:81, hostname: a}, {address: 192.0.2.2:81, drain: true}]",
+        "",
+    );
+    let [slice] = &slices(&input, &ON)[..] else {
+        panic!("not one slice")
+    };
+    assert_eq!(
+        (&slice["ports"][0]["port"], &slice["endpoints"][0]["hostname"]),
+        (&json!(81), &json!("a"))
+    );
+    assert_eq!(
+        slice["endpoints"][1]["conditions"],
+        json!({"ready": false, "serving": true, "terminating": true})
+    );
+}

@@ -171,6 +171,60 @@ fn the_annotation_joins_any_others() {
 }
 
 #[test]
+fn what_plain_text_cannot_say_becomes_a_list() {
+    let two = "ports: [{name: a, port: 80}, {name: 'no', port: 90}]";
+    let on = |address: &str, ports: &str| format!("{{addresses: [{{ip: {address}}}], ports: [{ports}]}}, ");
+    for (spec, subsets, items) in [
+        (
+            "clusterIP: None, ports: [{port: 80}]",
+            on("192.0.2.2, hostname: kafka-0, nodeName: n1", "{port: 80}")
+                + &on("192.0.2.1, hostname: '1'", "{port: 80}"),
+            "- {address: 192.0.2.2, hostname: kafka-0, nodeName: n1}\n- {address: 192.0.2.1, hostname: \"1\"}",
+        ),
+        (
+            "ports: [{port: 80}]",
+            on("192.0.2.1", "{port: 80}") + &on("192.0.2.1", "{port: 81}") + &on("192.0.2.2", "{port: 82}"),
+            "- 192.0.2.1\n- 192.0.2.1:81\n- 192.0.2.2:82",
+        ),
+        (
+            "ports: [{port: 80, targetPort: http}]",
+            on("192.0.2.1", "{port: 80}"),
+            "- 192.0.2.1:80",
+        ),
+        (
+            "ipFamilies: [IPv6], ports: [{port: 80}]",
+            on("'2001:db8::1'", "{port: 81}"),
+            "- \"[2001:db8::1]:81\"",
+        ),
+        (
+            two,
+            on("192.0.2.1", "{name: a, port: 80}, {name: 'no', port: 91}") + &on("192.0.2.2", "{name: a, port: 80}"),
+            "- {address: 192.0.2.1, ports: {\"no\": 91}}\n- {address: 192.0.2.2, ports: {\"no\": null}}",
+        ),
+    ] {
+        let file = |annotations: &str| {
+            format!("apiVersion: v1\nkind: Service\nspec: {{{spec}}}\nmetadata:\n  name: db\n{annotations}")
+        };
+        let source = endpoints("name: db", &subsets);
+        let block = items.replace('\n', "\n      ");
+        let after = file(&format!(
+            "  annotations:\n    endpointslice-mirror/addresses: |-\n      {block}\n"
+        ));
+        assert_eq!(
+            migrated(&(source.clone() + &file("")), ANNOTATIONS),
+            format!("---\n{after}")
+        );
+
+        let in_braces = migrated(&(source + &service("name: db", spec)), ANNOTATIONS);
+        let in_braces: Value = serde_saphyr::from_str(&in_braces.replace("---\n", "")).unwrap();
+        assert_eq!(
+            in_braces["metadata"]["annotations"]["endpointslice-mirror/addresses"],
+            items
+        );
+    }
+}
+
+#[test]
 fn each_environment_has_its_own_service() {
     let staging = ENDPOINTS.replace("2.1", "2.2");
     let files = [

@@ -114,8 +114,6 @@ fn what_the_annotation_cannot_say() {
     let many: String = (1..=101).map(|host| format!("{{ip: 192.0.2.{host}}},")).collect();
     for (input, cause) in [
         (plain.clone(), "their Service is not among the files"),
-        (address("{ip: 192.0.2.1, hostname: a}"), "has a hostname"),
-        (address("{ip: 192.0.2.1, nodeName: a}"), "has a nodeName"),
         (address("{ip: 192.0.2.1, targetRef: {name: a}}"), "has a targetRef"),
         (address("{ip: '2001:db8::1'}"), "give the Service ipFamilies"),
         (address("{ip: 239.0.0.1}"), "239.0.0.1 would be lost"),
@@ -124,17 +122,12 @@ fn what_the_annotation_cannot_say() {
             pair("", "{notReadyAddresses: [{ip: 192.0.2.1}]}"),
             "192.0.2.1 is not ready",
         ),
+        (pair("", "{addresses: [{ip: 192.0.2.1}]}"), "have no port"),
         (
-            pair(
-                "",
-                &format!("{ONE_ADDRESS}, {{addresses: [{{ip: 192.0.2.2}}], ports: [{{port: 81}}]}}"),
-            ),
-            "differ in ports",
+            pair("", &ONE_ADDRESS.replace("80", "80, name: web")),
+            "their ports are [web:80/TCP], and the Service's are [80/TCP]",
         ),
-        (
-            pair("", &ONE_ADDRESS.replace("80", "8080")),
-            "their ports are [8080/TCP], and the Service's would be [80/TCP]",
-        ),
+        (declaring("'[192.0.2.1:81]'") + &plain, "192.0.2.1:80 would be lost"),
         (
             pair("", &ONE_ADDRESS.replace("80", "80, appProtocol: h2c")),
             "[80/TCP(h2c)]",
@@ -147,7 +140,6 @@ fn what_the_annotation_cannot_say() {
             pair("labels: {endpointslice-mirror/instance: a}", ONE_ADDRESS),
             "give it to the Service",
         ),
-        (with_spec("ports: [{port: 80, targetPort: http}]"), "must be a number"),
         (
             with_spec("ports: [{port: 80}], ipFamilies: [IPv6]"),
             "192.0.2.1 would be lost",

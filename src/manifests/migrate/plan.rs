@@ -175,6 +175,11 @@ impl<'a> Conversion<'a> {
         let services = index.relatives(copy, Kind::Service);
         for service in &services {
             require_sound(service)?;
+            ensure!(
+                !service.has_selector,
+                "the Service at {} has a selector, so they are not mirrored",
+                service.origin
+            );
             index.require_no_added_selector(service)?;
         }
         if let Some(exclusion) = opt_out(&endpoints, &settings.rules) {

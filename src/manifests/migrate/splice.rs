@@ -258,7 +258,7 @@ impl<'a> Splicer<'a> {
     /// Inserts the lines of `entry` below the line that has the offset `after`.
     fn insert_lines(&self, after: usize, indent: &str, entry: &Value) -> Result<Splice> {
         let mut text = String::new();
-        for line in yaml(entry)?.lines() {
+        for line in field_lines(entry)? {
             text += &format!("\n{indent}{line}");
         }
         let offset = self.end_of_line(after);
@@ -331,6 +331,22 @@ fn last_line(text: &str) -> &str {
 /// The white space that a line starts with.
 fn margin(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+}
+
+/// The lines of a mapping with one field. A list of addresses gets a line for each, in a block scalar.
+fn field_lines(entry: &Value) -> Result<Vec<String>> {
+    let (key, value) = entry
+        .as_object()
+        .and_then(|fields| fields.iter().next())
+        .context(NOT_FOUND)?;
+    let (head, within): (String, Vec<String>) = match value {
+        Value::Object(_) => (format!("{key}:"), field_lines(value)?),
+        Value::String(list) if list.starts_with("- ") => (format!("{key}: |-"), list.lines().map(Into::into).collect()),
+        _ => return Ok(yaml(entry)?.lines().map(Into::into).collect()),
+    };
+    let mut lines = vec![head];
+    lines.extend(within.iter().map(|line| format!("  {line}")));
+    Ok(lines)
 }
 
 /// The lines of values as YAML documents of their own.

@@ -1,15 +1,16 @@
 //! Endpoints as declared addresses, where the rules of mirroring give the same routes for both.
 
 use super::{
-    Settings,
+    Settings, declaration,
     edit::{Change, Edit, ServiceChange},
     index::Index,
+    routes,
 };
 use crate::{
     core::{
         mirror::{Desired, Facts, Group, Rules, Verdict},
         model::{
-            Endpoints, Family, Key, Port, Service, WholeService,
+            Endpoints, Family, Key, Port, RouteSet, Service, ServicePort, WholeService,
             well_known::{HEADLESS, INSTANCE, PROXY_NAME},
         },
     },
@@ -49,9 +50,10 @@ pub fn convert<'a>(
     ensure!(warnings.is_empty(), "{}", warnings.join("\n  "));
     check_addresses(&endpoints)?;
     check_service(&service, &endpoints, &before.groups)?;
+    check_ports(service.spec.ports(), &before.groups)?;
 
     if !service_object.declares_addresses {
-        change.addresses = Some(declaration_of(&endpoints));
+        change.addresses = Some(declaration::text(&endpoints, &before.groups, service.spec.ports()));
     }
     let annotated = changed_service(service_object, &change)?;
     let after = desired(key, &annotated.record, None, &rules).context("the annotation cannot stand for them")?;
@@ -126,35 +128,40 @@ pub fn desired<'a>(
     }
 }
 
-fn declaration_of(endpoints: &Endpoints) -> String {
-    let mut seen: BTreeSet<IpAddr> = BTreeSet::new();
-    let mut entries: Vec<String> = Vec::new();
-    for ip in endpoints.addresses().filter_map(|address| address.ip()) {
-        let is_new = seen.insert(ip);
-        if is_new {
-            entries.push(ip.to_string());
-        }
-    }
-    entries.join(", ")
-}
-
 fn check_addresses(endpoints: &Endpoints) -> Result<()> {
     if let Some(address) = endpoints.subsets.iter().find_map(|subset| subset.not_ready.first()) {
-        bail!("{} is not ready, and the annotation cannot say so", address.ip_text());
+        bail!(
+            "{} is not ready, and the annotation cannot say so. With `drain` it would still get traffic whenever \
+             no other address is ready",
+            address.ip_text()
+        );
     }
     for address in endpoints.addresses() {
         let ip = address.ip_text();
         ensure!(
-            address.hostname().is_empty(),
-            "{ip} has a hostname, and the annotation cannot give one"
-        );
-        ensure!(
-            address.node_name().is_empty(),
-            "{ip} has a nodeName, and the annotation cannot give one"
-        );
-        ensure!(
             address.target_ref().is_none(),
             "{ip} has a targetRef, and the annotation cannot give one"
+        );
+    }
+    Ok(())
+}
+
+/// Declared addresses can have numbers of their own, but only on the ports that the Service has.
+fn check_ports(service_ports: &[ServicePort], groups: &[Group]) -> Result<()> {
+    for group in groups {
+        let has_ports = !group.ports.is_empty() || service_ports.is_empty();
+        ensure!(
+            has_ports,
+            "some of their addresses have no port, and declared addresses get the Service's"
+        );
+        ensure!(
+            group
+                .ports
+                .iter()
+                .all(|port| service_ports.iter().any(|own| stands_for(own, port))),
+            "their ports are [{}], and the Service's are [{}]: make the names, protocols and appProtocols match",
+            list(&group.ports),
+            list(service_ports)
         );
     }
     Ok(())
@@ -210,23 +217,18 @@ fn check_routes(before: &Desired<'_>, after: &Desired<'_>) -> Result<()> {
     if let Some(ip) = new_ips.difference(&old_ips).next() {
         bail!("the Service already declares {ip}, which the Endpoints lack");
     }
-    let port_lists: BTreeSet<&[Port]> = before.groups.iter().map(|group| &*group.ports).collect();
-    ensure!(
-        port_lists.len() == 1,
-        "their addresses differ in ports, and declared addresses all have the Service's"
-    );
-    let old_ports = &before.groups[0].ports;
-    let new_ports = &after.groups[0].ports;
-    let are_kept = old_ports
-        .iter()
-        .all(|old| new_ports.iter().any(|new| stands_for(new, old)));
-    ensure!(
-        are_kept && old_ports.len() == new_ports.len(),
-        "their ports are [{}], and the Service's would be [{}]: make its names, targetPorts and protocols match",
-        list(old_ports),
-        list(new_ports)
-    );
+    if let Some(difference) = routes::difference(&routes_of(before), &routes_of(after)) {
+        bail!("under the Service's annotation, {difference}");
+    }
     Ok(())
+}
+
+fn routes_of(desired: &Desired<'_>) -> RouteSet {
+    let mut all = RouteSet::default();
+    for group in &desired.groups {
+        routes::add(&mut all, &group.ports, &group.endpoints);
+    }
+    all
 }
 
 fn ips_of(desired: &Desired<'_>) -> BTreeSet<IpAddr> {
@@ -234,12 +236,12 @@ fn ips_of(desired: &Desired<'_>) -> BTreeSet<IpAddr> {
     endpoints.filter_map(|endpoint| endpoint.address.ip()).collect()
 }
 
-/// An appProtocol that only the Service has is already in force, so the new port may add one.
-fn stands_for(new: &Port, old: &Port) -> bool {
-    let keeps_app_protocol = old.app_protocol.is_none() || old.app_protocol == new.app_protocol;
-    new.name == old.name && new.port == old.port && new.protocol == old.protocol && keeps_app_protocol
+/// An appProtocol that only the Service has is already in force, so its port may have one more.
+fn stands_for(own: &ServicePort, port: &Port) -> bool {
+    let keeps_app_protocol = port.app_protocol.is_none() || port.app_protocol == own.app_protocol;
+    own.name == port.name && own.protocol() == &*port.protocol && keeps_app_protocol
 }
 
-fn list(ports: &[Port]) -> String {
-    Vec::from_iter(ports.iter().map(Port::to_string)).join(", ")
+fn list(ports: &[impl ToString]) -> String {
+    Vec::from_iter(ports.iter().map(ToString::to_string)).join(", ")
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::core::model::{
     self, Decode, Endpoints, Key, Slice, WholeService,
-    well_known::{ADDRESSES, SERVICE_NAME},
+    well_known::{ADDRESSES, SERVICE_NAME, WITH_SELECTOR},
 };
 use anyhow::{Result, anyhow, bail};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -63,6 +63,8 @@ pub struct Object {
     pub json: Rc<str>,
     pub has_selector: bool,
     pub declares_addresses: bool,
+    /// Whether its declared addresses are to serve beside the Pods of a selector.
+    pub asks_for_both: bool,
     /// Why kubectl or the API server would refuse it.
     pub faults: Vec<String>,
     /// What they would take, though perhaps not as it was meant.
@@ -88,6 +90,7 @@ impl Object {
         let json = checker.record(kind.schema(), json);
         let fields = Fields::of(&json).unwrap_or_default();
         let metadata = fields.mapping("metadata");
+        let annotations = metadata.mapping("annotations");
         Self {
             kind,
             key: key_of(&metadata),
@@ -98,7 +101,10 @@ impl Object {
                 path: path.into(),
             },
             has_selector: !fields.mapping("spec").mapping("selector").values.is_empty(),
-            declares_addresses: metadata.mapping("annotations").get(ADDRESSES).is_some(),
+            declares_addresses: annotations.get(ADDRESSES).is_some(),
+            asks_for_both: annotations
+                .text(WITH_SELECTOR)
+                .is_some_and(|value| value.trim() == "true"),
             json: json.as_str().into(),
             faults: checker.faults,
             remarks: checker.remarks,
@@ -121,10 +127,16 @@ impl Object {
             json: "".into(),
             has_selector: hints::word_after(text, "selector").is_some(),
             declares_addresses: text.contains(ADDRESSES),
+            asks_for_both: text.contains(WITH_SELECTOR),
             faults,
             remarks: Vec::new(),
             placeholder: hints::placeholder(text).map(|offset| document.origin_of_byte(offset)),
         }
+    }
+
+    /// Whether it is a Service whose traffic goes to Pods alone, which is no business of ours.
+    pub fn selects_only_pods(&self) -> bool {
+        self.has_selector && !self.asks_for_both
     }
 
     pub fn is_parsed(&self) -> bool {

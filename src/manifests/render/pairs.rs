@@ -34,7 +34,10 @@ pub fn of_bundle(mut bundle: Bundle, settings: &Settings<'_>, messages: &mut Mes
         } else if object.kind == Kind::Endpoints {
             sources.insert(key, object);
         } else {
-            if object.declares_addresses {
+            if object.declares_addresses && object.has_selector && object.asks_for_both {
+                // Its Endpoints, which `apply` has given first, list only the Pods.
+                sources.insert(key.clone(), object.clone());
+            } else if object.declares_addresses {
                 sources.entry(key.clone()).or_insert_with(|| object.clone());
             }
             services.insert(key, object);
