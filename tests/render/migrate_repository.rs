@@ -188,6 +188,11 @@ fn an_external_name_whose_clients_would_notice_stays() {
         |name: &str, more: &str| service("name: db", &format!("type: ExternalName, externalName: {name}, {more}"));
     for (text, cause) in [
         (external("db.example", ""), "lists no ports"),
+        (external("placeholder", PORT), "no full name"),
+        (
+            external("db.example", PORT).replace("name: db", "name: db, annotations: {tailscale.com/tailnet-ip: a}"),
+            "Tailscale",
+        ),
         (
             external("db.example", "ports: [{port: 80, targetPort: 81}]"),
             "would reach the targetPort 81",

@@ -22,6 +22,22 @@ const MONITOR_KINDS: [&str; 2] = ["ServiceMonitor", "VMServiceScrape"];
 const PROMETHEUS_KINDS: [&str; 2] = ["Prometheus", "PrometheusAgent"];
 const GLUSTERFS: &str = "glusterfs";
 
+/// The annotations by which a Service asks a program to publish its `externalName`, or to write it.
+const EXTERNAL_NAME_USERS: [(&str, &str); 2] = [
+    ("external-dns.alpha.kubernetes.io/", "ExternalDNS"),
+    ("tailscale.com/", "the Tailscale operator"),
+];
+
+/// Names the program that reads or writes the `externalName` of a Service with these annotations.
+pub fn user_of_external_name(annotations: &Pairs) -> Option<&'static str> {
+    for (prefix, program) in EXTERNAL_NAME_USERS {
+        if annotations.iter().any(|(key, _)| key.starts_with(prefix)) {
+            return Some(program);
+        }
+    }
+    None
+}
+
 /// An empty namespace, as a manifest may have, is taken to be any namespace.
 #[derive(Default)]
 pub struct Consumers {

@@ -21,7 +21,7 @@ mod snapshot;
 mod tests;
 pub mod writer;
 
-pub use consumers::Consumers;
+pub use consumers::{Consumers, user_of_external_name};
 pub use controller::{Controller, Mirroring};
 pub use finding::{Finding, Severity, listing};
 pub use proxy::KubeProxy;

@@ -1,6 +1,6 @@
 //! The objects of a cluster or of manifests, sorted by the Service that they bear on.
 
-use super::KubeProxy;
+use super::{KubeProxy, user_of_external_name};
 use crate::core::{
     mirror::Lookups,
     model::{
@@ -25,6 +25,8 @@ pub struct Objects {
     pub service: Option<Service>,
     pub labels: Pairs,
     pub spec: Box<ServiceSpec>,
+    /// A program that its annotations ask to read or write its `externalName`.
+    pub external_name_user: Option<&'static str>,
     /// Beside a selector, Endpoints are kept only if someone wrote them by hand.
     pub endpoints: Option<Endpoints>,
     /// The slices of every manager, sorted by manager.
@@ -76,6 +78,7 @@ impl Objects {
             service: None,
             labels: Pairs::default(),
             spec: Box::default(),
+            external_name_user: None,
             endpoints: None,
             slices: Vec::new(),
         }
@@ -87,6 +90,7 @@ impl Objects {
             service: Some(service.body.record),
             labels: service.body.labels,
             spec: Box::new(service.body.spec),
+            external_name_user: user_of_external_name(&service.body.annotations),
             endpoints: None,
             slices: Vec::new(),
         }

@@ -212,6 +212,7 @@ fn a_second_source_is_a_warning() {
 #[test]
 fn external_names_and_selectors_that_cannot_work_are_found() {
     let external = |fields: &str| [service(&format!("type: ExternalName, {fields}"))];
+    let published = "annotations: {external-dns.alpha.kubernetes.io/hostname: db.example}";
     let translating = external("externalName: db.example, ports: [{port: 8200, targetPort: 80}]");
     let annotations = "annotations: {endpointslice-mirror/addresses: 192.0.2.1}";
     assert_manifests(&[
@@ -221,6 +222,14 @@ fn external_names_and_selectors_that_cannot_work_are_found() {
             "error ExternalNameIsIP",
         ),
         (&translating, "warning PortNotTranslated"),
+        (
+            &[object(
+                "Service",
+                published,
+                "spec: {type: ExternalName, externalName: 192.0.2.1}",
+            )],
+            "",
+        ),
         (
             &[service("selector: {app: db}"), endpoints(PORT)],
             "error SelectorHidesAddresses",

@@ -10,6 +10,7 @@ use std::{collections::BTreeMap, fmt, net::IpAddr};
 pub struct WholeService {
     pub record: Service,
     pub labels: Pairs,
+    pub annotations: Pairs,
     pub spec: ServiceSpec,
 }
 

@@ -7,7 +7,10 @@ use super::{
     to_annotations::{changed_service, desired, missing_claim, with_declared_addresses},
 };
 use crate::{
-    core::{audit::listing, model::ServiceSpec},
+    core::{
+        audit::{listing, user_of_external_name},
+        model::{ServiceSpec, WholeService},
+    },
     manifests::reader::{Kind, Object, json::Fields},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -42,7 +45,10 @@ pub fn convert<'a>(
             bail!("the addresses at {} would get its traffic too", other.origin);
         }
     }
-    let spec = object.service()?.body.spec;
+    let WholeService { spec, annotations, .. } = object.service()?.body;
+    if let Some(program) = user_of_external_name(&annotations) {
+        bail!("its annotations show that {program} uses its externalName");
+    }
     let name = spec.external_name.as_deref().context("it has no externalName")?;
     let name = name.trim_end_matches('.');
     check_name(name)?;
@@ -77,6 +83,10 @@ fn check_name(name: &str) -> Result<()> {
     if let Ok(IpAddr::V6(_)) = name.parse() {
         bail!("{name} is an IPv6 address, and the Service may not get that IP family: convert it by hand");
     }
+    ensure!(
+        name.contains('.'),
+        "{name} is no full name, so it is probably a placeholder"
+    );
     Ok(())
 }
 

@@ -5,6 +5,10 @@ use std::net::IpAddr;
 
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
+    // ExternalDNS, for one, makes an A record of an IP there, and then nobody needs the Service's own name.
+    if case.objects.external_name_user.is_some() {
+        return findings;
+    }
     findings.extend(name_is_an_ip(case));
     findings.extend(untranslated_ports(case));
     findings

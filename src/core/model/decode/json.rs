@@ -53,6 +53,7 @@ impl WholeService {
         Ok(wire.metadata.service(&wire.spec).map(|record| Self {
             record,
             labels: wire.metadata.labels,
+            annotations: wire.metadata.annotations,
             spec: wire.spec,
         }))
     }
