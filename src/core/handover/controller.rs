@@ -15,9 +15,10 @@ use std::{
 
 /// How long slices wait for a successor when their claim has ended without a release.
 const MAX_WAIT_WITHOUT_CLAIM: Duration = Duration::from_secs(30);
-/// The other controllers' slices are not watched, so they are read again after a pause within these bounds.
+/// The other controllers' slices are not watched, so they are read again after a pause within these bounds. It grows
+/// with the wait, so that releases that never end cost the API server little.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 /// What a handover means for one reconcile.
 #[derive(Debug, PartialEq)]
