@@ -119,7 +119,8 @@ pub struct BackendOptions {
 
 impl RuleOptions {
     pub fn to_rules(&self) -> Result<Rules> {
-        let (mirroring, additions) = (&self.mirroring, &self.additions);
+        let mirroring = &self.mirroring;
+        let additions = &self.additions;
         let globs = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern.trim())).collect();
         let pairs = |pairs: &[String]| -> Pairs { pairs.iter().filter_map(|pair| pair.split_once('=')).collect() };
         let problems = self.problems();
@@ -157,23 +158,22 @@ impl RuleOptions {
     fn problems(&self) -> Vec<String> {
         let additions = &self.additions;
         let mut problems: Vec<String> = Vec::new();
-        for (kind, pairs) in PairKind::ALL
-            .into_iter()
-            .zip([&additions.additional_labels, &additions.additional_annotations])
-        {
-            let found = pairs
-                .iter()
-                .filter(|pair| !pair.is_empty())
-                .flat_map(|pair| kind.problems(pair));
-            problems.extend(found.map(|problem| format!("--{}: {problem}", kind.flag())));
+        for (kind, pairs) in [
+            (PairKind::Label, &additions.additional_labels),
+            (PairKind::Annotation, &additions.additional_annotations),
+        ] {
+            for pair in pairs.iter().filter(|pair| !pair.is_empty()) {
+                for problem in kind.problems(pair) {
+                    problems.push(format!("--{}: {problem}", kind.flag()));
+                }
+            }
         }
-        if additions
+        // The `=` of a pair does not count.
+        let sizes = additions
             .additional_annotations
             .iter()
-            .map(|pair| pair.len().saturating_sub(1))
-            .sum::<usize>()
-            > ANNOTATIONS_LIMIT
-        {
+            .map(|pair| pair.len().saturating_sub(1));
+        if sizes.sum::<usize>() > ANNOTATIONS_LIMIT {
             problems.push("--additional-annotations: together they must be at most 256 KiB".into());
         }
         let MirroringOptions {

@@ -81,6 +81,8 @@ impl Informers {
     }
 
     pub fn relist_all(&self) {
-        self.relists.iter().for_each(|relist| relist.notify_one());
+        for relist in &self.relists {
+            relist.notify_one();
+        }
     }
 }

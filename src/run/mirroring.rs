@@ -125,9 +125,11 @@ impl Mirroring {
             tokio::select! {
                 Some((result, job)) = in_flight.next() => engine.handle_reply(*job, result, Instant::now()),
                 Some(first) = informers.observations.recv() => {
-                    let (now, receiver) = (Instant::now(), &mut informers.observations);
-                    let waiting = std::iter::from_fn(|| receiver.try_recv().ok());
-                    [first].into_iter().chain(waiting).for_each(|observation| engine.handle_observation(observation, now));
+                    let now = Instant::now();
+                    engine.handle_observation(first, now);
+                    while let Ok(next) = informers.observations.try_recv() {
+                        engine.handle_observation(next, now);
+                    }
                 }
                 Some(results) = check_results.recv() => {
                     let now = Instant::now();
@@ -168,12 +170,11 @@ impl Leadership {
             informers.start.open();
         }
         let now = Instant::now();
-        let mut is_fit = engine.has_synced();
+        let is_fit = engine.has_synced() && self.rollout.passes(engine, now);
         if is_fit {
-            is_fit = self.rollout.passes(engine, now);
-            self.telemetry
-                .health
-                .set_start(if is_fit { Start::Complete } else { Start::Refused });
+            self.telemetry.health.set_start(Start::Complete);
+        } else if engine.has_synced() {
+            self.telemetry.health.set_start(Start::Refused);
         }
         match self.state {
             LeaderState::Leading { follows_another, .. } if is_fit && !self.is_working => {
@@ -181,11 +182,18 @@ impl Leadership {
                 if follows_another {
                     informers.relist_slices.notify_one();
                 }
+                self.set_working(true);
             }
-            LeaderState::Standby if self.is_working => engine.handle_stepped_down(),
-            _ => return,
+            LeaderState::Standby if self.is_working => {
+                engine.handle_stepped_down();
+                self.set_working(false);
+            }
+            _ => {}
         }
-        self.is_working = !self.is_working;
-        self.telemetry.metrics.leading.set(self.is_working.into());
+    }
+
+    fn set_working(&mut self, is_working: bool) {
+        self.is_working = is_working;
+        self.telemetry.metrics.leading.set(is_working.into());
     }
 }

@@ -27,13 +27,21 @@ pub fn eligible<'a>(
 ) -> Result<&'a Service, Exclusion> {
     let service = service.ok_or(Exclusion::NoService)?;
     let endpoints = own_endpoints(service, endpoints);
-    let exclusion = match endpoints {
-        _ if service.has_selector && declaration(service, rules).is_none() => Some(Exclusion::HasSelector),
-        None if declaration(service, rules).is_none() => Some(Exclusion::NoEndpoints),
-        _ if !is_claimed(key, service, endpoints, rules) => Some(Exclusion::OtherInstance),
-        _ => endpoints.and_then(|endpoints| opt_out(endpoints, rules)),
-    };
-    exclusion.map_or(Ok(service), Err)
+    if declaration(service, rules).is_none() {
+        if service.has_selector {
+            return Err(Exclusion::HasSelector);
+        }
+        if endpoints.is_none() {
+            return Err(Exclusion::NoEndpoints);
+        }
+    }
+    if !is_claimed(key, service, endpoints, rules) {
+        return Err(Exclusion::OtherInstance);
+    }
+    match endpoints.and_then(|endpoints| opt_out(endpoints, rules)) {
+        Some(exclusion) => Err(exclusion),
+        None => Ok(service),
+    }
 }
 
 /// The Endpoints of a Service with a selector list its Pods, which another controller looks after.

@@ -18,7 +18,7 @@ const MAX_PORTS_PER_SLICE: usize = 20_000;
 pub struct Group {
     pub family: Family,
     pub ports: Box<[Port]>,
-    /// Sorted by their id, and never empty.
+    /// They are sorted by their id, and there is at least one.
     pub endpoints: Vec<Endpoint>,
 }
 
@@ -27,7 +27,7 @@ impl Group {
         self.endpoints.len().div_ceil(rules.max_endpoints_per_slice)
     }
 
-    /// About the size of its slices as JSON.
+    /// Estimates the size of its slices as JSON.
     pub(super) fn bytes(&self, metadata: usize, rules: &Rules) -> usize {
         const FIELD_NAMES: usize = 50;
         let port = |port: &Port| FIELD_NAMES + port.name.len() + port.app_protocol.as_deref().map_or(0, str::len);
@@ -131,7 +131,7 @@ impl<'a> DistinctAddresses<'a> {
     }
 }
 
-/// `None` as soon as the groups need too many slices.
+/// Returns `None` as soon as the groups need too many slices.
 pub fn groups(
     distinct: &DistinctAddresses<'_>,
     backends: &Backends<'_>,
@@ -143,15 +143,17 @@ pub fn groups(
     for port_group in group_ports(distinct.number(backends), distinct.addresses.len(), rules)? {
         let port_lists = valid_port_lists(&port_group.ports);
         for family in [Family::IPv4, Family::IPv6] {
-            let members = port_group
-                .members
-                .iter()
-                .map(|member| (distinct.addresses[member.address], member.availability));
-            let endpoints: Vec<Endpoint> = members
-                .filter(|(address, _)| address.ip().map(Family::of) == Some(family))
-                .map(|(address, availability)| endpoint(address, availability, backends, input, rules))
-                .collect();
-            for ports in port_lists.iter().filter(|_| !endpoints.is_empty()) {
+            let mut endpoints: Vec<Endpoint> = Vec::new();
+            for member in &port_group.members {
+                let address = distinct.addresses[member.address];
+                if address.ip().map(Family::of) == Some(family) {
+                    endpoints.push(endpoint(address, member.availability, backends, input, rules));
+                }
+            }
+            if endpoints.is_empty() {
+                continue;
+            }
+            for ports in &port_lists {
                 let group = Group {
                     family,
                     ports: ports.clone(),
@@ -168,7 +170,11 @@ pub fn groups(
 
 /// Splits ports into the fewest lists that a slice takes: names must differ, and the count is limited.
 fn valid_port_lists(ports: &[&Port]) -> Vec<Box<[Port]>> {
-    let mut layers: Vec<Vec<Port>> = vec![Vec::new()];
+    if ports.is_empty() {
+        return vec![Box::default()];
+    }
+    // The first port of each name goes into the first layer, the second into the second, and so on.
+    let mut layers: Vec<Vec<Port>> = Vec::new();
     let mut uses: HashMap<&str, usize> = HashMap::new();
     for &port in ports {
         let layer = uses.entry(&port.name).or_default();
@@ -177,9 +183,6 @@ fn valid_port_lists(ports: &[&Port]) -> Vec<Box<[Port]>> {
         }
         layers[*layer].push(port.clone());
         *layer += 1;
-    }
-    if ports.is_empty() {
-        return vec![Box::default()];
     }
     layers
         .iter()

@@ -40,8 +40,12 @@ impl<'a> Metadata<'a> {
             &rules.exclude_labels,
         );
         if rules.proxy_labels {
-            labels.extend(input.service.headless.then_some((HEADLESS, "")));
-            labels.extend(input.service.proxy_name.as_deref().map(|name| (PROXY_NAME, name)));
+            if input.service.headless {
+                labels.insert(HEADLESS, "");
+            }
+            if let Some(name) = &input.service.proxy_name {
+                labels.insert(PROXY_NAME, name);
+            }
         }
         labels.extend(rules.additional_labels.iter());
         labels.retain(|key, _| ![SERVICE_NAME, MANAGED_BY].contains(key));
@@ -68,12 +72,16 @@ impl<'a> Metadata<'a> {
         let (mut labels, mut annotations) = current.map(|content| self.foreign(content)).unwrap_or_default();
         labels.extend(&self.labels);
         annotations.retain(|key, _| !self.annotations.contains_key(key));
-        annotations.extend(backend_record.map(|record| (BACKEND_RECORD, record)));
+        if let Some(record) = backend_record {
+            annotations.insert(BACKEND_RECORD, record);
+        }
 
         let room = ANNOTATIONS_LIMIT.saturating_sub(size(&annotations));
         let (fitting, record) = self.fit(room);
         annotations.extend(fitting);
-        annotations.extend(record.as_deref().map(|record| (APPLIED_KEYS, record)));
+        if let Some(record) = &record {
+            annotations.insert(APPLIED_KEYS, record);
+        }
         (labels.into_iter().collect(), annotations.into_iter().collect())
     }
 
@@ -92,30 +100,24 @@ impl<'a> Metadata<'a> {
         Warning::listing(Reason::AnnotationsTooLarge, lead, left_out)
     }
 
-    /// What others have put on a slice and may stay.
+    /// Returns the labels and annotations that others have put on a slice, if those may stay.
     fn foreign<'b>(&self, content: &'b Content) -> (Map<'b>, Map<'b>) {
         if !self.keep_foreign {
             return Default::default();
         }
-        // A slice without a record was written by plain mirroring, which applies the Endpoints' keys.
         let recorded = content
             .annotations
             .get(APPLIED_KEYS)
             .and_then(|json| serde_json::from_str(json).ok());
-        let applied: AppliedKeys = recorded.unwrap_or_else(|| AppliedKeys {
-            labels: self
-                .source
-                .iter()
-                .flat_map(|source| source.labels.iter())
-                .map(|(key, _)| key.into())
-                .collect(),
-            annotations: self
-                .source
-                .iter()
-                .flat_map(|source| source.annotations.iter())
-                .map(|(key, _)| key.into())
-                .collect(),
-        });
+        let applied: AppliedKeys = match (recorded, self.source) {
+            (Some(recorded), _) => recorded,
+            // A slice without a record was written by plain mirroring, which applies the Endpoints' keys.
+            (None, Some(source)) => AppliedKeys {
+                labels: source.labels.iter().map(|(key, _)| key.into()).collect(),
+                annotations: source.annotations.iter().map(|(key, _)| key.into()).collect(),
+            },
+            (None, None) => AppliedKeys::default(),
+        };
         let others = |pairs: &'b Pairs, ours: &BTreeSet<String>| -> Map<'b> {
             pairs.iter().filter(|(key, _)| !ours.contains(*key)).collect()
         };
@@ -124,7 +126,7 @@ impl<'a> Metadata<'a> {
         (others(&content.labels, &applied.labels), annotations)
     }
 
-    /// Our annotations and the record of our keys, within `room` bytes. The largest give way,
+    /// Returns our annotations and the record of our keys, within `room` bytes. The largest give way,
     /// since a slice that is too large is refused with all its addresses.
     fn fit(&self, room: usize) -> (Map<'a>, Option<String>) {
         let mut fitting = self.annotations.clone();
@@ -146,11 +148,14 @@ impl<'a> Metadata<'a> {
 
     fn record(&self, annotations: &Map<'_>) -> Option<String> {
         let keys = |map: &Map<'_>| -> BTreeSet<String> { map.keys().map(|key| key.to_string()).collect() };
-        let applied = self.keep_foreign.then(|| AppliedKeys {
+        if !self.keep_foreign {
+            return None;
+        }
+        let applied = AppliedKeys {
             labels: keys(&self.labels),
             annotations: keys(annotations),
-        });
-        serde_json::to_string(&applied?).ok()
+        };
+        serde_json::to_string(&applied).ok()
     }
 }
 

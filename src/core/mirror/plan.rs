@@ -20,20 +20,25 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
     let groups = desired.map_or(&[][..], |desired| &desired.groups);
     let Packing { bins, unwanted } = pack(groups, &live, rules.max_endpoints_per_slice);
 
-    // A finalizer can hold a deleted slice for ever, and proxies go on using its addresses.
-    let held = slices
-        .iter()
-        .filter(|slice| slice.terminating && !slice.intended().endpoints.is_empty());
-    let emptied = held.map(|slice| Write::Update {
-        slice: slice.clone(),
-        content: Content {
-            endpoints: Box::default(),
-            ..slice.content.clone()
-        },
-    });
-    let removals = emptied.chain(unwanted.into_iter().map(|slice| Write::Delete { slice: shared(slice) }));
+    let mut removals: Vec<Write> = Vec::new();
+    for slice in slices {
+        // A finalizer can hold a deleted slice for ever, and proxies go on using its addresses.
+        if slice.terminating && !slice.intended().endpoints.is_empty() {
+            let content = Content {
+                endpoints: Box::default(),
+                ..slice.content.clone()
+            };
+            removals.push(Write::Update {
+                slice: slice.clone(),
+                content,
+            });
+        }
+    }
+    for slice in unwanted {
+        removals.push(Write::Delete { slice: shared(slice) });
+    }
     let Some(desired) = desired else {
-        return removals.collect();
+        return removals;
     };
 
     let mut names = Names::new(
@@ -43,10 +48,11 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
     );
     // The garbage collector is taking away the slices of an owner that is being deleted, so it gets no new one.
     let mut create = |content: Content| -> Option<Write> {
-        (!desired.owning.terminating).then(|| Write::Create {
-            name: names.next(content.family),
-            content,
-        })
+        if desired.owning.terminating {
+            return None;
+        }
+        let name = names.next(content.family);
+        Some(Write::Create { name, content })
     };
     let mut writes: Vec<Write> = Vec::new();
     for bin in &bins {
@@ -59,6 +65,7 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
             None => writes.extend(create(content(bin, desired))),
         }
     }
+    // Writes that only add go first.
     if writes.len() > 1 {
         writes.sort_by_cached_key(|write| write.churn().removed > 0);
     }
@@ -84,27 +91,32 @@ fn in_safe_order(
     while !waiting.is_empty() {
         let taken_before = ordered.len();
         ordered.extend(waiting.extract_if(.., |write| coverage.apply_if_allowed(write)));
-        if ordered.len() == taken_before {
-            let Write::Update { slice, content } = waiting.remove(0) else {
-                break;
-            };
-            let Some(spare) = Some(content).filter(|_| !slice.terminating).and_then(&mut create) else {
-                break;
-            };
-            waiting.insert(0, spare);
-            waiting.push(Write::Delete { slice });
+        if ordered.len() > taken_before {
+            continue;
         }
+        // If no replacement can be made, the writes that are left are not made at all.
+        let Write::Update { slice, content } = waiting.remove(0) else {
+            break;
+        };
+        if slice.terminating {
+            break;
+        }
+        let Some(replacement) = create(content) else {
+            break;
+        };
+        waiting.insert(0, replacement);
+        waiting.push(Write::Delete { slice });
     }
     ordered
 }
 
 fn is_right(slice: &Slice, bin: &Bin<'_>, desired: &Desired<'_>) -> bool {
+    if bin.changed {
+        return false;
+    }
     let current = slice.intended();
     let (labels, annotations) = metadata(Some(current), bin, desired);
-    !bin.changed
-        && current.labels == labels
-        && current.annotations == annotations
-        && current.owner == owner(Some(current), desired)
+    current.labels == labels && current.annotations == annotations && current.owner == owner(Some(current), desired)
 }
 
 fn content(bin: &Bin<'_>, desired: &Desired<'_>) -> Content {

@@ -64,18 +64,19 @@ pub struct Warning {
 }
 
 impl Warning {
-    /// `lead: "a", "b" and 7 more`, or nothing if there are no items.
+    /// Makes a Warning that reads `lead: "a", "b" and 7 more`, unless there are no items.
     pub fn listing<'a>(reason: Reason, lead: &str, items: impl IntoIterator<Item = &'a str>) -> Option<Self> {
         const SHOWN: usize = 5;
         let mut items = items.into_iter();
         let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| format!("{item:?}")).collect();
-        let rest = match items.count() {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        (!shown.is_empty()).then(|| Self {
-            reason,
-            message: format!("{lead}: {}{rest}", shown.join(", ")),
-        })
+        if shown.is_empty() {
+            return None;
+        }
+        let mut message = format!("{lead}: {}", shown.join(", "));
+        let rest = items.count();
+        if rest > 0 {
+            message += &format!(" and {rest} more");
+        }
+        Some(Self { reason, message })
     }
 }

@@ -187,7 +187,8 @@ impl Metadata<'_> {
         use well_known::{ADDRESSES, PREFIX, PROBE, RELEASED_FROM, RELEASING};
         let is_option =
             |key: &str| key.starts_with(PREFIX) && ![ADDRESSES, PROBE, RELEASING, RELEASED_FROM].contains(&key);
-        let (addresses, probe) = (self.annotations.get(ADDRESSES), self.annotations.get(PROBE));
+        let addresses = self.annotations.get(ADDRESSES);
+        let probe = self.annotations.get(PROBE);
         if addresses.is_none() && probe.is_none() && !self.annotations.iter().any(|(key, _)| is_option(key)) {
             return None;
         }
