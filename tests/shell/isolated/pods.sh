@@ -11,7 +11,9 @@ name=endpointslice-mirror
 mirror=$ENDPOINTSLICE_MIRROR_BIN
 chart=$repository/deploy/helm
 built_in=endpointslicemirroring-controller.k8s.io
-requests=$scratch/traffic/requests
+# This is in the node's own /run, as the pod writes to it until the very end.
+traffic=/run/traffic
+requests=$traffic/requests
 declare -A backend_ip=([a]=192.0.2.10 [b]=192.0.2.11)
 # These are the README's values for a managed cluster.
 managed=(--namespace="$name" --create-namespace --set priorityClassName=
@@ -71,8 +73,8 @@ YAML
 
 # Each line of its log has the Service, the backend that answered or `failed`, and the node's uptime.
 start_traffic() {
-  mkdir "$scratch/traffic"
-  cat >"$scratch/traffic/send" <<'SH'
+  mkdir "$traffic"
+  cat >"$traffic/send" <<'SH'
 ask() {
   read -r now _ </proc/uptime
   echo "$1 $(busybox timeout 2 busybox wget -qO- "http://$2/name" || echo failed) $now" >>/traffic/requests
@@ -93,7 +95,7 @@ spec:
       image: localhost/busybox:1
       command: [/bin/busybox, sh, /traffic/send]
       volumeMounts: [{name: traffic, mountPath: /traffic}]
-  volumes: [{name: traffic, hostPath: {path: $scratch/traffic}}]
+  volumes: [{name: traffic, hostPath: {path: $traffic}}]
 YAML
 }
 
