@@ -64,12 +64,12 @@ pub fn plan<'a>(input: &'a Input, settings: &Settings) -> Result<Migration<'a>> 
     let tree = Tree::read(&input.files);
     let index = Index::new(input, &tree, &settings.namespace);
     let mut plan = Plan::new(&index, settings);
-    plan.leave_what_cannot_be_edited(input);
+    let mut rewrites = plan.leave_what_cannot_be_edited(input);
     let mut builds: usize = 0;
     if let Some(kustomize) = &settings.kustomize {
         builds = proof::leave_what_is_not_proved(&mut plan, input, &tree, kustomize, &settings.rules)?;
+        rewrites = plan.leave_what_cannot_be_edited(input);
     }
-    let rewrites = plan.leave_what_cannot_be_edited(input);
     let report = Report::new(input, &index, &plan, &rewrites, settings, builds);
     Ok(Migration { rewrites, report })
 }
