@@ -25,7 +25,7 @@ pub use protocol::{Failure, FailureKind, Reply, Request};
 pub use report::{Fault, Gauges, Notice, PolicyImpact, ReconcileReport, Subjects};
 
 use crate::core::{
-    cache::{Cache, Epoch, Observation, ReadSnapshot},
+    cache::{Cache, Change, Epoch, Observation, ReadSnapshot},
     health::Health,
     mirror::Rules,
     model::Key,
@@ -141,9 +141,13 @@ impl Engine {
             self.notices.push_back(Notice::Restored);
         }
         let is_input = !matches!(observation, Observation::Slice(_));
+        let ends_list_of_slices = matches!(observation, Observation::Slice(Change::ListEnd(_)));
         let touched = self.cache.observe(observation);
         if self.role != Role::Working {
             return self.begin_if_synced(now);
+        }
+        if ends_list_of_slices {
+            self.retry_dropped_creates(now);
         }
         for key in touched {
             if !is_input {
@@ -241,6 +245,16 @@ impl Engine {
     }
 
     /// Returns whether a change of this Service is worth a reconcile.
+    /// A restore of etcd can undo the deletion of a namespace, and no object of ours shows that.
+    fn retry_dropped_creates(&mut self, now: Instant) {
+        let dropped = self.statuses.iter().filter(|(_, status)| status.has_dropped_create);
+        let mut keys: Vec<Key> = dropped.map(|(key, _)| key.clone()).collect();
+        keys.sort();
+        for key in keys {
+            self.queue.add(key, Priority::Backlog, Duration::ZERO, now);
+        }
+    }
+
     fn follows(&self, key: &Key) -> bool {
         self.statuses.contains_key(key) || self.cache.concerns_us(key)
     }

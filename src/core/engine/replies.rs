@@ -27,11 +27,11 @@ impl Reconcile {
         // Each of these returns the step to turn to, or `None` to go on with the present one.
         let turn: Option<Step> = match (request, result) {
             (Request::Write(write), Ok(reply)) => self.record_write(write, sent, reply, context),
-            (Request::Write(write), Err(failure)) => self.record_failed_write(&write, failure, context),
+            (Request::Write(write), Err(failure)) => self.record_failed_write(&write, sent, failure, context),
             (Request::DryRun(_), Ok(Reply::Slice(slice))) => self.check_labels(&slice, context),
             (Request::DryRun(write), Err(failure)) => {
                 self.with_writes(Writes::skip_next);
-                self.record_failed_write(&write, failure, context)
+                self.record_failed_write(&write, sent, failure, context)
             }
             (Request::LabelEndpoints { .. }, result) => self.record_labelling(result, context),
             (read, result) => self.record_read(read, sent, result, context),
@@ -183,9 +183,21 @@ impl Reconcile {
         Some(self.give_up(Failure::new(FailureKind::Refused, message)))
     }
 
-    fn record_failed_write(&mut self, write: &Write, failure: Failure, context: &mut Context<'_>) -> Option<Step> {
+    fn record_failed_write(
+        &mut self,
+        write: &Write,
+        sent: ReadSnapshot,
+        failure: Failure,
+        context: &mut Context<'_>,
+    ) -> Option<Step> {
         match failure.kind {
-            FailureKind::NamespaceTerminating => self.with_writes(Writes::forgo_labels),
+            FailureKind::NamespaceTerminating if !context.cache.is_current(sent) => {
+                return Some(self.replan(relisting()));
+            }
+            FailureKind::NamespaceTerminating => {
+                context.status.has_dropped_create = true;
+                self.with_writes(Writes::forgo_labels);
+            }
             FailureKind::AlreadyExists | FailureKind::Conflict | FailureKind::NotFound => {
                 context.status.freshness.record_slices_uncertain();
                 let name_is_taken = failure.kind == FailureKind::AlreadyExists;

@@ -27,6 +27,8 @@ pub struct Judge {
     histories: HashMap<Key, History>,
     /// The revisions of slices that the leader wrote while it was waiting for the reply.
     timely: HashSet<(Box<str>, Version)>,
+    /// Each replica with the UID of a slice that it knows it has deleted.
+    deleted: HashSet<(u64, Box<str>)>,
 }
 
 #[derive(Default)]
@@ -34,12 +36,15 @@ struct History {
     intents: Vec<(Instant, Intent)>,
     /// The oldest of them that the slices can be following.
     followed: usize,
+    /// The last replica that deleted a slice, and the state that it must have read for that.
+    read_before_delete: Option<(u64, usize)>,
     /// What others have taken out of slices. No read can rule out that this happens just after it.
     taken: Vec<(Instant, BTreeSet<Route>)>,
 }
 
 /// A request that the server has just applied, as its sender knew it.
 pub struct Applied<'a> {
+    pub sender: u64,
     pub key: &'a Key,
     pub reconcile_started: Instant,
     pub known_slices: &'a [Arc<Slice>],
@@ -55,6 +60,7 @@ impl Judge {
             rules,
             histories: HashMap::new(),
             timely: HashSet::new(),
+            deleted: HashSet::new(),
         }
     }
 
@@ -95,10 +101,32 @@ impl Judge {
 
     /// The slices are old again, and so may follow any state.
     pub fn note_restore(&mut self, server: &Server, key: &Key, before: &[Slice], now: Instant) {
-        self.timely.retain(|(_, version)| *version <= server.version());
+        // A plan that is under way cannot know which slices have come back.
+        self.timely.clear();
         self.note_inputs(server, key, now);
         self.note_outsider(server, key, before, now);
-        self.histories.entry(key.clone()).or_default().followed = 0;
+        self.deleted.clear();
+        let history = self.histories.entry(key.clone()).or_default();
+        history.followed = 0;
+        history.read_before_delete = None;
+    }
+
+    /// A replica has heard that its write succeeded.
+    pub fn note_reply(&mut self, server: &Server, receiver: u64, write: &Write) {
+        if let Write::Delete { slice } = write
+            && slice.finalizers.is_empty()
+            && server.slices.get(&slice.key).is_none()
+        {
+            self.deleted.insert((receiver, slice.uid.clone()));
+        }
+    }
+
+    /// A replica knows its own writes, however far its watch lags.
+    pub fn check_request(&self, sender: u64, write: &Write) {
+        if let Write::Update { slice, .. } | Write::Delete { slice } = write {
+            let has_deleted_it = self.deleted.contains(&(sender, slice.uid.clone()));
+            assert!(!has_deleted_it, "wrote to a slice that it had deleted: {write:?}");
+        }
     }
 
     pub fn check_write(&mut self, server: &Server, write: &Write, applied: &Applied<'_>) {
@@ -149,7 +177,15 @@ impl Judge {
         } else {
             0
         };
-        let oldest = if had_slices { history.followed.max(read) } else { read };
+        let mut oldest = if had_slices { history.followed.max(read) } else { read };
+        if let Some((sender, index)) = history.read_before_delete
+            && sender == applied.sender
+        {
+            oldest = oldest.max(index);
+        }
+        if matches!(write, Write::Delete { .. }) {
+            history.read_before_delete = Some((applied.sender, read));
+        }
         let has_waited = history.intents[history.followed..]
             .iter()
             .any(|(since, intent)| intent.claim == Claim::Others && applied.now >= *since + MAX_HANDOVER);

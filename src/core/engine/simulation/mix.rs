@@ -34,6 +34,7 @@ pub enum Action {
     BreakFeed,
     Crash,
     Depose,
+    FlapAndCrash,
     Restore,
 }
 
@@ -93,6 +94,7 @@ pub fn random_mix(rules: &Rules, rng: &mut Rng) -> Vec<Action> {
     ] {
         add(fault, &[0, 0, 0, 0, 3, 8]);
     }
+    add(Action::FlapAndCrash, &[0, 0, 0, 0, 0, 0, 0, 3]);
     add(Action::TerminateNamespace, &[0, 0, 0, 0, 0, 0, 0, 5]);
     mix
 }

@@ -30,7 +30,7 @@ fn every_schedule_keeps_the_invariants_and_converges() {
     for seed in first..first + count {
         let outcome = catch_unwind(|| {
             if seed.is_multiple_of(4) {
-                Outages::new(seed, count == 1).run();
+                Outages::new(seed / 4, count == 1).run();
             }
             if seed.is_multiple_of(8) {
                 Handovers::new(seed / 8, count == 1).run();

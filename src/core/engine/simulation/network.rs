@@ -33,6 +33,7 @@ pub enum Dns {
 pub struct Network {
     pub broken: BTreeMap<SocketAddr, Breakage>,
     pub dns: Dns,
+    pub max_latency_millis: u64,
     /// What DNS has for every name but the SRV targets.
     pub zone: Vec<IpAddr>,
     /// Each target is `host-N.example`, and has the address 10.1.0.N.

@@ -166,7 +166,11 @@ impl Replica {
     /// Ends the checks whose time has come, and starts those that are due. Returns the backends that passed.
     pub fn run_checks(&mut self, network: &Network, rng: &mut Rng, now: Instant) -> Vec<SocketAddr> {
         let passed = self.end_checks(now, now);
-        self.start_checks(network, || Duration::from_millis(rng.u64(1..80)), now);
+        self.start_checks(
+            network,
+            || Duration::from_millis(rng.u64(1..=network.max_latency_millis)),
+            now,
+        );
         passed
     }
 

@@ -213,3 +213,17 @@ fn nothing_is_synced_before_every_list_has_synced() {
     scene.catch_up(&mut leader, &RESOURCES);
     assert_eq!(scene.work(&mut leader, ""), ["create"]);
 }
+
+#[test]
+fn a_create_is_dropped_in_a_terminating_namespace_until_a_restore_undoes_that() {
+    let mut scene = Scene::new();
+    let mut leader = scene.replica(true);
+    scene.server.namespace_is_terminating = true;
+    scene.set(&mut leader, vec![subset([1], [80])]);
+    assert_eq!(scene.work(&mut leader, ""), ["create"]);
+    assert_eq!(scene.work(&mut leader, ""), [""; 0]);
+    scene.server.namespace_is_terminating = false;
+    leader.break_feed(Resource::Slices, scene.now);
+    scene.catch_up(&mut leader, &RESOURCES);
+    assert_eq!(scene.work(&mut leader, ""), ["create"]);
+}

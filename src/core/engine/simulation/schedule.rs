@@ -153,10 +153,7 @@ impl Schedule {
         match (action, flight) {
             (Action::Work, _) => _ = self.work(if index == STANDBY { LEADER } else { index }),
             (Action::Feed(resource), _) => _ = replica.advance_feed(resource, &self.server, now),
-            (Action::CatchUp, _) => {
-                replica.stalled_until[resource as usize] = None;
-                while replica.advance_feed(resource, &self.server, now) {}
-            }
+            (Action::CatchUp, _) => self.catch_up(index, &[resource]),
             (Action::Deliver, Some(flight)) => self.deliver(flight),
             (Action::Wait, _) => self.wait(),
             (Action::DelayReply, _) => self
@@ -182,6 +179,7 @@ impl Schedule {
             }
             (Action::BreakFeed, _) => replica.break_feed(resource, now),
             (Action::Crash | Action::Depose, _) => self.change_leader(action),
+            (Action::FlapAndCrash, _) => self.flap_and_crash(&key),
             (Action::Restore, _) => self.restore(),
             (Action::Deliver | Action::Reject | Action::LoseReply | Action::Abandon, None) => {}
         }
@@ -227,6 +225,9 @@ impl Schedule {
             replica.has_listed_all(&self.rules),
             "worked before every list was complete"
         );
+        if let Request::Write(write) = &job.request {
+            self.judge.check_request(replica.id, write);
+        }
         self.flights.push(Flight {
             sender: replica.id,
             key: job.key().clone(),
@@ -286,6 +287,7 @@ impl Schedule {
             )
         });
         let applied = Applied {
+            sender: flight.sender,
             key,
             reconcile_started: *reconcile_started,
             known_slices,
@@ -315,6 +317,9 @@ impl Schedule {
     fn answer(&mut self, flight: &mut Flight, result: Result<Reply, Failure>) {
         let sender = self.replicas.iter_mut().find(|replica| replica.id == flight.sender);
         if let (Some(replica), Some(job)) = (sender, flight.job.take()) {
+            if let (Request::Write(write), Ok(_)) = (&flight.request, &result) {
+                self.judge.note_reply(&self.server, replica.id, write);
+            }
             replica.engine.handle_reply(*job, result, self.now);
         }
     }
@@ -348,6 +353,36 @@ impl Schedule {
             self.replicas.push(former);
         } else if self.rng.bool() {
             self.flights.clear();
+        }
+    }
+
+    /// The leader mirrors a change and its undoing, and dies. Its successor has seen neither, so it finds
+    /// nothing to write, and only then hears of the change.
+    fn flap_and_crash(&mut self, key: &Key) {
+        self.catch_up(STANDBY, &RESOURCES);
+        self.edit(key, |user| user.rewrite_endpoints());
+        self.work_off(&RESOURCES);
+        self.edit(key, |user| user.undo());
+        self.work_off(&RESOURCES);
+        self.change_leader(Action::Crash);
+        self.work_off(&[Resource::Slices]);
+    }
+
+    fn catch_up(&mut self, index: usize, resources: &[Resource]) {
+        let replica = &mut self.replicas[index];
+        for &resource in resources {
+            replica.stalled_until[resource as usize] = None;
+            while replica.advance_feed(resource, &self.server, self.now) {}
+        }
+    }
+
+    /// Lets the leader catch up on these resources, and do what is due without a fault.
+    fn work_off(&mut self, resources: &[Resource]) {
+        self.catch_up(LEADER, resources);
+        while self.work(LEADER) || !self.flights.is_empty() {
+            if !self.flights.is_empty() {
+                self.deliver(0);
+            }
         }
     }
 

@@ -121,13 +121,13 @@ impl User<'_> {
     }
 
     /// Like a program that replaces its object, which wipes the claim's labels.
-    fn rewrite_endpoints(&mut self) {
+    pub fn rewrite_endpoints(&mut self) {
         let endpoints = self.random_endpoints();
         self.set_endpoints(Some(endpoints));
     }
 
     /// A replica that lags then sees input that fits the slices, and is old all the same.
-    fn undo(&mut self) {
+    pub fn undo(&mut self) {
         let mut versions = self
             .server
             .endpoints

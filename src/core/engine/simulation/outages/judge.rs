@@ -1,6 +1,6 @@
 //! The guarantee on readiness, judged from the slices and the backends' true states alone.
 
-use super::setup::{Mode, Setup, Wanted};
+use super::setup::{Mode, Name, Setup, Wanted};
 use crate::core::{
     engine::simulation::network::{Breakage, Network},
     model::{Conditions, Slice},
@@ -90,17 +90,15 @@ impl Judge {
     }
 
     /// These rules hold after every single write.
-    pub fn check_write(&self, setup: &Setup, wanted: &[Wanted], before: &Routes, after: &Routes, now: Instant) {
+    pub fn check_write(&self, setup: &Setup, before: &Routes, after: &Routes, now: Instant) {
         if now < self.forged_until {
             return;
         }
         let (before, after) = (ready(before), ready(after));
         for is_ipv4 in [true, false] {
             let count = |ready: &BTreeSet<SocketAddr>| ready.iter().filter(|it| it.is_ipv4() == is_ipv4).count();
-            // DNS may have added the family's only usable address a moment ago, so only the list counts.
             let is_usable = |it: &Wanted| it.address.is_ipv4() == is_ipv4 && !it.drains;
-            let is_needed =
-                setup.listed.iter().any(is_usable) || now >= self.disturbed_until && wanted.iter().any(is_usable);
+            let is_needed = setup.listed.iter().any(is_usable) || is_ipv4 && setup.name != Name::None;
             let is_emptied = is_needed && count(&before) > 0 && count(&after) == 0;
             assert!(
                 setup.mode != Mode::Keep || !is_emptied,

@@ -74,6 +74,7 @@ impl Outages {
 
     pub fn run(mut self) {
         self.leader.lead(self.now);
+        self.server.network.max_latency_millis = self.rng.choice([80, 80, 600]).unwrap();
         setup::rewrite_dns(&mut self.server.network, &mut self.rng);
         if self.rng.u8(..12) == 0 {
             self.add_tenant();
@@ -93,6 +94,7 @@ impl Outages {
                 11 => self.break_dns(),
                 12 => self.black_out(),
                 13 => self.fail_writes(),
+                14 if self.setup.name != Name::None => self.change_dns(),
                 _ => {
                     self.setup.rewrite_list(&mut self.rng);
                     self.write_service();
@@ -364,9 +366,9 @@ impl Outages {
         }
         let before = self.routes();
         let result = self.server.serve(key, request, nonce);
-        let (wanted, after) = (self.setup.wanted(&self.server.network), self.routes());
+        let after = self.routes();
         self.note(|| format!("  ready: {:?} of {}", judge::ready(&after), after.len()));
-        self.judge.check_write(&self.setup, &wanted, &before, &after, self.now);
+        self.judge.check_write(&self.setup, &before, &after, self.now);
         result
     }
 }
