@@ -48,7 +48,7 @@ safeguard read-what-came-back engine/freshness.rs 'self.endpoints_not_found && f
 safeguard ignore-late-replies cache/slices.rs 'self.table.admits_reply(&slice.key, slice.version)' true
 safeguard ignore-outdated-news cache/slices.rs 'self.is_outdated(&slice)' false
 safeguard ignore-replies-from-before-relist cache/mod.rs 'snapshot.epochs == self.epochs()' true
-safeguard wait-for-complete-lists engine/mod.rs 'self.role == Role::Elected && self.cache.has_synced()' 'self.role == Role::Elected'
+safeguard wait-for-complete-lists engine/mod.rs 'self.work_state == WorkState::Elected && self.cache.has_synced()' 'self.work_state == WorkState::Elected'
 safeguard write-in-safe-order mirror/plan.rs 'writes.len() <= 1 && !desired.owning.terminating' true
 safeguard hold-back-after-refusal engine/writes.rs 'self.coverage.allows(write)' true
 safeguard remember-what-was-sent engine/replies.rs 'slice.content != content' false

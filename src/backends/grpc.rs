@@ -1,6 +1,6 @@
 //! The standard gRPC health check, without TLS.
 
-use super::probe::{Destination, Failed, MAX_REPLY, USER_AGENT, driving};
+use super::probe::{Failed, MAX_REPLY, ProbeDestination, USER_AGENT, driving};
 use bytes::Bytes;
 use http::{HeaderMap, Request, header};
 use prost::Message;
@@ -22,7 +22,7 @@ const SERVING: i32 = 1;
 /// A gRPC message follows a byte for compression and four for its length.
 const GRPC_PREFIX: usize = 5;
 
-pub async fn check_health(destination: Destination<'_>, service: &str) -> Result<(), Failed> {
+pub async fn check_health(destination: ProbeDestination<'_>, service: &str) -> Result<(), Failed> {
     let stream = TcpStream::connect(destination.address).await?;
     stream.set_nodelay(true)?;
     let request = Request::post(format!(

@@ -1,6 +1,6 @@
 //! An HTTP or HTTPS probe, with its redirects.
 
-use super::probe::{Destination, Failed, MAX_REPLY, USER_AGENT, driving};
+use super::probe::{Failed, MAX_REPLY, ProbeDestination, USER_AGENT, driving};
 use crate::api::connection::{Verifier, pki::PROVIDER};
 use http::{
     HeaderMap, Request, Response, header,
@@ -25,7 +25,7 @@ pub struct HttpProber {
 
 /// What one request of a probe asks for.
 #[derive(Debug, PartialEq)]
-struct Page {
+struct HttpTarget {
     tls: bool,
     path: PathAndQuery,
 }
@@ -46,13 +46,13 @@ impl HttpProber {
 
     pub async fn get(
         &self,
-        destination: Destination<'_>,
+        destination: ProbeDestination<'_>,
         tls: bool,
         path: &PathAndQuery,
         headers: &HeaderMap,
     ) -> Result<(), Failed> {
         let path = path.clone();
-        let mut page = Page { tls, path };
+        let mut page = HttpTarget { tls, path };
         for _ in 0..=MAX_REDIRECTS {
             let reply = self.fetch(destination, &page, headers).await?;
             let status = reply.status().as_u16();
@@ -70,8 +70,8 @@ impl HttpProber {
 
     async fn fetch(
         &self,
-        destination: Destination<'_>,
-        page: &Page,
+        destination: ProbeDestination<'_>,
+        page: &HttpTarget,
         given: &HeaderMap,
     ) -> Result<Response<()>, Failed> {
         let stream = TcpStream::connect(destination.address).await?;
@@ -95,7 +95,7 @@ impl HttpProber {
     }
 }
 
-fn request(destination: Destination<'_>, page: &Page, given: &HeaderMap) -> Result<Request<String>, Failed> {
+fn request(destination: ProbeDestination<'_>, page: &HttpTarget, given: &HeaderMap) -> Result<Request<String>, Failed> {
     let defaults = Request::get(page.path.clone())
         .header(header::HOST, destination.authority(if page.tls { 443 } else { 80 }))
         .header(header::USER_AGENT, USER_AGENT)
@@ -130,7 +130,12 @@ fn given_host(given: &HeaderMap) -> Option<String> {
 }
 
 /// Where the reply leads, if it is a redirect to the same IP and port.
-fn redirect(reply: &Response<()>, destination: Destination<'_>, page: &Page, given: &HeaderMap) -> Option<Page> {
+fn redirect(
+    reply: &Response<()>,
+    destination: ProbeDestination<'_>,
+    page: &HttpTarget,
+    given: &HeaderMap,
+) -> Option<HttpTarget> {
     if !REDIRECTS.contains(&reply.status().as_u16()) {
         return None;
     }
@@ -147,7 +152,7 @@ fn redirect(reply: &Response<()>, destination: Destination<'_>, page: &Page, giv
     if !is_same_host || !is_same_port || !["http", "https"].contains(&url.scheme()) {
         return None;
     }
-    Some(Page {
+    Some(HttpTarget {
         tls: url.scheme() == "https",
         path: url[Position::BeforePath..Position::AfterQuery].parse().ok()?,
     })
@@ -180,12 +185,12 @@ mod tests {
 
     #[test]
     fn only_redirects_to_the_same_ip_and_port_are_followed() {
-        let destination = Destination {
+        let destination = ProbeDestination {
             address: "192.0.2.1:8080".parse().unwrap(),
             host: Some("db.example"),
         };
         let given = HeaderMap::from_iter([(header::HOST, "Shop.example".parse().unwrap())]);
-        let page = |tls, path: &str| Page {
+        let page = |tls, path: &str| HttpTarget {
             tls,
             path: path.parse().unwrap(),
         };

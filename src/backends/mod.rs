@@ -33,7 +33,7 @@ pub async fn check(
     dns_server: Option<SocketAddr>,
     telemetry: Arc<Telemetry>,
 ) -> Result<()> {
-    let mut running = Running {
+    let mut running = CheckRunner {
         prober: Arc::new(Prober::new()?),
         resolver: Arc::new(Resolver::new(dns_server)),
         tasks: JoinSet::new(),
@@ -58,14 +58,14 @@ pub async fn check(
     }
 }
 
-struct Running {
+struct CheckRunner {
     prober: Arc<Prober>,
     resolver: Arc<Resolver>,
     tasks: JoinSet<(SlotId, CheckResult)>,
     handles: HashMap<SlotId, AbortHandle>,
 }
 
-impl Running {
+impl CheckRunner {
     fn carry_out(&mut self, order: CheckOrder) {
         match order {
             CheckOrder::Probe {

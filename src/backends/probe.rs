@@ -14,13 +14,13 @@ pub const USER_AGENT: HeaderValue =
 pub const MAX_REPLY: u16 = 16 * 1024;
 
 #[derive(Clone, Copy)]
-pub struct Destination<'a> {
+pub struct ProbeDestination<'a> {
     pub address: SocketAddr,
     /// The name that resolved to the IP.
     pub host: Option<&'a str>,
 }
 
-impl Destination<'_> {
+impl ProbeDestination<'_> {
     pub fn authority(self, default_port: u16) -> String {
         match self.host {
             Some(host) if self.address.port() == default_port => host.into(),
@@ -73,7 +73,7 @@ impl Prober {
     }
 
     pub async fn probe(&self, probe: &Probe, address: SocketAddr, host: Option<&str>) -> ProbeResult {
-        let exchange = self.exchange(&probe.action, Destination { address, host });
+        let exchange = self.exchange(&probe.action, ProbeDestination { address, host });
         let (cause, is_unreachable) = match timeout(probe.timeout, exchange).await {
             Ok(Ok(())) => return ProbeResult::Pass,
             Ok(Err(Failed::Locally)) => return ProbeResult::NotSent,
@@ -88,7 +88,7 @@ impl Prober {
         })
     }
 
-    async fn exchange(&self, action: &ProbeAction, destination: Destination<'_>) -> Result<(), Failed> {
+    async fn exchange(&self, action: &ProbeAction, destination: ProbeDestination<'_>) -> Result<(), Failed> {
         // The larger futures are boxed, as a TCP probe would otherwise take as much room.
         match action {
             ProbeAction::Tcp => {

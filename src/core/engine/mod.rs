@@ -74,7 +74,7 @@ pub enum Polled {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum WorkState {
     /// Reconciles that have begun are finished, and no other starts.
     Standby,
     /// It leads, and waits for the first lists.
@@ -91,7 +91,7 @@ pub struct Engine {
     /// Reconciles whose last request has been answered.
     resumable: VecDeque<Reconcile>,
     notices: VecDeque<Notice>,
-    role: Role,
+    work_state: WorkState,
     /// A list of slices from this epoch or before may lack a former leader's last writes.
     inherited_epoch: Option<Epoch>,
     next_overload_warning: Option<Instant>,
@@ -109,7 +109,7 @@ impl Engine {
             statuses: HashMap::new(),
             resumable: VecDeque::new(),
             notices: VecDeque::new(),
-            role: Role::Standby,
+            work_state: WorkState::Standby,
             inherited_epoch: None,
             next_overload_warning: None,
             rules,
@@ -126,13 +126,13 @@ impl Engine {
         for status in self.statuses.values_mut() {
             status.inherit();
         }
-        self.role = Role::Elected;
+        self.work_state = WorkState::Elected;
         self.begin_if_synced(now);
     }
 
     /// A shutdown calls this too.
     pub fn handle_stepped_down(&mut self) {
-        self.role = Role::Standby;
+        self.work_state = WorkState::Standby;
         self.health.clear();
     }
 
@@ -143,7 +143,7 @@ impl Engine {
         let is_input = !matches!(observation, Observation::Slice(_));
         let ends_list_of_slices = matches!(observation, Observation::Slice(Change::ListEnd(_)));
         let touched = self.cache.observe(observation);
-        if self.role != Role::Working {
+        if self.work_state != WorkState::Working {
             return self.begin_if_synced(now);
         }
         if ends_list_of_slices {
@@ -175,7 +175,7 @@ impl Engine {
     /// Forgets Services that are long gone, and reconciles a few that have Warnings, so that
     /// their Events are renewed before they expire.
     pub fn handle_tick(&mut self, now: Instant) {
-        if self.role == Role::Standby {
+        if self.work_state == WorkState::Standby {
             // A reconcile that was under way at the step down may have ordered checks since.
             self.health.clear();
             return;
@@ -233,8 +233,8 @@ impl Engine {
 
     /// Nothing is reconciled on partial knowledge.
     fn begin_if_synced(&mut self, now: Instant) {
-        if self.role == Role::Elected && self.cache.has_synced() {
-            self.role = Role::Working;
+        if self.work_state == WorkState::Elected && self.cache.has_synced() {
+            self.work_state = WorkState::Working;
             let keys = self.cache.keys();
             let former: Vec<Key> = self.statuses.keys().cloned().collect();
             self.statuses.reserve(keys.len().saturating_sub(former.len()));
@@ -284,7 +284,7 @@ impl Engine {
     }
 
     fn has_free_worker(&self) -> bool {
-        self.role == Role::Working && self.queue.running() < self.settings.workers
+        self.work_state == WorkState::Working && self.queue.running() < self.settings.workers
     }
 
     fn with_context<T>(&mut self, key: &Key, now: Instant, work: impl FnOnce(&mut Context<'_>) -> T) -> T {

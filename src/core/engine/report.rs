@@ -1,6 +1,6 @@
 //! What the engine tells logs, Events and metrics.
 
-use super::{Engine, Failure, FailureKind, Role};
+use super::{Engine, Failure, FailureKind, WorkState};
 use crate::core::{
     health::Overload,
     mirror::{BackendReport, Churn, Desired, Facts, Reason, Rules, SkipReason, Verdict, Warning},
@@ -111,7 +111,7 @@ impl Fault {
         }
     }
 
-    /// Whether it can end without anyone changing an object, a policy or a role.
+    /// Whether it can end without anyone changing an object, a policy or a work_state.
     pub fn passes_by_itself(self) -> bool {
         matches!(self, Self::Unavailable | Self::Conflict | Self::Relisting)
     }
@@ -189,7 +189,7 @@ impl Engine {
     /// All are zero on a standby.
     pub fn gauges(&self, now: Instant) -> Gauges {
         let mut gauges = Gauges::default();
-        if self.role == Role::Standby {
+        if self.work_state == WorkState::Standby {
             return gauges;
         }
         gauges.oldest_change = self

@@ -18,9 +18,9 @@ mod timers;
 pub use slots::{Overload, SlotId};
 
 use crate::core::model::{Answer, Checks, Key, Probe, ProbeResult, Query, RecordType, Resolution, Verdict};
-use names::Names;
+use names::NameLookups;
 use probes::Probes;
-use slots::{Change, Slots};
+use slots::{SlotChange, Slots};
 use std::{
     net::SocketAddr,
     sync::Arc,
@@ -53,7 +53,7 @@ pub enum CheckResult {
 
 pub struct Health {
     probes: Probes,
-    names: Names,
+    names: NameLookups,
     timers: Timers,
     slots: Slots,
 }
@@ -63,7 +63,7 @@ impl Health {
     pub fn new(sockets: usize, rng: fastrand::Rng) -> Self {
         Self {
             probes: Probes::new(rng),
-            names: Names::default(),
+            names: NameLookups::default(),
             timers: Timers::default(),
             slots: Slots::new(sockets),
         }
@@ -80,7 +80,7 @@ impl Health {
     /// Forgets every Service. The checks that are under way are cancelled at the next `poll_orders`.
     pub fn clear(&mut self) {
         self.probes.clear();
-        self.names = Names::default();
+        self.names = NameLookups::default();
         self.timers.clear();
         self.slots.cancel_all();
     }
@@ -96,8 +96,8 @@ impl Health {
         let mut orders: Vec<CheckOrder> = Vec::new();
         for change in self.slots.assign(is_wanted, now) {
             let order = match change {
-                Change::Stop(slot) => Some(CheckOrder::Cancel(slot)),
-                Change::Start(slot, attempt) => match attempt.subject {
+                SlotChange::Stop(slot) => Some(CheckOrder::Cancel(slot)),
+                SlotChange::Start(slot, attempt) => match attempt.subject {
                     Subject::Probe(address) => self.probes.order(slot, &attempt.service, address),
                     Subject::Lookup(query) => Some(CheckOrder::LookUp { slot, query }),
                 },

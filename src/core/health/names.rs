@@ -1,7 +1,7 @@
 //! When each name is looked up, and which records it has.
 
 use super::{
-    slots::Ended,
+    slots::EndedCheck,
     timers::{AttemptId, Pace, Subject, Timer, Timers},
 };
 use crate::core::{
@@ -24,12 +24,12 @@ const MAX_HELD_RECORDS: usize = 1000;
 
 /// The Services of a namespace share their lookups. Namespaces share nothing, as each has its own hints and slots.
 #[derive(Default)]
-pub struct Names {
+pub struct NameLookups {
     by_service: HashMap<Key, Box<[Query]>>,
-    by_namespace: HashMap<Box<str>, HashMap<Query, Box<Name>>>,
+    by_namespace: HashMap<Box<str>, HashMap<Query, Box<NameLookup>>>,
 }
 
-struct Name {
+struct NameLookup {
     services: Vec<Key>,
     resolution: Resolution,
     /// When an answer last had each of the resolution's records.
@@ -38,7 +38,7 @@ struct Name {
     timer: Timer,
 }
 
-impl Names {
+impl NameLookups {
     pub fn require(
         &mut self,
         service: &Key,
@@ -64,7 +64,10 @@ impl Names {
             let name = names.entry(query.clone()).or_insert_with(|| {
                 let own_hints = hints.iter().filter(|(hinted, _)| hinted == query);
                 let timer = timers.schedule(service, Subject::Lookup(query.clone()), Pace::Unknown, now);
-                Box::new(Name::new(own_hints.map(|(_, record)| record.clone()).collect(), timer))
+                Box::new(NameLookup::new(
+                    own_hints.map(|(_, record)| record.clone()).collect(),
+                    timer,
+                ))
             });
             name.services.push(service.clone());
         }
@@ -87,7 +90,7 @@ impl Names {
     /// Returns the Services for which the answers are news.
     pub fn record(
         &mut self,
-        ended: &Ended,
+        ended: &EndedCheck,
         query: &Query,
         answers: Vec<(RecordType, Answer)>,
         timers: &mut Timers,
@@ -110,13 +113,13 @@ impl Names {
         name.services.clone()
     }
 
-    fn get(&self, service: &Key, query: &Query) -> Option<&Name> {
+    fn get(&self, service: &Key, query: &Query) -> Option<&NameLookup> {
         let name = self.by_namespace.get(service.namespace())?.get(query)?;
         Some(name)
     }
 }
 
-impl Name {
+impl NameLookup {
     /// A hint counts as given now, so that a new leader holds it as the former one did.
     fn new(hints: BTreeSet<DnsRecord>, timer: Timer) -> Self {
         Self {

@@ -213,7 +213,7 @@ impl Judge {
         }
     }
 
-    /// The built-in is told to stand back only when our slices have every route.
+    /// The Endpoints get skip-mirror only when our slices have every route.
     pub fn check_labelling(&self, server: &Server, applied: &Applied<'_>) {
         let history = &self.histories[applied.key];
         let recent = &history.intents[history.index_at(applied.reconcile_started)..];

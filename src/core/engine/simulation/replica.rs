@@ -134,7 +134,7 @@ impl Replica {
     fn observe(&mut self, observation: Observation, now: Instant) {
         fn follow<T>(since: &mut Option<Instant>, change: &Change<T>, now: Instant) {
             match change {
-                Change::Reset | Change::Interrupted => _ = since.get_or_insert(now),
+                Change::Reset | Change::Interrupted => *since = since.or(Some(now)),
                 Change::ListEnd(_) | Change::Resumed => *since = None,
                 _ => {}
             }
@@ -174,16 +174,14 @@ impl Replica {
         passed
     }
 
-    /// Gives every check that is due its result, with no time passing. Returns whether there was one.
-    pub fn run_checks_at_once(&mut self, network: &Network, now: Instant) -> bool {
-        let mut has_run = false;
+    /// Gives every check that is due its result, with no time passing.
+    pub fn run_checks_at_once(&mut self, network: &Network, now: Instant) {
         loop {
             self.start_checks(network, || Duration::ZERO, now);
             let Some(last_end) = self.checks.values().map(|check| check.ends).max() else {
-                return has_run;
+                return;
             };
             self.end_checks(last_end, now);
-            has_run = true;
         }
     }
 

@@ -40,20 +40,19 @@ impl<T: Clone> Store<T> {
     /// `None` deletes.
     pub fn set(&mut self, key: &Key, version: Version, body: Option<T>) {
         let was_visible = self.objects.remove(key).is_some_and(|old| (self.visible)(&old.body));
-        let object = body.map(|body| Object {
-            key: key.clone(),
-            version,
-            body,
-        });
-        self.objects.extend(object.clone().map(|object| (key.clone(), object)));
-        let change = object
-            .filter(|object| (self.visible)(&object.body))
-            .map(Change::Applied);
-        self.history.extend(
-            change
-                .or(was_visible.then(|| Change::Deleted(key.clone(), version)))
-                .map(self.observe),
-        );
+        let mut change: Option<Change<T>> = None;
+        if was_visible {
+            change = Some(Change::Deleted(key.clone(), version));
+        }
+        if let Some(body) = body {
+            let key = key.clone();
+            let object = Object { key, version, body };
+            if (self.visible)(&object.body) {
+                change = Some(Change::Applied(object.clone()));
+            }
+            self.objects.insert(object.key.clone(), object);
+        }
+        self.history.extend(change.map(self.observe));
     }
 
     fn list(&self, version: Version) -> Vec<Observation> {
@@ -165,7 +164,8 @@ impl Server {
     }
 
     pub fn put_slice(&mut self, mut slice: Slice) -> Slice {
-        (slice.version, slice.sent) = (self.next_version(), None);
+        slice.version = self.next_version();
+        slice.sent = None;
         let is_gone = slice.terminating && slice.finalizers.is_empty();
         self.slices
             .set(&slice.key, slice.version, (!is_gone).then(|| slice.clone()));

@@ -152,7 +152,9 @@ impl User<'_> {
     fn edit_subsets(&mut self, old: Endpoints) {
         let mut subsets = old.subsets.to_vec();
         match (self.rng.u8(..4), subsets.len()) {
-            (0, 1..) => _ = subsets.remove(self.rng.usize(..subsets.len())),
+            (0, 1..) => {
+                subsets.remove(self.rng.usize(..subsets.len()));
+            }
             (1, 2..) => {
                 subsets[0] = Subset {
                     ports: subsets[0].ports.clone(),

@@ -5,7 +5,7 @@ mod streak;
 
 use super::{
     CheckOrder, SlotId,
-    slots::Ended,
+    slots::EndedCheck,
     timers::{AttemptId, Pace, Subject, Timer, Timers},
 };
 use crate::core::model::{Key, Probe, ProbeResult, Probing, Target, Verdict};
@@ -36,14 +36,14 @@ struct ProbedService {
     /// Rounds begin then, and after each period from then on.
     first_round: Instant,
     /// They are sorted by address.
-    backends: Vec<Backend>,
+    backends: Vec<ProbedAddress>,
     /// When a passing address last passed a probe, for IPv4 and for IPv6.
     last_pass: [Option<Instant>; 2],
     /// The latest round in which an address began to fail, for each family.
     last_failure: [Option<Instant>; 2],
 }
 
-struct Backend {
+struct ProbedAddress {
     address: SocketAddr,
     host: Option<Arc<str>>,
     was_serving: bool,
@@ -139,7 +139,7 @@ impl Probes {
     /// Returns whether one of the Service's verdicts has changed.
     pub fn record(
         &mut self,
-        ended: &Ended,
+        ended: &EndedCheck,
         address: SocketAddr,
         result: ProbeResult,
         timers: &mut Timers,
@@ -175,7 +175,7 @@ impl ProbedService {
         }
     }
 
-    fn backend(&self, address: SocketAddr) -> Option<&Backend> {
+    fn backend(&self, address: SocketAddr) -> Option<&ProbedAddress> {
         self.index_of(address).map(|index| &self.backends[index])
     }
 
@@ -184,7 +184,8 @@ impl ProbedService {
     }
 
     fn set_targets(&mut self, key: &Key, targets: Vec<Target>, is_takeover: bool, timers: &mut Timers, now: Instant) {
-        let mut earlier: HashMap<SocketAddr, Backend> = self.backends.drain(..).map(|it| (it.address, it)).collect();
+        let mut earlier: HashMap<SocketAddr, ProbedAddress> =
+            self.backends.drain(..).map(|it| (it.address, it)).collect();
         self.backends = Vec::with_capacity(targets.len());
         for target in targets {
             let mut backend = earlier.remove(&target.address).unwrap_or_else(|| {
@@ -194,7 +195,7 @@ impl ProbedService {
                 } else {
                     now + self.probe.initial_delay
                 };
-                Backend {
+                ProbedAddress {
                     address: target.address,
                     host: None,
                     was_serving: target.is_serving == Some(true),
@@ -221,7 +222,7 @@ impl ProbedService {
     /// Returns whether this is the first pass since another address began to fail.
     fn record(
         &mut self,
-        ended: &Ended,
+        ended: &EndedCheck,
         address: SocketAddr,
         result: ProbeResult,
         timers: &mut Timers,

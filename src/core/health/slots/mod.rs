@@ -29,13 +29,13 @@ const TOLERATED_DELAY: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SlotId(u64);
 
-pub enum Change {
+pub enum SlotChange {
     Start(SlotId, Attempt),
     Stop(SlotId),
 }
 
 /// A check that has its result.
-pub struct Ended {
+pub struct EndedCheck {
     pub attempt: Attempt,
     pub started: Instant,
     /// What to expect of the next one.
@@ -50,12 +50,12 @@ pub struct Overload {
     pub delayed_checks: usize,
 }
 
-struct Waiting {
+struct WaitingCheck {
     attempt: Attempt,
     since: Instant,
 }
 
-struct Running {
+struct RunningCheck {
     attempt: Attempt,
     started: Instant,
     /// The last review found it slow.
@@ -65,10 +65,10 @@ struct Running {
 #[derive(Default)]
 struct Namespace {
     /// Checks whose last attempt was answered promptly. They go before the others.
-    prompt: Turns<Waiting>,
-    others: Turns<Waiting>,
+    prompt: Turns<WaitingCheck>,
+    others: Turns<WaitingCheck>,
     /// Slow checks that wait for a review to give them a slot.
-    deferred: Vec<Waiting>,
+    deferred: Vec<WaitingCheck>,
     /// The sockets of its running checks that are not slow.
     sockets: usize,
 }
@@ -82,7 +82,7 @@ impl Namespace {
         !self.has_queue() && self.deferred.is_empty() && self.sockets == 0
     }
 
-    fn next_queue(&mut self) -> &mut Turns<Waiting> {
+    fn next_queue(&mut self) -> &mut Turns<WaitingCheck> {
         if self.prompt.is_empty() {
             &mut self.others
         } else {
@@ -94,14 +94,14 @@ impl Namespace {
 pub struct Slots {
     capacity: usize,
     used: usize,
-    running: BTreeMap<SlotId, Running>,
+    running: BTreeMap<SlotId, RunningCheck>,
     namespaces: HashMap<Box<str>, Namespace>,
     /// The namespaces that have a queue, in the order of their turns.
     queued: VecDeque<Box<str>>,
     has_deferred: bool,
     last_review: Option<Instant>,
     last_id: u64,
-    changes: Vec<Change>,
+    changes: Vec<SlotChange>,
 }
 
 impl Slots {
@@ -123,7 +123,7 @@ impl Slots {
         let service = attempt.service.clone();
         let namespace = self.namespaces.entry(service.namespace().into()).or_default();
         let pace = attempt.pace;
-        let waiting = Waiting { attempt, since: now };
+        let waiting = WaitingCheck { attempt, since: now };
         // This namespace is over its share, so the check would only be cancelled again.
         if pace == Pace::Slow && !namespace.deferred.is_empty() {
             namespace.deferred.push(waiting);
@@ -139,7 +139,7 @@ impl Slots {
     }
 
     /// Returns the checks to stop and to start, in that order wherever one makes room for another.
-    pub fn assign(&mut self, is_wanted: impl Fn(&Attempt) -> bool, now: Instant) -> Vec<Change> {
+    pub fn assign(&mut self, is_wanted: impl Fn(&Attempt) -> bool, now: Instant) -> Vec<SlotChange> {
         self.start_queued(&is_wanted, now);
         let is_review_due = self.last_review.is_none_or(|last| now >= last + REVIEW_INTERVAL);
         if self.is_contended() && is_review_due {
@@ -150,20 +150,20 @@ impl Slots {
     }
 
     /// This is `None` for a check that was cancelled.
-    pub fn release(&mut self, slot: SlotId, now: Instant) -> Option<Ended> {
-        let Running { attempt, started, .. } = self.take_running(slot)?;
+    pub fn release(&mut self, slot: SlotId, now: Instant) -> Option<EndedCheck> {
+        let RunningCheck { attempt, started, .. } = self.take_running(slot)?;
         let took = now.saturating_duration_since(started);
         let pace = if took < MAX_PATIENCE {
             Pace::Prompt(took)
         } else {
             Pace::Slow
         };
-        Some(Ended { attempt, started, pace })
+        Some(EndedCheck { attempt, started, pace })
     }
 
     pub fn cancel_all(&mut self) {
         for slot in std::mem::take(&mut self.running).into_keys() {
-            self.changes.push(Change::Stop(slot));
+            self.changes.push(SlotChange::Stop(slot));
         }
         self.used = 0;
         self.namespaces.clear();
@@ -212,8 +212,8 @@ impl Slots {
             };
             // A namespace never holds more than it leaves free, so another one always finds room.
             let room = (self.capacity - self.used).saturating_sub(namespace.sockets);
-            let fits = |next: &Waiting| next.attempt.sockets() <= room;
-            let Some(Waiting { attempt, .. }) = namespace.next_queue().pop_if(fits) else {
+            let fits = |next: &WaitingCheck| next.attempt.sockets() <= room;
+            let Some(WaitingCheck { attempt, .. }) = namespace.next_queue().pop_if(fits) else {
                 refused.push(name);
                 continue;
             };
@@ -285,7 +285,7 @@ impl Slots {
             contenders.push(Contender::new(running.attempt.clone(), Some(slot), running.started));
         }
         for namespace in self.namespaces.values_mut() {
-            for Waiting { attempt, since } in namespace.deferred.drain(..) {
+            for WaitingCheck { attempt, since } in namespace.deferred.drain(..) {
                 contenders.push(Contender::new(attempt, None, since));
             }
         }
@@ -298,7 +298,7 @@ impl Slots {
         let since = if contender.slot.is_some() { now } else { contender.since };
         let attempt = contender.attempt;
         let namespace = self.namespaces.entry(attempt.service.namespace().into()).or_default();
-        namespace.deferred.push(Waiting { attempt, since });
+        namespace.deferred.push(WaitingCheck { attempt, since });
         self.has_deferred = true;
     }
 
@@ -306,8 +306,8 @@ impl Slots {
         self.last_id += 1;
         let slot = SlotId(self.last_id);
         self.used += attempt.sockets();
-        self.changes.push(Change::Start(slot, attempt.clone()));
-        let running = Running {
+        self.changes.push(SlotChange::Start(slot, attempt.clone()));
+        let running = RunningCheck {
             attempt,
             started: now,
             is_slow,
@@ -318,11 +318,11 @@ impl Slots {
     fn stop(&mut self, contender: &Contender) {
         if let Some(slot) = contender.slot {
             self.take_running(slot);
-            self.changes.push(Change::Stop(slot));
+            self.changes.push(SlotChange::Stop(slot));
         }
     }
 
-    fn take_running(&mut self, slot: SlotId) -> Option<Running> {
+    fn take_running(&mut self, slot: SlotId) -> Option<RunningCheck> {
         let running = self.running.remove(&slot)?;
         self.used -= running.attempt.sockets();
         let name = running.attempt.service.namespace();

@@ -5,7 +5,7 @@ use super::{
     readiness::{self, Candidate, ReadinessOptions, Standing, Tier},
     record::ProbeFailure,
     servers::Server,
-    targets::Targets,
+    targets::ProbeTargets,
 };
 use crate::core::{
     mirror::{Availability, Input},
@@ -27,7 +27,7 @@ enum Unit {
 
 /// What the slices say of an address.
 #[derive(Clone, Default)]
-struct Hint {
+struct SliceHint {
     is_ready: bool,
     is_serving: bool,
     failure: Option<ProbeFailure>,
@@ -60,7 +60,7 @@ pub struct Assessor<'a> {
     pub servers: &'a [Server],
     pub subsets: &'a [Subset],
     /// This is `None` for a Service without a probe.
-    pub targets: Option<&'a Targets>,
+    pub targets: Option<&'a ProbeTargets>,
     pub options: ReadinessOptions,
     pub input: &'a Input<'a>,
 }
@@ -130,9 +130,9 @@ impl Assessor<'_> {
     }
 
     /// What the slices say of each target, and of each IP whatever its ports.
-    fn hints(&self) -> (HashMap<SocketAddr, Hint>, HashMap<IpAddr, Hint>) {
-        let mut by_target: HashMap<SocketAddr, Hint> = HashMap::new();
-        let mut by_ip: HashMap<IpAddr, Hint> = HashMap::new();
+    fn hints(&self) -> (HashMap<SocketAddr, SliceHint>, HashMap<IpAddr, SliceHint>) {
+        let mut by_target: HashMap<SocketAddr, SliceHint> = HashMap::new();
+        let mut by_ip: HashMap<IpAddr, SliceHint> = HashMap::new();
         let Some(targets) = self.targets else {
             return (by_target, by_ip);
         };
@@ -155,7 +155,7 @@ impl Assessor<'_> {
         (by_target, by_ip)
     }
 
-    fn probed(&self, hints: &HashMap<SocketAddr, Hint>) -> BTreeMap<SocketAddr, Assessed> {
+    fn probed(&self, hints: &HashMap<SocketAddr, SliceHint>) -> BTreeMap<SocketAddr, Assessed> {
         let mut probed: BTreeMap<SocketAddr, Assessed> = BTreeMap::new();
         for server in self.servers {
             let Unit::Probed(address) = self.unit(server) else {
@@ -175,7 +175,7 @@ impl Assessor<'_> {
     fn keep_readiness(
         &self,
         server: &Server,
-        hints: &HashMap<IpAddr, Hint>,
+        hints: &HashMap<IpAddr, SliceHint>,
         probed: &BTreeMap<SocketAddr, Assessed>,
     ) -> (bool, bool) {
         if self.options.needs_pass() {
@@ -235,7 +235,7 @@ impl Unit {
 
 impl Assessed {
     /// A hint never outranks a verdict.
-    fn new(server: &Server, address: SocketAddr, verdict: Option<Verdict>, hint: Option<&Hint>) -> Self {
+    fn new(server: &Server, address: SocketAddr, verdict: Option<Verdict>, hint: Option<&SliceHint>) -> Self {
         let recorded = hint.and_then(|hint| hint.failure.as_ref());
         let is_serving = hint.map(|hint| hint.is_serving);
         let mut assessed = Self {

@@ -52,7 +52,7 @@ impl Entry {
 }
 
 pub fn parse(text: &str, ports: &[ServicePort]) -> Result<Vec<Entry>, String> {
-    let items: Vec<Fields> = if is_list(text) {
+    let items: Vec<EntryFields> = if is_list(text) {
         read_list(text)?
     } else {
         read_text(text)?
@@ -78,8 +78,8 @@ fn is_list(text: &str) -> bool {
     text.trim_start().starts_with(['-', '[', '#'])
 }
 
-fn read_text(text: &str) -> Result<Vec<Fields>, String> {
-    let mut items: Vec<Fields> = Vec::new();
+fn read_text(text: &str) -> Result<Vec<EntryFields>, String> {
+    let mut items: Vec<EntryFields> = Vec::new();
     for word in text.split(|letter: char| letter == ',' || letter.is_whitespace()) {
         if word.starts_with('{') || word.contains(':') && word.parse::<IpAddr>().is_err() {
             return Err(format!(
@@ -88,17 +88,17 @@ fn read_text(text: &str) -> Result<Vec<Fields>, String> {
             ));
         }
         if !word.is_empty() {
-            items.push(Fields::of_address(word));
+            items.push(EntryFields::of_address(word));
         }
     }
     Ok(items)
 }
 
-fn read_list(text: &str) -> Result<Vec<Fields>, String> {
+fn read_list(text: &str) -> Result<Vec<EntryFields>, String> {
     if text.len() > MAX_LIST_LENGTH {
         return Err(format!("it is longer than {MAX_LIST_LENGTH} bytes"));
     }
-    let items: Vec<Item> = super::read_yaml(text).map_err(|mistake| {
+    let items: Vec<ListItem> = super::read_yaml(text).map_err(|mistake| {
         let hint = if text.contains("- [") {
             ". An IPv6 address with a port needs quotes"
         } else {
@@ -106,12 +106,12 @@ fn read_list(text: &str) -> Result<Vec<Fields>, String> {
         };
         format!("it is no list of addresses: {mistake}{hint}")
     })?;
-    Ok(items.into_iter().map(|Item(fields)| fields).collect())
+    Ok(items.into_iter().map(|ListItem(fields)| fields).collect())
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Fields {
+struct EntryFields {
     address: Option<String>,
     srv: Option<String>,
     /// A port whose number is null is one that this backend lacks.
@@ -137,33 +137,33 @@ enum WhenMissing {
 }
 
 /// An address alone, or a map of fields.
-struct Item(Fields);
+struct ListItem(EntryFields);
 
-impl<'de> Deserialize<'de> for Item {
+impl<'de> Deserialize<'de> for ListItem {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ItemVisitor)
+        deserializer.deserialize_any(ListItemVisitor)
     }
 }
 
-struct ItemVisitor;
+struct ListItemVisitor;
 
-impl<'de> Visitor<'de> for ItemVisitor {
-    type Value = Item;
+impl<'de> Visitor<'de> for ListItemVisitor {
+    type Value = ListItem;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("an address, or a map with the field address or srv")
     }
 
-    fn visit_str<E: de::Error>(self, address: &str) -> Result<Item, E> {
-        Ok(Item(Fields::of_address(address)))
+    fn visit_str<E: de::Error>(self, address: &str) -> Result<ListItem, E> {
+        Ok(ListItem(EntryFields::of_address(address)))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Item, A::Error> {
-        Fields::deserialize(MapAccessDeserializer::new(map)).map(Item)
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<ListItem, A::Error> {
+        EntryFields::deserialize(MapAccessDeserializer::new(map)).map(ListItem)
     }
 }
 
-impl Fields {
+impl EntryFields {
     fn of_address(address: &str) -> Self {
         Self {
             address: Some(address.into()),

@@ -32,7 +32,7 @@ use crate::core::model::{
 use assessment::{Assessment, Assessor};
 use probe_spec::ProbeSpec;
 use readiness::ReadinessOptions;
-use resolve::{Found, Resolver};
+use resolve::{EntryResolver, Found};
 use serde::de::DeserializeOwned;
 use servers::Server;
 use std::{
@@ -41,7 +41,7 @@ use std::{
     net::IpAddr,
     sync::Arc,
 };
-use targets::Targets;
+use targets::ProbeTargets;
 
 #[derive(Default)]
 pub struct Backends<'a> {
@@ -55,7 +55,7 @@ pub struct Backends<'a> {
     /// The policy has refused a port or a name.
     pub has_refusals: bool,
     names: BackendRecord,
-    targets: Targets,
+    targets: ProbeTargets,
     assessment: Assessment,
 }
 
@@ -135,7 +135,7 @@ impl<'a> Backends<'a> {
             [] => &[Family::IPv4, Family::IPv6],
             families => families,
         };
-        let resolver = Resolver {
+        let resolver = EntryResolver {
             entries: &entries,
             families,
             earlier: &BackendRecord::of(input.slices),
@@ -205,7 +205,7 @@ impl<'a> Backends<'a> {
             self.assessment = assessor.assess();
             return;
         };
-        let (targets, warnings) = Targets::new(&spec, servers, &self.subsets, policy);
+        let (targets, warnings) = ProbeTargets::new(&spec, servers, &self.subsets, policy);
         assessor.targets = Some(&targets);
         assessor.options = options;
         self.assessment = assessor.assess();

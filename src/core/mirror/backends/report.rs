@@ -3,7 +3,7 @@
 use super::{
     assessment::Assessed,
     readiness::{ReadinessOptions, Role, Standing},
-    targets::Targets,
+    targets::ProbeTargets,
 };
 use crate::core::mirror::{Group, Reason, Warning};
 use std::{collections::BTreeMap, net::SocketAddr};
@@ -39,7 +39,7 @@ impl BackendReport {
     pub(super) fn add_probes(
         &mut self,
         probed: &BTreeMap<SocketAddr, Assessed>,
-        targets: &Targets,
+        targets: &ProbeTargets,
         options: ReadinessOptions,
     ) -> Vec<Warning> {
         self.role = options.role;
@@ -104,7 +104,7 @@ impl BackendReport {
 }
 
 /// Lists those that fail, each with its cause.
-fn listing(reason: Reason, lead: &str, members: &[&Assessed], targets: &Targets) -> Option<Warning> {
+fn listing(reason: Reason, lead: &str, members: &[&Assessed], targets: &ProbeTargets) -> Option<Warning> {
     let mut causes: Vec<String> = Vec::new();
     for assessed in members {
         if let Some(failure) = &assessed.failure {

@@ -51,7 +51,7 @@ struct Records {
     is_dropped: bool,
 }
 
-pub struct Resolver<'a, 'b> {
+pub struct EntryResolver<'a, 'b> {
     pub entries: &'a [Entry],
     pub families: &'b [Family],
     /// The record that the slices have.
@@ -60,7 +60,7 @@ pub struct Resolver<'a, 'b> {
     pub policy: &'b NamespacePolicy<'b>,
 }
 
-impl<'a> Resolver<'a, '_> {
+impl<'a> EntryResolver<'a, '_> {
     pub fn resolve(&self) -> Resolved<'a> {
         let mut resolved = Resolved::default();
         for entry in self.entries {

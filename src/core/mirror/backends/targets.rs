@@ -17,13 +17,13 @@ const MAX_TARGETS: usize = 1000;
 
 /// The probed ports of a Service's addresses.
 #[derive(Default)]
-pub struct Targets {
+pub struct ProbeTargets {
     /// The name of the probe's port, if it has one.
     port_name: Option<Box<str>>,
     ports: HashMap<IpAddr, BTreeSet<u16>>,
 }
 
-impl Targets {
+impl ProbeTargets {
     /// The Warnings name every address that is not probed.
     pub fn new(
         spec: &ProbeSpec,

@@ -1,6 +1,6 @@
 //! The guarantee on readiness, judged from the slices and the backends' true states alone.
 
-use super::setup::{Mode, Name, Setup, Wanted};
+use super::setup::{DeclaredName, Mode, Setup, Wanted};
 use crate::core::{
     engine::simulation::network::{Breakage, Network},
     model::{Conditions, Slice},
@@ -38,7 +38,7 @@ pub fn ready(routes: &Routes) -> BTreeSet<SocketAddr> {
     ready.map(|(address, _)| *address).collect()
 }
 
-pub struct Judge {
+pub struct ReadinessJudge {
     /// From when on each address's readiness has to follow its backend's present state.
     deadlines: BTreeMap<SocketAddr, Instant>,
     /// Until then the slices may be wrong, as someone has changed them or the Service's addresses.
@@ -51,7 +51,7 @@ pub struct Judge {
     pub ready_before_blackout: Option<BTreeSet<SocketAddr>>,
 }
 
-impl Judge {
+impl ReadinessJudge {
     pub fn new(now: Instant) -> Self {
         Self {
             deadlines: BTreeMap::new(),
@@ -98,7 +98,7 @@ impl Judge {
         for is_ipv4 in [true, false] {
             let count = |ready: &BTreeSet<SocketAddr>| ready.iter().filter(|it| it.is_ipv4() == is_ipv4).count();
             let is_usable = |it: &Wanted| it.address.is_ipv4() == is_ipv4 && !it.drains;
-            let is_needed = setup.listed.iter().any(is_usable) || is_ipv4 && setup.name != Name::None;
+            let is_needed = setup.listed.iter().any(is_usable) || is_ipv4 && setup.name != DeclaredName::None;
             let is_emptied = is_needed && count(&before) > 0 && count(&after) == 0;
             assert!(
                 setup.mode != Mode::Keep || !is_emptied,

@@ -15,9 +15,9 @@ use crate::core::{
     model::{Address, AddressFields, Endpoint, Key, Service, Slice, Version, well_known::BACKEND_RECORD},
 };
 use fastrand::Rng;
-use judge::{Judge, Routes, TAKEOVER};
+use judge::{ReadinessJudge, Routes, TAKEOVER};
 use serde_json::json;
-use setup::{HOLD, Mode, Name, Setup};
+use setup::{DeclaredName, HOLD, Mode, Setup};
 use std::{
     net::{IpAddr, SocketAddr},
     sync::Arc,
@@ -41,7 +41,7 @@ pub struct Outages {
     has_tenant: bool,
     /// The API server turns down this many of the next writes.
     failing_writes: u32,
-    judge: Judge,
+    judge: ReadinessJudge,
 }
 
 impl Outages {
@@ -66,7 +66,7 @@ impl Outages {
             setup: Setup::random(&mut rng),
             has_tenant: false,
             failing_writes: 0,
-            judge: Judge::new(now),
+            judge: ReadinessJudge::new(now),
             rules,
             rng,
         }
@@ -94,7 +94,7 @@ impl Outages {
                 11 => self.break_dns(),
                 12 => self.black_out(),
                 13 => self.fail_writes(),
-                14 if self.setup.name != Name::None => self.change_dns(),
+                14 if self.setup.name != DeclaredName::None => self.change_dns(),
                 _ => {
                     self.setup.rewrite_list(&mut self.rng);
                     self.write_service();
@@ -178,7 +178,7 @@ impl Outages {
         self.watched_version = None;
         self.leader.lead(self.now);
         self.judge.note_takeover(self.now);
-        if self.setup.name == Name::Held && self.now < self.judge.disturbed_until {
+        if self.setup.name == DeclaredName::Held && self.now < self.judge.disturbed_until {
             self.judge.note_disturbance(self.now + HOLD + TTL + TAKEOVER);
         }
     }
@@ -224,7 +224,10 @@ impl Outages {
             }
         }
         let mut invented: Vec<IpAddr> = Vec::new();
-        if self.setup.name == Name::Plain && endpoints[0].address.ip().unwrap().is_ipv4() && self.rng.u8(..4) == 0 {
+        if self.setup.name == DeclaredName::Plain
+            && endpoints[0].address.ip().unwrap().is_ipv4()
+            && self.rng.u8(..4) == 0
+        {
             invented.extend((1..=250).map(|host| IpAddr::from([10, 3, 0, host])));
         }
         for ip in &invented {

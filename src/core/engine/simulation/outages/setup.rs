@@ -33,7 +33,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Name {
+pub enum DeclaredName {
     None,
     Plain,
     Held,
@@ -53,7 +53,7 @@ pub struct Wanted {
 #[derive(Debug)]
 pub struct Setup {
     pub mode: Mode,
-    pub name: Name,
+    pub name: DeclaredName,
     pub listed: Vec<Wanted>,
     pub period: u32,
     pub timeout: u32,
@@ -70,7 +70,13 @@ impl Setup {
                 .choice([Mode::Keep, Mode::Keep, Mode::Drop, Mode::Primary, Mode::Replica])
                 .unwrap(),
             name: rng
-                .choice([Name::None, Name::None, Name::Plain, Name::Held, Name::Srv])
+                .choice([
+                    DeclaredName::None,
+                    DeclaredName::None,
+                    DeclaredName::Plain,
+                    DeclaredName::Held,
+                    DeclaredName::Srv,
+                ])
                 .unwrap(),
             listed: Vec::new(),
             period: rng.choice([1, 2, 10]).unwrap(),
@@ -117,9 +123,11 @@ impl Setup {
         };
         let mut wanted = self.listed.clone();
         match self.name {
-            Name::None => {}
-            Name::Plain | Name::Held => wanted.extend(network.zone.iter().map(|&ip| found((ip, 80).into(), false))),
-            Name::Srv => {
+            DeclaredName::None => {}
+            DeclaredName::Plain | DeclaredName::Held => {
+                wanted.extend(network.zone.iter().map(|&ip| found((ip, 80).into(), false)))
+            }
+            DeclaredName::Srv => {
                 let lowest = network.srv.iter().map(|srv| srv.priority).min();
                 for Srv { priority, target, port } in &network.srv {
                     wanted.push(found(
@@ -136,10 +144,10 @@ impl Setup {
         let entry = |it: &Wanted| json!({"address": it.address, "backup": it.is_backup, "drain": it.drains});
         let mut list = Vec::from_iter(self.listed.iter().map(entry));
         match self.name {
-            Name::None => {}
-            Name::Plain => list.push(json!("db.example")),
-            Name::Held => list.push(json!({"address": "db.example", "hold": format!("{}s", HOLD.as_secs())})),
-            Name::Srv => list.push(json!({"srv": "_db._tcp.example"})),
+            DeclaredName::None => {}
+            DeclaredName::Plain => list.push(json!("db.example")),
+            DeclaredName::Held => list.push(json!({"address": "db.example", "hold": format!("{}s", HOLD.as_secs())})),
+            DeclaredName::Srv => list.push(json!({"srv": "_db._tcp.example"})),
         }
         let probe = json!({
             "tcpSocket": {"port": "http"},
