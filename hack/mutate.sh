@@ -66,8 +66,8 @@ safeguard keep-addresses-of-a-name mirror/backends/resolve.rs 'entry.drops_when_
 safeguard keep-hints-in-health mirror/backends/resolve.rs 'resolution.is_none()' false
 safeguard answer-outranks-record mirror/backends/resolve.rs 'resolution.is_answered || hints.is_empty()' 'hints.is_empty()'
 safeguard bound-the-record mirror/backends/resolve.rs '*count < limit' true
-safeguard keep-srv-targets-meanwhile mirror/backends/resolve.rs 'is_pending || !targets.is_empty() && targets.values().all(is_unresolved)' false
-safeguard verdict-outranks-record mirror/backends/assessment.rs 'self.input.lookups.verdict(self.input.key, address)' 'self.input.lookups.verdict(self.input.key, address).filter(|_| hints.get(&address).is_none_or(|it| it.failure.is_none()))'
+safeguard keep-srv-targets-meanwhile mirror/backends/resolve.rs 'is_pending || all_are_unresolved || all_are_unusable' false
+safeguard verdict-outranks-record mirror/backends/assessment.rs 'self.input.lookups.verdict(self.input.key, address)' 'self.input.lookups.verdict(self.input.key, address).filter(|_| hint.is_none_or(|it| it.failure.is_none()))'
 safeguard presume-what-was-serving mirror/backends/assessment.rs 'is_serving == Some(true)' false
 safeguard not-ready-before-a-pass mirror/backends/readiness.rs 'self.drops_when_all_fail || self.role.is_some()' false
 safeguard suspect-own-network mirror/backends/readiness.rs '(is_confirmed && one_passes)' one_passes

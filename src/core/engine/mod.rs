@@ -141,13 +141,13 @@ impl Engine {
             self.notices.push_back(Notice::Restored);
         }
         let is_input = !matches!(observation, Observation::Slice(_));
-        let ends_list_of_slices = matches!(observation, Observation::Slice(Change::ListEnd(_)));
+        let ends_list = matches!(observation, Observation::Endpoints(Change::ListEnd(_)));
         let touched = self.cache.observe(observation);
         if self.work_state != WorkState::Working {
             return self.begin_if_synced(now);
         }
-        if ends_list_of_slices {
-            self.retry_dropped_creates(now);
+        if ends_list {
+            self.recheck_after_relist(now);
         }
         for key in touched {
             if !is_input {
@@ -245,10 +245,10 @@ impl Engine {
     }
 
     /// Returns whether a change of this Service is worth a reconcile.
-    /// A restore of etcd can undo the deletion of a namespace, and no object of ours shows that.
-    fn retry_dropped_creates(&mut self, now: Instant) {
-        let dropped = self.statuses.iter().filter(|(_, status)| status.has_dropped_create);
-        let mut keys: Vec<Key> = dropped.map(|(key, _)| key.clone()).collect();
+    /// If a restore of etcd undoes what the cache never held, the new lists show no change.
+    fn recheck_after_relist(&mut self, now: Instant) {
+        let unsure = self.statuses.iter().filter(|(_, status)| status.knows_more_than_cache);
+        let mut keys: Vec<Key> = unsure.map(|(key, _)| key.clone()).collect();
         keys.sort();
         for key in keys {
             self.queue.add(key, Priority::Backlog, Duration::ZERO, now);
@@ -277,6 +277,7 @@ impl Engine {
         }
         let ticket = self.queue.pop(now)?;
         let status = self.statuses.entry(ticket.key.clone()).or_default();
+        status.knows_more_than_cache = false;
         let reconcile = Reconcile::new(ticket, status.input, now);
         status.input = InputAge::Mirrored;
         status.freshness.record_new_reconcile();

@@ -11,7 +11,7 @@ use super::{
     writes::Writes,
 };
 use crate::core::{
-    cache::{Cache, Epoch},
+    cache::{Cache, Epoch, ReadSnapshot},
     handover::{self, Handover},
     health::Health,
     mirror::{Exclusion, Rules, Verdict},
@@ -56,6 +56,8 @@ pub struct Reconcile {
     pub outcome: Outcome,
     /// What other controllers have for the Service, once a handover has asked.
     pub other_slices: Option<Vec<Arc<Slice>>>,
+    /// What the cache held when the first read since the last `replan` was sent.
+    pub first_read: Option<ReadSnapshot>,
     replans: u8,
 }
 
@@ -68,6 +70,7 @@ impl Reconcile {
             step: Step::Plan,
             outcome: Outcome::default(),
             other_slices: None,
+            first_read: None,
             replans: 0,
         }
     }
@@ -159,6 +162,7 @@ impl Reconcile {
 
     /// Drops the plan, to make the next one from fresh reads.
     pub fn replan(&mut self, cause: Failure) -> Step {
+        self.first_read = None;
         self.replans += 1;
         if self.replans > MAX_REPLANS {
             return self.give_up(cause);

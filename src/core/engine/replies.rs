@@ -33,6 +33,7 @@ impl Reconcile {
                 self.with_writes(Writes::skip_next);
                 self.record_failed_write(&write, sent, failure, context)
             }
+            (Request::LabelEndpoints { .. }, _) if !context.cache.is_current(sent) => Some(self.replan(relisting())),
             (Request::LabelEndpoints { .. }, result) => self.record_labelling(result, context),
             (read, result) => self.record_read(read, sent, result, context),
         };
@@ -54,7 +55,9 @@ impl Reconcile {
             Err(failure) if failure.kind == FailureKind::NotFound && !is_list => None,
             Err(failure) => return Some(self.give_up(failure)),
         };
-        if !context.cache.is_current(sent) {
+        // If etcd was restored between two reads, together they show a state that never was.
+        let first_read = *self.first_read.get_or_insert(sent);
+        if !context.cache.is_current(first_read) {
             return Some(self.replan(relisting()));
         }
         if self.store_read(request, sent, reply, context) == Err(Restored) {
@@ -195,7 +198,7 @@ impl Reconcile {
                 return Some(self.replan(relisting()));
             }
             FailureKind::NamespaceTerminating => {
-                context.status.has_dropped_create = true;
+                context.status.knows_more_than_cache = true;
                 self.with_writes(Writes::forgo_labels);
             }
             FailureKind::AlreadyExists | FailureKind::Conflict | FailureKind::NotFound => {
@@ -235,6 +238,7 @@ impl Reconcile {
     fn record_labelling(&mut self, result: Result<Reply, Failure>, context: &mut Context<'_>) -> Option<Step> {
         match result {
             Ok(_) => {
+                context.status.knows_more_than_cache = true;
                 context.status.label_remover.strike(context.now);
                 context.notices.push_back(Notice::Labelled {
                     key: self.ticket.key.clone(),

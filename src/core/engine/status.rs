@@ -16,8 +16,9 @@ pub struct Status {
     pub freshness: Freshness,
     /// Admission may be relabelling our slices, so each write is first sent as a dry run.
     pub distrusts_admission: bool,
-    /// A create was refused because the namespace was terminating.
-    pub has_dropped_create: bool,
+    /// The last reconcile learnt something that the cache does not hold: that the namespace is terminating,
+    /// or that the Endpoints now have our labels.
+    pub knows_more_than_cache: bool,
     /// Names that a create found to belong to other slices.
     pub taken_names: Vec<String>,
     /// Counts the changes that others make to our slices.

@@ -28,6 +28,9 @@ use std::{
 };
 use timers::{Attempt, Subject, Timers};
 
+/// No backoff is longer, and an annotation can ask for times that overflow a clock.
+const MAX_REACTION_TIME: Duration = Duration::from_secs(60);
+
 /// What the driver is to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CheckOrder {
@@ -145,7 +148,7 @@ impl Health {
     pub fn reaction_time(&self, service: &Key) -> Option<Duration> {
         let probe = self.probes.probe_of(service)?;
         let threshold = probe.failure_threshold.min(probe.success_threshold);
-        Some(probe.period.saturating_mul(threshold))
+        Some(probe.period.saturating_mul(threshold).min(MAX_REACTION_TIME))
     }
 
     /// The namespaces whose checks wait for slots.

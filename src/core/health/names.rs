@@ -19,8 +19,8 @@ const RETRY: Backoff = Backoff {
     first: Duration::from_secs(1),
     cap: Duration::from_secs(10),
 };
-/// A server that gives new records in every answer must not fill our memory.
-const MAX_HELD_RECORDS: usize = 1000;
+/// Neither a huge answer, nor a server that gives new records in every answer, may fill our memory.
+const MAX_RECORDS: usize = 500;
 
 /// The Services of a namespace share their lookups. Namespaces share nothing, as each has its own hints and slots.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl NameLookups {
                 names.remove(query);
             }
         }
-        for query in queries.iter().filter(|query| !earlier.contains(query)) {
+        for query in queries.iter().filter(|query| earlier.binary_search(query).is_err()) {
             let name = names.entry(query.clone()).or_insert_with(|| {
                 let own_hints = hints.iter().filter(|(hinted, _)| hinted == query);
                 let timer = timers.schedule(service, Subject::Lookup(query.clone()), Pace::Unknown, now);
@@ -139,12 +139,12 @@ impl NameLookup {
         if !self.resolution.is_missing {
             records.extend(self.resolution.records.iter().cloned().zip(self.last_given.clone()));
         }
-        let may_hold = records.len() <= MAX_HELD_RECORDS;
+        let may_hold = records.len() <= MAX_RECORDS;
         // A type whose lookup failed keeps its records.
         for (record_type, answer) in answers {
             let Ok(reply) = answer else { continue };
             records.retain(|record, given| record.record_type() != *record_type || may_hold && now < *given + hold);
-            for record in &reply.records {
+            for record in BTreeSet::from_iter(&reply.records).into_iter().take(MAX_RECORDS) {
                 records.insert(record.clone(), now);
                 self.resolution.is_answered = true;
             }

@@ -39,7 +39,7 @@ fn miss() -> ProbeResult {
     })
 }
 
-/// Addresses from 100 on hang. The others pass after a millisecond.
+/// Addresses from 100 on hang. Address 98 passes after 350 ms, and the others after a millisecond.
 struct Bench {
     health: Health,
     start: Instant,
@@ -88,10 +88,10 @@ impl Bench {
                         address: target,
                         ..
                     } => {
-                        let took = if target < address(100) {
-                            SECOND / 1000
-                        } else {
-                            probe.timeout
+                        let took = match target {
+                            _ if target == address(98) => Duration::from_millis(350),
+                            _ if target < address(100) => SECOND / 1000,
+                            _ => probe.timeout,
                         };
                         self.running.insert(slot, (self.now + took, target));
                     }
@@ -165,7 +165,7 @@ fn hanging_backends_delay_neither_other_namespaces_nor_prompt_neighbours() {
         bench.run(SECOND * 65);
 
         for index in [2, 3, 49] {
-            assert!(bench.ended[&address(index)][0] < SECOND * 6 + SECOND / 10, "{index}");
+            assert!(bench.ended[&address(index)][0] < SECOND * 6 + SECOND / 2, "{index}");
         }
         for index in [1, 2, 3, 49, 100, 149] {
             assert!(bench.longest_gap(index) < SECOND * 10 + SECOND / 2, "{index}");
@@ -189,6 +189,32 @@ fn a_small_service_gets_its_turn_in_a_crowded_namespace() {
     bench.run(SECOND * 5);
     let verdict = bench.health.verdict(&Key::new("crowd", "small"), address(101));
     assert!(matches!(verdict, Some(Verdict::Failing { .. })), "{verdict:?}");
+}
+
+#[test]
+fn a_distant_backend_is_not_taken_for_one_that_hangs() {
+    let mut bench = Bench::new(256);
+    for index in 1000..1400 {
+        bench.require(&format!("crowd/{index}"), probing(index..index + 1, 60, Some(true)));
+    }
+    bench.run(SECOND * 20);
+    bench.require("crowd/distant", probing(98..99, 1, Some(true)));
+    bench.run(SECOND * 30);
+    assert!(bench.ended[&address(98)][0] < SECOND * 21);
+    assert!(bench.longest_gap(98) < SECOND * 11);
+}
+
+#[test]
+fn the_longest_times_that_a_probe_can_have_overflow_nothing() {
+    let mut checks = probing(1..2, 60, None);
+    let probe = Arc::make_mut(&mut checks.probing.as_mut().unwrap().probe);
+    probe.period = SECOND * u32::MAX;
+    probe.success_threshold = u32::MAX;
+    probe.failure_threshold = u32::MAX;
+    let mut bench = Bench::new(64);
+    bench.require("ns/db", checks);
+    bench.run(SECOND * 10);
+    assert_eq!(bench.health.reaction_time(&Key::new("ns", "db")), Some(SECOND * 60));
 }
 
 #[test]

@@ -36,6 +36,8 @@ pub enum Pace {
     Unknown,
     /// It was answered in this time.
     Prompt(Duration),
+    /// It was cancelled so early that it may still have been a prompt one.
+    CutShort,
     Slow,
 }
 

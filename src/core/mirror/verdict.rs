@@ -77,7 +77,7 @@ impl<'a> Facts<'a> {
         if !rules.reads_annotations() || !is_claimed(self.key, service, endpoints, rules) {
             return None;
         }
-        ignored_annotations(service, endpoints)
+        ignored_annotations(service, endpoints, Some(rules))
     }
 
     /// `taken_names` belong to slices that are not this Service's.

@@ -41,7 +41,7 @@ pub fn judge(case: &Case<'_>) -> Vec<Finding> {
 }
 
 pub fn judge_ignored_annotations(case: &Case<'_>) -> Option<Finding> {
-    let warning = ignored_annotations(case.objects.service.as_ref()?, case.objects.endpoints.as_ref())?;
+    let warning = ignored_annotations(case.objects.service.as_ref()?, case.objects.endpoints.as_ref(), None)?;
     let remedy = "Write what the message says, or remove the annotation.";
     Some(Severity::Warning.finding(warning.reason.name(), warning.message, remedy))
 }

@@ -21,7 +21,7 @@ pub fn judge(case: &Case<'_>) -> Option<Finding> {
                   added. Otherwise give these addresses a second Service, without a selector."
             .into();
     if hides_declared_addresses(case) {
-        remedy = ignored_annotations(case.objects.service.as_ref()?, None)?.message + ".";
+        remedy = ignored_annotations(case.objects.service.as_ref()?, None, None)?.message + ".";
     }
     // Manifests do not show whether the selector finds Pods, but they do show that these addresses were meant.
     let severity = if case.snapshot.is_live {

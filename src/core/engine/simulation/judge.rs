@@ -27,8 +27,8 @@ pub struct Judge {
     histories: HashMap<Key, History>,
     /// The revisions of slices that the leader wrote while it was waiting for the reply.
     timely: HashSet<(Box<str>, Version)>,
-    /// Each replica with the UID of a slice that it knows it has deleted.
-    deleted: HashSet<(u64, Box<str>)>,
+    /// Each replica with a slice that it knows it has deleted, by its Service and UID.
+    deleted: HashSet<(u64, Key, Box<str>)>,
 }
 
 #[derive(Default)]
@@ -117,14 +117,17 @@ impl Judge {
             && slice.finalizers.is_empty()
             && server.slices.get(&slice.key).is_none()
         {
-            self.deleted.insert((receiver, slice.uid.clone()));
+            self.deleted
+                .insert((receiver, slice.service.clone(), slice.uid.clone()));
         }
     }
 
     /// A replica knows its own writes, however far its watch lags.
     pub fn check_request(&self, sender: u64, write: &Write) {
         if let Write::Update { slice, .. } | Write::Delete { slice } = write {
-            let has_deleted_it = self.deleted.contains(&(sender, slice.uid.clone()));
+            let has_deleted_it = self
+                .deleted
+                .contains(&(sender, slice.service.clone(), slice.uid.clone()));
             assert!(!has_deleted_it, "wrote to a slice that it had deleted: {write:?}");
         }
     }

@@ -223,7 +223,7 @@ fn a_create_is_dropped_in_a_terminating_namespace_until_a_restore_undoes_that() 
     assert_eq!(scene.work(&mut leader, ""), ["create"]);
     assert_eq!(scene.work(&mut leader, ""), [""; 0]);
     scene.server.namespace_is_terminating = false;
-    leader.break_feed(Resource::Slices, scene.now);
+    leader.break_feed(Resource::Endpoints, scene.now);
     scene.catch_up(&mut leader, &RESOURCES);
     assert_eq!(scene.work(&mut leader, ""), ["create"]);
 }

@@ -19,8 +19,9 @@ use turns::Turns;
 
 /// How often the slow checks' slots are shared out anew, while some check waits.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
-/// A first check counts as slow after this time, and any check after `MAX_PATIENCE`.
+/// A first check may lose its slot after this time, so that many that hang are quickly told from the rest.
 const FIRST_PATIENCE: Duration = Duration::from_millis(200);
+/// A check that has lost its slot that early is tried once more, for this long. Only then is it known to be slow.
 const MAX_PATIENCE: Duration = Duration::from_millis(900);
 /// A check that has waited longer than this is reported.
 const TOLERATED_DELAY: Duration = Duration::from_secs(2);
@@ -67,26 +68,34 @@ struct Namespace {
     /// Checks whose last attempt was answered promptly. They go before the others.
     prompt: Turns<WaitingCheck>,
     others: Turns<WaitingCheck>,
+    /// Checks that were cut short, and go last.
+    repeated: Turns<WaitingCheck>,
     /// Slow checks that wait for a review to give them a slot.
     deferred: Vec<WaitingCheck>,
     /// The sockets of its running checks that are not slow.
-    sockets: usize,
+    prompt_sockets: usize,
 }
 
 impl Namespace {
     fn has_queue(&self) -> bool {
-        !self.prompt.is_empty() || !self.others.is_empty()
+        !self.prompt.is_empty() || !self.others.is_empty() || !self.repeated.is_empty()
     }
 
     fn is_idle(&self) -> bool {
-        !self.has_queue() && self.deferred.is_empty() && self.sockets == 0
+        !self.has_queue() && self.deferred.is_empty() && self.prompt_sockets == 0
     }
 
-    fn next_queue(&mut self) -> &mut Turns<WaitingCheck> {
-        if self.prompt.is_empty() {
-            &mut self.others
+    /// Takes the check whose turn it is, if it fits. A namespace never holds more than it leaves `free`,
+    /// so another one always finds room. Its repeated checks likewise leave room for its others.
+    fn pop(&mut self, free: usize) -> Option<WaitingCheck> {
+        let room = free.saturating_sub(self.prompt_sockets);
+        if !self.prompt.is_empty() {
+            self.prompt.pop_if(|next| next.attempt.sockets() <= room)
+        } else if !self.others.is_empty() {
+            self.others.pop_if(|next| next.attempt.sockets() <= room)
         } else {
-            &mut self.prompt
+            let room = room.saturating_sub(self.prompt_sockets);
+            self.repeated.pop_if(|next| next.attempt.sockets() <= room)
         }
     }
 }
@@ -135,6 +144,7 @@ impl Slots {
         match pace {
             Pace::Prompt(_) => namespace.prompt.push(&service, waiting),
             Pace::Unknown | Pace::Slow => namespace.others.push(&service, waiting),
+            Pace::CutShort => namespace.repeated.push(&service, waiting),
         }
     }
 
@@ -181,7 +191,11 @@ impl Slots {
     pub fn overloads(&self, now: Instant) -> Vec<Overload> {
         let mut overloads: Vec<Overload> = Vec::new();
         for namespace in self.namespaces.values() {
-            let waiting = namespace.prompt.iter().chain(namespace.others.iter());
+            let waiting = namespace
+                .prompt
+                .iter()
+                .chain(namespace.others.iter())
+                .chain(namespace.repeated.iter());
             let delayed: Vec<&Key> = waiting
                 .chain(&namespace.deferred)
                 .filter(|waiting| now > waiting.since + TOLERATED_DELAY)
@@ -210,10 +224,7 @@ impl Slots {
             let Some(namespace) = self.namespaces.get_mut(&name) else {
                 continue;
             };
-            // A namespace never holds more than it leaves free, so another one always finds room.
-            let room = (self.capacity - self.used).saturating_sub(namespace.sockets);
-            let fits = |next: &WaitingCheck| next.attempt.sockets() <= room;
-            let Some(WaitingCheck { attempt, .. }) = namespace.next_queue().pop_if(fits) else {
+            let Some(WaitingCheck { attempt, .. }) = namespace.pop(self.capacity - self.used) else {
                 refused.push(name);
                 continue;
             };
@@ -221,7 +232,7 @@ impl Slots {
                 self.queued.push_back(name);
             }
             if is_wanted(&attempt) {
-                namespace.sockets += attempt.sockets();
+                namespace.prompt_sockets += attempt.sockets();
                 self.start(attempt, false, now);
             }
         }
@@ -247,6 +258,7 @@ impl Slots {
                 room -= contender.attempt.sockets();
                 chosen.push(contender);
             } else {
+                // Smaller checks further back must not overtake this one for ever.
                 room = 0;
                 self.defer(contender, now);
             }
@@ -266,6 +278,7 @@ impl Slots {
             let patience = match running.attempt.pace {
                 Pace::Unknown => FIRST_PATIENCE,
                 Pace::Prompt(took) => MAX_PATIENCE.min(took * 2 + REVIEW_INTERVAL),
+                Pace::CutShort => MAX_PATIENCE,
                 Pace::Slow => Duration::ZERO,
             };
             if running.is_slow || now <= running.started + patience {
@@ -273,7 +286,7 @@ impl Slots {
             }
             running.is_slow = true;
             if let Some(namespace) = self.namespaces.get_mut(running.attempt.service.namespace()) {
-                namespace.sockets -= running.attempt.sockets();
+                namespace.prompt_sockets -= running.attempt.sockets();
             }
         }
     }
@@ -295,8 +308,16 @@ impl Slots {
 
     fn defer(&mut self, contender: Contender, now: Instant) {
         self.stop(&contender);
-        let since = if contender.slot.is_some() { now } else { contender.since };
-        let attempt = contender.attempt;
+        let mut attempt = contender.attempt;
+        let mut since = contender.since;
+        if contender.slot.is_some() {
+            if attempt.pace != Pace::Slow && now < contender.since + MAX_PATIENCE {
+                attempt.pace = Pace::CutShort;
+                return self.enqueue(attempt, now);
+            }
+            attempt.pace = Pace::Slow;
+            since = now;
+        }
         let namespace = self.namespaces.entry(attempt.service.namespace().into()).or_default();
         namespace.deferred.push(WaitingCheck { attempt, since });
         self.has_deferred = true;
@@ -328,7 +349,7 @@ impl Slots {
         let name = running.attempt.service.namespace();
         if let Some(namespace) = self.namespaces.get_mut(name) {
             if !running.is_slow {
-                namespace.sockets -= running.attempt.sockets();
+                namespace.prompt_sockets -= running.attempt.sockets();
             }
             if namespace.is_idle() {
                 self.namespaces.remove(name);

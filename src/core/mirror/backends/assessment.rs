@@ -2,7 +2,7 @@
 
 use super::{
     BackendRecord,
-    readiness::{self, Candidate, ReadinessOptions, Standing, Tier},
+    readiness::{self, Candidate, ReadinessOptions, Role, Standing, Tier},
     record::ProbeFailure,
     servers::Server,
     targets::ProbeTargets,
@@ -13,20 +13,19 @@ use crate::core::{
 };
 use k8s_openapi::jiff::Timestamp;
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     net::{IpAddr, SocketAddr},
     sync::Arc,
 };
 
-/// What becomes ready or not as one: a probed target, or an IP and its subset if that is not probed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Unit {
-    Probed(SocketAddr),
-    Unprobed(IpAddr, usize),
+#[derive(Default)]
+struct SliceHints {
+    by_target: HashMap<SocketAddr, SliceHint>,
+    ready_unprobed: HashSet<IpAddr>,
 }
 
-/// What the slices say of an address.
-#[derive(Clone, Default)]
+/// What the slices say of a probed target.
+#[derive(Default)]
 struct SliceHint {
     is_ready: bool,
     is_serving: bool,
@@ -46,7 +45,8 @@ pub struct Assessed {
     /// It passes, and is not ready because another address is the primary.
     pub is_other_primary: bool,
     tier: Tier,
-    has_missed: bool,
+    /// Without a verdict, this is what the slices suggest.
+    passed_last_probe: bool,
 }
 
 #[derive(Default)]
@@ -59,56 +59,24 @@ pub struct Assessment {
 pub struct Assessor<'a> {
     pub servers: &'a [Server],
     pub subsets: &'a [Subset],
-    /// This is `None` for a Service without a probe.
-    pub targets: Option<&'a ProbeTargets>,
+    /// There are none for a Service without a probe.
+    pub targets: &'a ProbeTargets,
     pub options: ReadinessOptions,
     pub input: &'a Input<'a>,
 }
 
 impl Assessor<'_> {
     pub fn assess(&self) -> Assessment {
-        let (by_target, by_ip) = self.hints();
-        let mut probed = self.probed(&by_target);
-        let mut candidates: BTreeMap<Unit, Candidate> = BTreeMap::new();
-        for (address, assessed) in probed.iter().filter(|(_, assessed)| !assessed.is_draining) {
-            let candidate = Candidate {
-                standing: assessed.standing,
-                tier: assessed.tier,
-                is_ready_now: by_target.get(address).is_some_and(|hint| hint.is_ready),
-            };
-            candidates.insert(Unit::Probed(*address), candidate);
+        let hints = self.hints();
+        let mut probed = self.probed(&hints);
+        for family in [Family::IPv4, Family::IPv6] {
+            self.choose_ready(family, &mut probed, &hints);
         }
-        // Without a probe, only backups have anything to decide.
-        for server in self
-            .servers
-            .iter()
-            .filter(|server| self.targets.is_none() && !server.drain)
-        {
-            let candidate = Candidate {
-                standing: Standing::Presumed,
-                tier: server.tier,
-                is_ready_now: false,
-            };
-            candidates.insert(self.unit(server), candidate);
-        }
-
-        let ready = ready_units(&candidates, self.options);
-        for unit in &ready {
-            if let Unit::Probed(address) = unit
-                && let Some(assessed) = probed.get_mut(address)
-            {
-                assessed.is_ready = true;
-            }
-        }
-        self.mark_other_primaries(&mut probed);
-
         let mut availability: HashMap<(usize, IpAddr), Availability> = HashMap::new();
         for server in self.servers {
-            let unit = self.unit(server);
-            let (is_ready, is_serving) = match unit {
-                Unit::Probed(address) => (probed[&address].is_ready, probed[&address].is_healthy()),
-                Unit::Unprobed(..) if self.targets.is_none() => (ready.binary_search(&unit).is_ok(), true),
-                Unit::Unprobed(..) => self.keep_readiness(server, &by_ip, &probed),
+            let (is_ready, is_serving) = match self.target_of(server) {
+                Some(address) => (probed[&address].is_ready, probed[&address].is_healthy()),
+                None => (self.is_ready_unprobed(server, &probed, &hints), true),
             };
             let state = match (server.drain, is_ready, is_serving) {
                 (true, _, true) => Availability::Draining,
@@ -121,29 +89,33 @@ impl Assessor<'_> {
         Assessment { availability, probed }
     }
 
-    fn unit(&self, server: &Server) -> Unit {
-        let ports = &self.subsets[server.subset].ports;
-        match self.targets.and_then(|targets| targets.of(server.ip, ports)) {
-            Some(address) => Unit::Probed(address),
-            None => Unit::Unprobed(server.ip, server.subset),
-        }
+    /// This is `None` for a server that is not probed.
+    fn target_of(&self, server: &Server) -> Option<SocketAddr> {
+        self.targets.of(server.ip, &self.subsets[server.subset].ports)
     }
 
-    /// What the slices say of each target, and of each IP whatever its ports.
-    fn hints(&self) -> (HashMap<SocketAddr, SliceHint>, HashMap<IpAddr, SliceHint>) {
-        let mut by_target: HashMap<SocketAddr, SliceHint> = HashMap::new();
-        let mut by_ip: HashMap<IpAddr, SliceHint> = HashMap::new();
-        let Some(targets) = self.targets else {
-            return (by_target, by_ip);
-        };
+    /// The most preferred tier among the family's servers that are neither probed nor draining.
+    fn best_unprobed_tier(&self, family: Family) -> Option<Tier> {
+        let usable = self
+            .servers
+            .iter()
+            .filter(|it| Family::of(it.ip) == family && !it.drain);
+        usable.filter(|it| self.target_of(it).is_none()).map(|it| it.tier).min()
+    }
+
+    fn hints(&self) -> SliceHints {
+        let mut hints = SliceHints::default();
         for content in self.input.slices.iter().map(|slice| slice.intended()) {
             let record = BackendRecord::of_slice(content);
             for endpoint in &content.endpoints {
                 let Some(ip) = endpoint.address.ip() else { continue };
-                let hint = match targets.of(ip, &content.ports) {
-                    Some(target) => by_target.entry(target).or_default(),
-                    None => by_ip.entry(ip).or_default(),
+                let Some(target) = self.targets.of(ip, &content.ports) else {
+                    if endpoint.is_ready() {
+                        hints.ready_unprobed.insert(ip);
+                    }
+                    continue;
                 };
+                let hint = hints.by_target.entry(target).or_default();
                 hint.is_ready |= endpoint.is_ready();
                 hint.is_serving |= endpoint.is_ready() || endpoint.conditions.serving == Some(true);
                 hint.is_other_primary |= record.other_primaries.contains(&ip);
@@ -152,18 +124,20 @@ impl Assessor<'_> {
                 }
             }
         }
-        (by_target, by_ip)
+        hints
     }
 
-    fn probed(&self, hints: &HashMap<SocketAddr, SliceHint>) -> BTreeMap<SocketAddr, Assessed> {
+    /// Several servers share a target if the probe's port is a number.
+    fn probed(&self, hints: &SliceHints) -> BTreeMap<SocketAddr, Assessed> {
         let mut probed: BTreeMap<SocketAddr, Assessed> = BTreeMap::new();
         for server in self.servers {
-            let Unit::Probed(address) = self.unit(server) else {
+            let Some(address) = self.target_of(server) else {
                 continue;
             };
             let assessed = probed.entry(address).or_insert_with(|| {
+                let hint = hints.by_target.get(&address);
                 let verdict = self.input.lookups.verdict(self.input.key, address);
-                Assessed::new(server, address, verdict, hints.get(&address))
+                Assessed::new(server, address, verdict, hint)
             });
             assessed.tier = assessed.tier.min(server.tier);
             assessed.is_draining &= server.drain;
@@ -171,64 +145,51 @@ impl Assessor<'_> {
         probed
     }
 
-    /// Returns whether a server that the probe cannot reach is ready, and whether it is serving.
-    fn keep_readiness(
-        &self,
-        server: &Server,
-        hints: &HashMap<IpAddr, SliceHint>,
-        probed: &BTreeMap<SocketAddr, Assessed>,
-    ) -> (bool, bool) {
-        if self.options.needs_pass() {
-            let hint = hints.get(&server.ip).cloned().unwrap_or_default();
-            return (hint.is_ready, hint.is_serving);
+    /// Each family is decided on its own, as our pod may have a route for only one.
+    fn choose_ready(&self, family: Family, probed: &mut BTreeMap<SocketAddr, Assessed>, hints: &SliceHints) {
+        let mut members: Vec<&mut Assessed> = probed.values_mut().collect();
+        members.retain(|it| Family::of(it.target.address.ip()) == family && !it.is_draining);
+        // Without a role, an unprobed server is ready, so backups behind it are not needed.
+        if self.options.role.is_none()
+            && let Some(tier) = self.best_unprobed_tier(family)
+        {
+            members.retain(|it| it.tier <= tier);
         }
-        let is_preferred_and_ready = |other: &Server| {
-            let is_ready = match self.unit(other) {
-                Unit::Probed(address) => probed[&address].is_ready,
-                Unit::Unprobed(..) => true,
-            };
-            is_ready && !other.drain && other.tier < server.tier && other.ip.is_ipv4() == server.ip.is_ipv4()
-        };
-        let is_standing_by = server.tier != Tier::default() && self.servers.iter().any(is_preferred_and_ready);
-        (!is_standing_by, true)
-    }
-
-    /// During a switchover both may pass for a moment, so a primary that has begun to miss has no rival.
-    fn mark_other_primaries(&self, probed: &mut BTreeMap<SocketAddr, Assessed>) {
-        let is_primary_role = self.options.role == Some(readiness::Role::Primary);
-        let primaries: Vec<(bool, Tier)> = probed
-            .iter()
-            .filter(|(_, it)| is_primary_role && it.is_ready && it.is_healthy() && !it.has_missed)
-            .map(|(address, it)| (address.is_ipv4(), it.tier))
-            .collect();
-        for (address, assessed) in probed {
-            let has_rival = primaries.contains(&(address.is_ipv4(), assessed.tier));
-            assessed.is_other_primary &= has_rival && !assessed.is_ready && !assessed.is_draining;
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for member in &members {
+            candidates.push(Candidate {
+                standing: member.standing,
+                tier: member.tier,
+                is_ready_now: hints
+                    .by_target
+                    .get(&member.target.address)
+                    .is_some_and(|it| it.is_ready),
+            });
+        }
+        for index in readiness::ready(&candidates, self.options) {
+            members[index].is_ready = true;
+        }
+        // During a switchover both may pass for a moment, so a primary that has begun to miss has no rival.
+        let is_primary_role = self.options.role == Some(Role::Primary);
+        if is_primary_role && members.iter().any(|it| it.is_ready && it.passed_last_probe) {
+            for member in members {
+                let has_passed = member.passed_last_probe && member.standing != Standing::Presumed;
+                member.is_other_primary = has_passed && !member.is_ready;
+            }
         }
     }
-}
 
-/// Each family fails open on its own, as our pod may have a route for only one. The result is sorted.
-fn ready_units(candidates: &BTreeMap<Unit, Candidate>, options: ReadinessOptions) -> Vec<Unit> {
-    let mut ready: Vec<Unit> = Vec::new();
-    for family in [Family::IPv4, Family::IPv6] {
-        let of_family = candidates.iter().filter(|(unit, _)| unit.family() == family);
-        let (units, candidates): (Vec<Unit>, Vec<Candidate>) = of_family.map(|(unit, it)| (*unit, *it)).unzip();
-        ready.extend(
-            readiness::ready(&candidates, options)
-                .into_iter()
-                .map(|index| units[index]),
-        );
-    }
-    ready.sort();
-    ready
-}
-
-impl Unit {
-    fn family(self) -> Family {
-        match self {
-            Self::Probed(address) => Family::of(address.ip()),
-            Self::Unprobed(ip, _) => Family::of(ip),
+    fn is_ready_unprobed(&self, server: &Server, probed: &BTreeMap<SocketAddr, Assessed>, hints: &SliceHints) -> bool {
+        let family = Family::of(server.ip);
+        let mut ready = probed
+            .values()
+            .filter(|it| it.is_ready && Family::of(it.target.address.ip()) == family);
+        // Under a role nothing becomes ready without a pass, but a probe that the policy forbids takes nothing out.
+        match self.options.role {
+            Some(Role::Primary) => hints.ready_unprobed.contains(&server.ip) && ready.next().is_none(),
+            Some(Role::Replica) => hints.ready_unprobed.contains(&server.ip),
+            None if server.tier == Tier::default() => true,
+            None => self.best_unprobed_tier(family) == Some(server.tier) && ready.all(|it| it.tier >= server.tier),
         }
     }
 }
@@ -251,14 +212,13 @@ impl Assessed {
             has_recovered: false,
             is_other_primary: false,
             tier: server.tier,
-            has_missed: false,
+            passed_last_probe: false,
         };
         match verdict {
             Some(Verdict::Passing { since, has_missed }) => {
                 assessed.standing = Standing::Passing { since };
-                assessed.has_missed = has_missed;
+                assessed.passed_last_probe = !has_missed;
                 assessed.has_recovered = recorded.is_some();
-                assessed.is_other_primary = !has_missed;
             }
             Some(Verdict::Failing { miss, is_confirmed }) => {
                 assessed.standing = Standing::Failing {
@@ -267,7 +227,8 @@ impl Assessed {
                 };
                 assessed.failure = Some(failure(&miss, recorded));
             }
-            // If it is still ready, the former leader saw nothing against that.
+            // The record does not say how it failed. Under a role only an unreachable address is left ready,
+            // so taking it for unreachable leaves it as it is.
             _ if recorded.is_some() => {
                 assessed.standing = Standing::Failing {
                     is_unreachable: true,
@@ -275,8 +236,11 @@ impl Assessed {
                 };
                 assessed.failure = recorded.cloned();
             }
-            None if is_serving == Some(true) => assessed.standing = Standing::Presumed,
-            None | Some(Verdict::Pending) => assessed.is_other_primary = hint.is_some_and(|it| it.is_other_primary),
+            None if is_serving == Some(true) => {
+                assessed.standing = Standing::Presumed;
+                assessed.passed_last_probe = true;
+            }
+            None | Some(Verdict::Pending) => assessed.passed_last_probe = hint.is_some_and(|it| it.is_other_primary),
         }
         assessed
     }

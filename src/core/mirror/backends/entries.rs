@@ -18,6 +18,8 @@ use std::{
 const MAX_ENTRIES: usize = 100;
 const MAX_NAMES: usize = 16;
 const MAX_LIST_LENGTH: usize = 32 * 1024;
+/// Each entry with ports of its own has a copy of all the Service's ports.
+const MAX_COPIED_PORTS: usize = 10_000;
 const MAX_HOLD: Duration = Duration::from_secs(24 * 3600);
 
 /// One line of the server list.
@@ -25,7 +27,8 @@ const MAX_HOLD: Duration = Duration::from_secs(24 * 3600);
 pub struct Entry {
     pub source: AddressSource,
     /// An SRV entry has one port here, whose number comes from each record.
-    pub ports: Box<[Port]>,
+    pub ports: Arc<[Port]>,
+    pub has_own_ports: bool,
     pub hostname: String,
     pub node_name: String,
     pub zone: Option<Box<str>>,
@@ -42,15 +45,6 @@ pub enum AddressSource {
     Srv(Arc<str>),
 }
 
-impl Entry {
-    pub fn name(&self) -> Option<&Arc<str>> {
-        match &self.source {
-            AddressSource::Ip(_) => None,
-            AddressSource::Name(name) | AddressSource::Srv(name) => Some(name),
-        }
-    }
-}
-
 pub fn parse(text: &str, ports: &[ServicePort]) -> Result<Vec<Entry>, String> {
     let items: Vec<EntryFields> = if is_list(text) {
         read_list(text)?
@@ -62,15 +56,34 @@ pub fn parse(text: &str, ports: &[ServicePort]) -> Result<Vec<Entry>, String> {
         let count = items.len();
         return Err(format!("it has {count} entries, and must have 1 to {MAX_ENTRIES}"));
     }
+    if items.iter().filter(|fields| fields.ports.is_some()).count() * ports.len() > MAX_COPIED_PORTS {
+        return Err("the Service has too many ports for so many entries with ports of their own".into());
+    }
+    // A named targetPort is a mistake only for the entries that need it.
+    let default_ports = own_or_target_ports(&BTreeMap::new(), ports);
     let mut entries: Vec<Entry> = Vec::new();
     for fields in items {
-        entries.push(fields.into_entry(ports)?);
+        entries.push(fields.into_entry(ports, &default_ports)?);
     }
-    let names: BTreeSet<&Arc<str>> = entries.iter().filter_map(Entry::name).collect();
-    if names.len() > MAX_NAMES {
-        return Err(format!("it has {} names, and may have {MAX_NAMES}", names.len()));
+    let names = count_names(&entries);
+    if names > MAX_NAMES {
+        return Err(format!("it has {names} names, and may have {MAX_NAMES}"));
     }
     Ok(entries)
+}
+
+/// Entries count once if they share their lookups and bring no others about.
+fn count_names(entries: &[Entry]) -> usize {
+    let mut plain: BTreeSet<(&str, Duration)> = BTreeSet::new();
+    let mut srv = 0;
+    for entry in entries {
+        match &entry.source {
+            AddressSource::Ip(_) => {}
+            AddressSource::Name(name) => plain.extend([(&**name, entry.hold)]),
+            AddressSource::Srv(_) => srv += 1,
+        }
+    }
+    plain.len() + srv
 }
 
 /// No IP or name begins with one of these characters.
@@ -171,22 +184,27 @@ impl EntryFields {
         }
     }
 
-    fn into_entry(self, service_ports: &[ServicePort]) -> Result<Entry, String> {
-        let (source, ports) = match (&self.address, &self.srv) {
+    fn into_entry(
+        self,
+        service_ports: &[ServicePort],
+        default_ports: &Result<Arc<[Port]>, String>,
+    ) -> Result<Entry, String> {
+        let (source, own_ports) = match (&self.address, &self.srv) {
             (Some(address), None) => {
                 let (source, port) = host_and_port(address.trim())?;
-                (source, self.address_ports(address, port, service_ports)?)
+                (source, self.own_ports(address, port, service_ports)?)
             }
             (None, Some(name)) => {
                 let source = AddressSource::Srv(dns_name(name.trim())?);
-                (source, Box::from([self.srv_port(name, service_ports)?]))
+                (source, Some(Arc::from([self.srv_port(name, service_ports)?])))
             }
             _ => return Err("each entry must have exactly one of address and srv".into()),
         };
         self.check_options(&source)?;
         Ok(Entry {
             source,
-            ports,
+            has_own_ports: own_ports.is_some(),
+            ports: own_ports.map_or_else(|| default_ports.clone(), Ok)?,
             hold: self.hold.as_deref().map_or(Ok(Duration::ZERO), hold)?,
             hostname: self.hostname,
             node_name: self.node_name,
@@ -214,43 +232,33 @@ impl EntryFields {
         check_field("zone", &self.zone, syntax::label_value)
     }
 
-    /// The Service's ports, each with this backend's own number if it has one.
-    fn address_ports(
+    /// This is `None` for an entry that simply has the Service's ports.
+    fn own_ports(
         &self,
         address: &str,
         short_port: Option<u16>,
         service_ports: &[ServicePort],
-    ) -> Result<Box<[Port]>, String> {
+    ) -> Result<Option<Arc<[Port]>>, String> {
         if self.port_name.is_some() {
             return Err(format!(
                 "portName is for srv, so give {address:?} ports: {{NAME: NUMBER}}"
             ));
         }
         match (short_port, &self.ports, service_ports) {
-            (None, _, _) => {}
-            (Some(number), None, [only]) => return Ok(Box::new([with_number(only, number.into())])),
-            (Some(_), Some(_), _) => return Err(format!("{address:?} has both a port and the field ports")),
-            (Some(_), None, _) => {
-                return Err(format!(
-                    "{address:?} has a port, which needs a Service with one port. Write ports: {{NAME: NUMBER}}"
-                ));
+            (None, None, _) => Ok(None),
+            (None, Some(numbers), _) => {
+                let ports = own_or_target_ports(numbers, service_ports)?;
+                if ports.is_empty() && !service_ports.is_empty() {
+                    return Err(format!("{address:?} has none of the Service's ports"));
+                }
+                Ok(Some(ports))
             }
+            (Some(number), None, [only]) => Ok(Some(Arc::new([with_number(only, number.into())]))),
+            (Some(_), None, _) => Err(format!(
+                "{address:?} has a port, which needs a Service with one port. Write ports: {{NAME: NUMBER}}"
+            )),
+            (Some(_), Some(_), _) => Err(format!("{address:?} has both a port and the field ports")),
         }
-        for name in self.ports.iter().flat_map(BTreeMap::keys) {
-            find_port(name, service_ports)?;
-        }
-        let mut ports: Vec<Port> = Vec::new();
-        for port in service_ports {
-            match self.ports.as_ref().and_then(|own| own.get(&*port.name)) {
-                None => ports.push(with_number(port, target_port(port)?)),
-                Some(Some(number)) => ports.push(with_number(port, number.get().into())),
-                Some(None) => {}
-            }
-        }
-        if ports.is_empty() && !service_ports.is_empty() {
-            return Err(format!("{address:?} has none of the Service's ports"));
-        }
-        Ok(ports.into())
     }
 
     fn srv_port(&self, name: &str, service_ports: &[ServicePort]) -> Result<Port, String> {
@@ -316,6 +324,25 @@ fn hold(text: &str) -> Result<Duration, String> {
     duration
         .filter(|duration| *duration <= MAX_HOLD)
         .ok_or_else(|| format!("hold must be a time such as 90s or 5m, of at most 24h, and not {text:?}"))
+}
+
+/// The Service's ports, each with its number from `own`, or else with its `targetPort`.
+fn own_or_target_ports(
+    own: &BTreeMap<String, Option<NonZeroU16>>,
+    service_ports: &[ServicePort],
+) -> Result<Arc<[Port]>, String> {
+    for name in own.keys() {
+        find_port(name, service_ports)?;
+    }
+    let mut ports: Vec<Port> = Vec::new();
+    for port in service_ports {
+        match own.get(&*port.name) {
+            None => ports.push(with_number(port, target_port(port)?)),
+            Some(Some(number)) => ports.push(with_number(port, number.get().into())),
+            Some(None) => {}
+        }
+    }
+    Ok(ports.into())
 }
 
 fn find_port<'a>(name: &str, ports: &'a [ServicePort]) -> Result<&'a ServicePort, String> {

@@ -1,7 +1,7 @@
 //! Annotations under our prefix that have no effect, each with what to write instead.
 
 use crate::core::{
-    mirror::{Reason, Warning},
+    mirror::{Reason, Rules, Warning},
     model::{
         BackendAnnotations, Endpoints, Service,
         well_known::{ADDRESSES, INSTANCE, PREFIX, PROBE, ROLE, WHEN_ALL_FAIL, WITH_SELECTOR},
@@ -11,12 +11,14 @@ use crate::core::{
 const KNOWN: [&str; 5] = [ADDRESSES, PROBE, WHEN_ALL_FAIL, ROLE, WITH_SELECTOR];
 const MAX_REMARKS: usize = 5;
 
-pub fn ignored_annotations(service: &Service, endpoints: Option<&Endpoints>) -> Option<Warning> {
+/// With the controller's `rules`, it also names the annotations that those leave unread.
+pub fn ignored_annotations(service: &Service, endpoints: Option<&Endpoints>, rules: Option<&Rules>) -> Option<Warning> {
     let mut remarks: Vec<String> = Vec::new();
     if let Some(annotations) = &service.backends {
         remarks.extend(annotations.options.iter().filter_map(|(key, _)| unknown_key(key)));
         remarks.extend(obstacle(service, annotations));
         remarks.extend(idle_options(service, annotations));
+        remarks.extend(rules.and_then(|rules| missing_flag(annotations, rules)));
     }
     for (key, _) in endpoints.iter().flat_map(|endpoints| endpoints.annotations.iter()) {
         if KNOWN.contains(&key) {
@@ -73,6 +75,17 @@ fn obstacle(service: &Service, annotations: &BackendAnnotations) -> Option<Strin
     Some(format!(
         "{key} has no effect, because the Service has a selector. {advice}"
     ))
+}
+
+fn missing_flag(annotations: &BackendAnnotations, rules: &Rules) -> Option<String> {
+    let (key, flag) = if annotations.addresses.is_some() && !rules.declared_addresses {
+        (ADDRESSES, "--declared-addresses")
+    } else if annotations.probe.is_some() && !rules.probes {
+        (PROBE, "--probes")
+    } else {
+        return None;
+    };
+    Some(format!("{key} has no effect until the controller is given {flag}"))
 }
 
 fn idle_options(service: &Service, annotations: &BackendAnnotations) -> Vec<String> {

@@ -194,33 +194,32 @@ impl<'a> Backends<'a> {
         input: &Input<'_>,
         policy: &NamespacePolicy<'_>,
     ) {
-        let mut assessor = Assessor {
+        let mut options = ReadinessOptions::default();
+        if let Some((spec, given)) = &probe {
+            let (targets, warnings) = ProbeTargets::new(spec, servers, &self.subsets, policy);
+            self.targets = targets;
+            self.warnings.extend(warnings);
+            options = *given;
+        }
+        let assessor = Assessor {
             servers,
             subsets: &self.subsets,
-            targets: None,
-            options: ReadinessOptions::default(),
+            targets: &self.targets,
+            options,
             input,
         };
-        let Some((spec, options)) = probe else {
-            self.assessment = assessor.assess();
-            return;
-        };
-        let (targets, warnings) = ProbeTargets::new(&spec, servers, &self.subsets, policy);
-        assessor.targets = Some(&targets);
-        assessor.options = options;
         self.assessment = assessor.assess();
+        let Some((spec, _)) = probe else { return };
 
         let probed = &self.assessment.probed;
         let report = self.report.get_or_insert_default();
-        self.warnings.extend(warnings);
-        self.warnings.extend(report.add_probes(probed, &targets, options));
+        self.warnings.extend(report.add_probes(probed, &self.targets, options));
         if !probed.is_empty() {
             self.checks.probing = Some(Probing {
                 probe: Arc::new(spec.probe),
                 targets: probed.values().map(|assessed| assessed.target.clone()).collect(),
             });
         }
-        self.targets = targets;
     }
 
     fn warn(&mut self, reason: Reason, lead: &str, items: impl Iterator<Item = impl ToString>) {

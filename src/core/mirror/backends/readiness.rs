@@ -75,10 +75,8 @@ impl Candidate {
 /// Returns the indices of the candidates that are to be ready.
 pub fn ready(candidates: &[Candidate], options: ReadinessOptions) -> Vec<usize> {
     let select = |is_chosen: &dyn Fn(&Candidate) -> bool| -> Vec<usize> {
-        let chosen = || (0..candidates.len()).filter(|&index| is_chosen(&candidates[index]));
-        let best_tier = chosen().map(|index| candidates[index].tier).min();
-        chosen()
-            .filter(|&index| Some(candidates[index].tier) == best_tier)
+        (0..candidates.len())
+            .filter(|&index| is_chosen(&candidates[index]))
             .collect()
     };
     let one_passes = candidates.iter().any(Candidate::passes);
@@ -99,18 +97,22 @@ pub fn ready(candidates: &[Candidate], options: ReadinessOptions) -> Vec<usize> 
     if chosen.is_empty() && !options.needs_pass() {
         chosen = select(&|_| true);
     }
-    if options.role == Some(Role::Primary) {
+
+    // The present primary stays, even if it is a backup, because it has the latest writes.
+    let is_primary_role = options.role == Some(Role::Primary);
+    if is_primary_role && chosen.iter().any(|&index| candidates[index].is_ready_now) {
+        chosen.retain(|&index| candidates[index].is_ready_now);
+    }
+    let best_tier = chosen.iter().map(|&index| candidates[index].tier).min();
+    chosen.retain(|&index| Some(candidates[index].tier) == best_tier);
+    if is_primary_role {
         keep_one(&mut chosen, candidates);
     }
     chosen
 }
 
-/// The present primary stays. Otherwise the one that has passed for longest is most likely the former one.
+/// Of several that pass, the one that has done so for longest is most likely the former primary.
 fn keep_one(chosen: &mut Vec<usize>, candidates: &[Candidate]) {
-    let is_present = |index: &usize| candidates[*index].is_ready_now;
-    if chosen.iter().any(is_present) {
-        chosen.retain(is_present);
-    }
     let passing = chosen.iter().filter_map(|&index| match candidates[index].standing {
         Standing::Passing { since } => Some((since, index)),
         _ => None,
@@ -199,6 +201,7 @@ mod tests {
             ("a switchover", "-new* +", "primary", ".R"),
             ("a failover", "~* +", "primary", ".R"),
             ("two pass, so the present one stays", "+old +*", "primary", ".R"),
+            ("even if it is a backup", "+ +b*", "primary", ".R"),
             ("also across a takeover", "+ =*", "primary", ".R"),
             ("two pass, and the slice is gone", "+ +old", "primary", ".R"),
             ("the role is new", "=* =* =*", "primary", "RRR"),

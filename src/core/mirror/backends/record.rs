@@ -84,15 +84,21 @@ impl BackendRecord {
                 part.note_left_over(name, &own(all));
             }
         }
+        let mut targets: BTreeMap<&str, BTreeSet<IpAddr>> = BTreeMap::new();
+        for (target, all) in &self.targets {
+            targets.insert(target, own(all));
+        }
         for (name, records) in &self.srv {
             let kept = part.srv.entry(name.clone()).or_default();
             for srv in records {
-                let Some((target, all)) = self.targets.get_key_value(&*srv.target) else {
+                let Some(own_ips) = targets.get(&*srv.target) else {
                     continue;
                 };
-                if ports.iter().any(|port| port.port == Some(srv.port.into())) && !own(all).is_empty() {
+                if !own_ips.is_empty() && ports.iter().any(|port| port.port == Some(srv.port.into())) {
                     kept.insert(srv.clone());
-                    part.targets.insert(target.clone(), own(all));
+                    part.targets
+                        .entry(Arc::from(&*srv.target))
+                        .or_insert_with(|| own_ips.clone());
                 }
             }
         }
@@ -160,8 +166,9 @@ impl BackendRecord {
     /// Every address that is in the slices on account of a declared name, be it a plain or an SRV one.
     pub fn given_by(&self, name: &str) -> BTreeSet<IpAddr> {
         let mut ips: BTreeSet<IpAddr> = self.names.get(name).cloned().unwrap_or_default();
-        for srv in self.srv.get(name).into_iter().flatten() {
-            ips.extend(self.targets.get(&*srv.target).into_iter().flatten());
+        let records = self.srv.get(name).into_iter().flatten();
+        for target in BTreeSet::from_iter(records.map(|srv| &*srv.target)) {
+            ips.extend(self.targets.get(target).into_iter().flatten());
         }
         ips
     }

@@ -23,7 +23,7 @@ const MAX_POOL_SIZE: usize = 100;
 pub struct Found<'a> {
     pub entry: &'a Entry,
     pub ip: IpAddr,
-    pub ports: Box<[Port]>,
+    pub ports: Arc<[Port]>,
     /// The name that resolved to the IP.
     pub host: Option<Arc<str>>,
     /// How many lower priorities the entry's SRV records have.
@@ -98,7 +98,15 @@ impl<'a> EntryResolver<'a, '_> {
         // The former targets stay until the new ones have resolved, so that a move leaves no gap.
         let is_pending = targets.values().any(|target| target.is_pending);
         let is_unresolved = |target: &Records| target.records.is_empty() && !target.is_dropped;
-        if is_pending || !targets.is_empty() && targets.values().all(is_unresolved) {
+        let all_are_unresolved = !targets.is_empty() && targets.values().all(is_unresolved);
+        let all_are_unusable = !known.records.is_empty() && !services(&known.records).any(|srv| is_usable(&srv));
+        if all_are_unusable {
+            resolved.failures.insert(
+                name.clone(),
+                "none of its SRV records has a port and a valid target".into(),
+            );
+        }
+        if is_pending || all_are_unresolved || all_are_unusable {
             targets.extend(self.look_up_targets(entry, recorded.into_iter(), resolved));
         }
 
@@ -118,8 +126,8 @@ impl<'a> EntryResolver<'a, '_> {
         resolved: &mut Resolved<'a>,
     ) -> BTreeMap<Srv, Records> {
         let mut targets: BTreeMap<Srv, Records> = BTreeMap::new();
-        for srv in records.filter(|srv| srv.port != 0) {
-            let Ok(target) = dns_name(&srv.target) else { continue };
+        for srv in records.filter(is_usable) {
+            let target: Arc<str> = Arc::from(&*srv.target);
             if !self.policy.admits_name(&target) {
                 resolved.refused.insert(target);
             } else if targets.len() < MAX_POOL_SIZE {
@@ -136,18 +144,24 @@ impl<'a> EntryResolver<'a, '_> {
         targets: &BTreeMap<Srv, Records>,
         resolved: &mut Resolved<'a>,
     ) {
-        let priorities: BTreeSet<u16> = targets.keys().map(|srv| srv.priority).collect();
+        // A priority without a usable address does not count, as the slices could not remember it.
+        let mut used_priorities: BTreeSet<u16> = BTreeSet::new();
         let mut admitted = 0;
+        let mut refused = 0;
         for (srv, known) in targets {
             let target: Arc<str> = Arc::from(&*srv.target);
             for ip in self.within_limits(addresses(&known.records), entry) {
-                if admitted == MAX_POOL_SIZE {
-                    return;
+                let is_admitted = self.policy.admits_explicitly(ip);
+                let count = if is_admitted { &mut admitted } else { &mut refused };
+                if *count == MAX_POOL_SIZE {
+                    continue;
                 }
-                admitted += usize::from(self.policy.admits_explicitly(ip));
-                let mut found = Found::new(entry, ip, Some(&target));
-                found.ports[0].port = Some(srv.port.into());
-                found.rank = priorities.range(..srv.priority).count();
+                *count += 1;
+                if is_admitted && self.policy.admits_port(srv.port.into()) {
+                    used_priorities.insert(srv.priority);
+                }
+                let mut found = Found::new(entry, ip, Some(&target)).on_port(Some(srv.port.into()));
+                found.rank = used_priorities.range(..srv.priority).count();
                 resolved.found.push(found);
                 resolved.record.srv.entry(name.clone()).or_default().insert(srv.clone());
                 resolved.record.targets.entry(target.clone()).or_default().insert(ip);
@@ -160,10 +174,10 @@ impl<'a> EntryResolver<'a, '_> {
         let left_over = self.left_over(name);
         let ips = self.within_limits(left_over.keys().copied(), entry);
         for &ip in &ips {
-            for port in left_over[&ip].iter().filter(|port| port.name == entry.ports[0].name) {
-                let mut found = Found::new(entry, ip, None);
-                found.ports[0].port = port.port;
-                resolved.found.push(found);
+            for port in left_over[&ip].iter().copied().flatten() {
+                if port.name == entry.ports[0].name {
+                    resolved.found.push(Found::new(entry, ip, None).on_port(port.port));
+                }
             }
         }
         resolved.record.note_left_over(name, &ips);
@@ -240,7 +254,7 @@ impl<'a> EntryResolver<'a, '_> {
     /// What a name stands for until it first resolves, with the ports that each IP has in the slices.
     /// A new name takes the ready addresses that no other entry accounts for, so that replacing an IP,
     /// a name or the Endpoints by it drops nothing.
-    fn left_over(&self, name: &str) -> BTreeMap<IpAddr, Vec<&Port>> {
+    fn left_over(&self, name: &str) -> BTreeMap<IpAddr, Vec<&[Port]>> {
         let is_new = !self.earlier.names.contains_key(name) && !self.earlier.srv.contains_key(name);
         let mut accounted: BTreeSet<IpAddr> = BTreeSet::new();
         for entry in self.entries {
@@ -249,13 +263,13 @@ impl<'a> EntryResolver<'a, '_> {
                 AddressSource::Name(name) | AddressSource::Srv(name) => accounted.extend(self.earlier.given_by(name)),
             }
         }
-        let mut left_over: BTreeMap<IpAddr, Vec<&Port>> = BTreeMap::new();
+        let mut left_over: BTreeMap<IpAddr, Vec<&[Port]>> = BTreeMap::new();
         for content in self.input.slices.iter().map(|slice| slice.intended()) {
             for endpoint in &content.endpoints {
                 let Some(ip) = endpoint.address.ip() else { continue };
                 let is_taken_over = is_new && endpoint.is_ready() && !accounted.contains(&ip);
                 if is_taken_over || self.earlier.is_left_over(name, ip) {
-                    left_over.entry(ip).or_default().extend(&content.ports);
+                    left_over.entry(ip).or_default().push(&content.ports);
                 }
             }
         }
@@ -273,6 +287,19 @@ impl<'a> Found<'a> {
             rank: 0,
         }
     }
+
+    /// Gives the one port of an SRV entry its number.
+    fn on_port(mut self, port: Option<i32>) -> Self {
+        self.ports = Arc::new([Port {
+            port,
+            ..self.ports[0].clone()
+        }]);
+        self
+    }
+}
+
+fn is_usable(srv: &Srv) -> bool {
+    srv.port != 0 && dns_name(&srv.target).is_ok_and(|name| *name == *srv.target)
 }
 
 fn addresses(records: &[DnsRecord]) -> impl Iterator<Item = IpAddr> {

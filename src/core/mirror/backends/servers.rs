@@ -40,20 +40,36 @@ pub fn of_endpoints(subsets: &[Subset], policy: &NamespacePolicy<'_>) -> Vec<Ser
 
 /// Makes a subset of each list of ports. Refused IPs go into the subsets too, where grouping reports them.
 pub fn of_entries(found: &[Found<'_>], policy: &NamespacePolicy<'_>) -> (Vec<Subset>, Vec<Server>) {
+    // An IP without a port can be listed to drain it, on whichever ports other entries give it.
+    let drains_every_port = |found: &Found<'_>| found.entry.drain && !found.entry.has_own_ports && found.host.is_none();
+    let drained: BTreeSet<IpAddr> = found
+        .iter()
+        .filter(|it| drains_every_port(it))
+        .map(|it| it.ip)
+        .collect();
+    let given: BTreeSet<IpAddr> = found
+        .iter()
+        .filter(|it| !drains_every_port(it))
+        .map(|it| it.ip)
+        .collect();
+
     let mut by_ports: BTreeMap<&[Port], BTreeMap<IpAddr, Vec<&Found<'_>>>> = BTreeMap::new();
-    for one in found {
-        by_ports
-            .entry(&one.ports)
-            .or_default()
-            .entry(one.ip)
-            .or_default()
-            .push(one);
+    for same_ports in found.chunk_by(|left, right| Arc::ptr_eq(&left.ports, &right.ports)) {
+        let by_ip = by_ports.entry(&same_ports[0].ports).or_default();
+        for one in same_ports
+            .iter()
+            .filter(|it| !drains_every_port(it) || !given.contains(&it.ip))
+        {
+            by_ip.entry(one.ip).or_default().push(one);
+        }
     }
     let mut subsets: Vec<Subset> = Vec::new();
     let mut servers: Vec<Server> = Vec::new();
     for (ports, by_ip) in by_ports {
         for (&ip, mentions) in by_ip.iter().filter(|(ip, _)| policy.admits_explicitly(**ip)) {
-            servers.push(merge(subsets.len(), ip, mentions));
+            let mut server = merge(subsets.len(), ip, mentions);
+            server.drain |= drained.contains(&ip);
+            servers.push(server);
         }
         subsets.push(Subset {
             ready: by_ip.iter().map(|(ip, mentions)| address(*ip, mentions)).collect(),
@@ -64,7 +80,7 @@ pub fn of_entries(found: &[Found<'_>], policy: &NamespacePolicy<'_>) -> (Vec<Sub
     (subsets, servers)
 }
 
-/// An IP can be listed to drain it while a name still gives it. It is a backup only if every entry says so.
+/// An IP that several entries give is a backup only if all of them say so.
 fn merge(subset: usize, ip: IpAddr, mentions: &[&Found<'_>]) -> Server {
     let tier = |found: &&Found<'_>| Tier {
         is_backup: found.entry.backup,

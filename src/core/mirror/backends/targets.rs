@@ -54,7 +54,8 @@ impl ProbeTargets {
         }
         let unprobed = obstacles.iter().filter(|(ip, _)| !targets.ports.contains_key(ip));
         let unprobed: Vec<String> = unprobed.map(|(ip, obstacle)| format!("{ip}: {obstacle}")).collect();
-        let lead = "These addresses are not probed, so they keep their readiness";
+        let lead =
+            "These addresses are not probed, so they stay ready if they fail, and never become ready under a role";
         let warning = Warning::listing(Reason::NotProbed, lead, unprobed.iter().map(String::as_str));
         (targets, Vec::from_iter(warning))
     }

@@ -8,7 +8,7 @@ use crate::core::{
     model::{
         DnsRecord, Endpoints, Key, LookupFailure, Manifest, Miss, Object, Query, Resolution, Service, Slice, Srv,
         Verdict,
-        well_known::{ADDRESSES, BACKEND_RECORD, PROBE, ROLE, WHEN_ALL_FAIL, WITH_SELECTOR},
+        well_known::{ADDRESSES, BACKEND_RECORD, PROBE, ROLE, WITH_SELECTOR},
     },
 };
 use serde_json::{Value, json};
@@ -425,6 +425,35 @@ fn a_drained_address_of_a_name_serves_while_it_passes() {
 }
 
 #[test]
+fn a_bare_ip_drains_it_on_whichever_port_a_name_gives_it() {
+    let mut bench = Bench::new(json!({ADDRESSES: "['db.example:81', {address: 10.0.0.1, drain: true}]"}));
+    bench.answer("db.example", "10.0.0.1 10.0.0.2");
+    assert_eq!(bench.sync(), "~10.0.0.1:81 10.0.0.2:81");
+}
+
+#[test]
+fn a_backup_stands_by_for_an_address_that_is_not_probed() {
+    let list = "[{address: 10.0.0.1, ports: {http: null}}, {address: 10.0.0.2, backup: true, ports: {admin: null}}]";
+    let ports = json!([{"name": "http", "port": 80}, {"name": "admin", "port": 9}]);
+    let mut bench = Bench::new(json!({}));
+    bench.service = decode_service(json!({ADDRESSES: list, PROBE: NAMED_PORT}), json!({"ports": ports}));
+    bench.probe("10.0.0.2:80");
+    assert_eq!(bench.sync(), "10.0.0.1:9 !10.0.0.2:80");
+}
+
+#[test]
+fn unusable_srv_records_are_a_failure_and_a_priority_without_addresses_does_not_count() {
+    let mut bench = Bench::new(json!({ADDRESSES: "[10.0.0.9, {srv: _web._tcp.example}]"}));
+    bench.answer("_web._tcp.example", "1:a.example:80 2:b.example:80");
+    bench.remove_name("a.example");
+    bench.answer("b.example", "10.0.0.2");
+    assert_eq!(bench.sync(), "10.0.0.2:80 10.0.0.9:80");
+    bench.answer("_web._tcp.example", "1:b.example:0 1:10.0.0.3:80");
+    assert_eq!(bench.sync(), "10.0.0.2:80 10.0.0.9:80");
+    assert!(bench.warning(Reason::LookupFailed).contains("none of its SRV records"));
+}
+
+#[test]
 fn srv_records_give_targets_ports_and_backups_and_a_move_leaves_no_gap() {
     let mut bench = Bench::new(json!({ADDRESSES: "- {srv: _web._tcp.example, whenMissing: drop}"}));
     bench.answer("_web._tcp.example", "1:a.example:81 2:b.example:82");
@@ -467,7 +496,7 @@ fn the_policy_limits_ports_names_and_headers() {
     assert!(bench.warning(Reason::NotProbed).contains("httpHeaders"));
 
     bench.service = decode_service(
-        json!({ADDRESSES: "10.0.0.1 10.0.0.4", PROBE: "tcpSocket: {port: 22}", WHEN_ALL_FAIL: "drop"}),
+        json!({ADDRESSES: "10.0.0.1 10.0.0.4", PROBE: "tcpSocket: {port: 22}", ROLE: "replica"}),
         json!({}),
     );
     assert_eq!(bench.sync(), "10.0.0.1:80 !10.0.0.4:80");
@@ -536,4 +565,8 @@ fn annotations_without_effect_say_what_to_write() {
         let message = bench.warning(Reason::AnnotationIgnored);
         assert!(message.contains(advice), "{message}");
     }
+    let mut bench = Bench::new(json!({ADDRESSES: "10.0.0.1", PROBE: "tcp"}));
+    bench.rules.probes = false;
+    bench.plan();
+    assert!(bench.warning(Reason::AnnotationIgnored).ends_with("is given --probes"));
 }

@@ -159,7 +159,8 @@ impl ReadinessJudge {
             if is_down(one) && (!may_fail_open || others().any(is_up)) {
                 assert!(!is_ready(one), "{one:?} is down and ready");
             }
-            if others().any(|other| tier(other) < tier(one) && (is_up(other) || is_ready(other))) {
+            let is_preferred = |other: &Wanted| is_ready(other) || is_up(other) && setup.mode != Mode::Primary;
+            if others().any(|other| tier(other) < tier(one) && is_preferred(other)) {
                 assert!(!is_ready(one), "{one:?} is ready beside a better one");
             }
             if is_up(one) && others().all(|other| tier(other) >= tier(one) || is_down(other)) {
