@@ -45,6 +45,12 @@
 //! 3. The reconcile asks for every verdict afresh in `core/mirror/backends/assessment.rs`. Only where there is none
 //!    yet does it go by the slices. `readiness.rs` then decides which addresses are ready, and the plan writes that.
 //!
+//! ## A Service moves to another controller
+//!
+//! Where the built-in cannot be turned off, a named instance runs beside it and mirrors only the Services that it
+//! claims, by a label or by their namespace. `adopt` and `release` move a Service between the two. [`core::handover`]
+//! decides each of their steps, and when the instance's own slices may go, so that one controller always has the routes.
+//!
 //! ## The rest
 //!
 //! [`config`] reads the flags, and [`admin`] serves metrics and health. The subcommands in [`commands`] use

@@ -1,24 +1,31 @@
 //! `release`: ask the instance to give the Service up, wait for the successor's slices, and only then end the claim.
+//!
+//! What the instance label means to a release, on the Service or on its Endpoints:
+//!
+//! | Label | Meaning |
+//! |---|---|
+//! | absent | The next source decides: the Service after the Endpoints, and then `--claim-namespaces`. |
+//! | our instance | The claim stands. |
+//! | empty | No instance claims the Service. A release sets this to end the claim, and removes it last. |
+//! | another instance | That one is the successor, and its label is left alone. |
+
+mod shortfall;
 
 use super::{
     ClaimState, Edit, Ending, Liveness, Next, Procedure, Situation, freeze,
-    successor::{
-        PATIENCE, describe, has_settled, is_leaving, manager_of, routes_of_endpoints, routes_of_slices, time_since,
-    },
+    successor::{PATIENCE, has_settled, manager_of, time_since},
 };
-use crate::core::{
-    mirror::Rules,
-    model::{
-        Slice,
-        well_known::{BUILT_IN_MANAGER, FROZEN_MANAGER, INSTANCE},
-    },
+use crate::core::model::{
+    Slice,
+    well_known::{FROZEN_MANAGER, INSTANCE},
 };
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-/// Only a default controller with `--declared-addresses` can take declared addresses over, and it is this quick.
+/// How long declared addresses wait for a successor's first slice. Only a default controller with
+/// `--declared-addresses` can make one, and if one runs, it does so at once.
 const WAIT_FOR_DECLARED: Duration = Duration::from_secs(3);
 
 /// What to do with a Service whose routes no successor takes over.
@@ -42,7 +49,7 @@ pub struct Release<'a> {
     pub came_back: bool,
     has_begun: bool,
     has_removed_skip_mirror: bool,
-    has_removed_last_mark: bool,
+    has_cleaned_service: bool,
     /// Since when nothing has kept the successor away.
     open_since: Option<Instant>,
     /// Since when the successor has had slices that lack a route.
@@ -58,12 +65,12 @@ impl Procedure for Release<'_> {
         let is_claimed = state.has_slices_of(&self.manager)
             || state.is_labelled_for(self.instance)
             || state.releasing() == Some(self.instance);
-        let is_marked = state.released_from() == Some(self.instance);
-        if !self.has_begun && !is_claimed && !is_marked && !state.has_slices_of(FROZEN_MANAGER) {
+        let is_released = state.released_from() == Some(self.instance);
+        if !self.has_begun && !is_claimed && !is_released && !state.has_slices_of(FROZEN_MANAGER) {
             return Next::End(self.nothing_to_release(state));
         }
         self.has_begun = true;
-        if is_claimed && self.has_removed_last_mark {
+        if is_claimed && self.has_cleaned_service {
             self.came_back = true;
         }
         if is_claimed {
@@ -74,7 +81,11 @@ impl Procedure for Release<'_> {
     }
 
     fn forecast(&self, state: &ClaimState) -> Ending {
-        let Some(cause) = self.shortfall(state).filter(|_| state.endpoints.is_none()) else {
+        // The built-in has no slices for Endpoints until it is let in, so what it lacks now says nothing.
+        if state.endpoints.is_some() {
+            return Ending::Done(None);
+        }
+        let Some(cause) = self.shortfall(state) else {
             return Ending::Done(None);
         };
         let remark = match self.fallback {
@@ -96,7 +107,7 @@ impl<'a> Release<'a> {
             came_back: false,
             has_begun: false,
             has_removed_skip_mirror: false,
-            has_removed_last_mark: false,
+            has_cleaned_service: false,
             open_since: None,
             incomplete_since: None,
             fell_back: None,
@@ -129,7 +140,8 @@ impl<'a> Release<'a> {
             }
         }
 
-        // A claim that has ended too early comes back here, as the controller keeps slices without one only briefly.
+        // Without a claim, the controller deletes its slices after 30 s. So if the claim has ended while the successor
+        // still lacks routes, it is put back.
         let needs_claim = !has_ended || shortfall.is_some();
         if needs_claim && let Some(edit) = self.ask(state) {
             self.open_since = None;
@@ -152,17 +164,14 @@ impl<'a> Release<'a> {
 
     /// Whether a run has emptied the label that counts.
     fn has_ended_claim(&self, state: &ClaimState) -> bool {
-        let is_marked = [state.releasing(), state.released_from()].contains(&Some(self.instance));
-        let claim = state.endpoints_claim().or(state.service_claim());
-        is_marked && claim.is_some_and(|name| name != self.instance)
+        let has_release_annotation = [state.releasing(), state.released_from()].contains(&Some(self.instance));
+        let claim = state.effective_claim();
+        has_release_annotation && claim.is_some_and(|name| name != self.instance)
     }
 
     /// The next edit towards the state in which both the instance and its successor mirror the Service.
     fn ask(&mut self, state: &ClaimState) -> Option<Edit> {
-        if self
-            .other_instance(state.endpoints_claim().or(state.service_claim()))
-            .is_some()
-        {
+        if self.other_instance(state.effective_claim()).is_some() {
             return None;
         }
         // The Service comes first, because its label outlasts a writer that replaces the Endpoints.
@@ -174,20 +183,26 @@ impl<'a> Release<'a> {
                 released_from: None,
             });
         }
+        self.open_endpoints(state)
+    }
+
+    /// The next edit that lets the built-in mirror the Endpoints while they stay claimed. `None` if they are so already.
+    fn open_endpoints(&mut self, state: &ClaimState) -> Option<Edit> {
+        let endpoints = state.endpoints.as_ref()?;
         let is_labelled = state.endpoints_claim() == Some(self.instance);
-        let skip_mirror = match state.skip_mirror_label() {
-            // The admission policy puts a removed label back, but it never overrules a value.
-            Some("true") if is_labelled && self.has_removed_skip_mirror => Some("false"),
-            Some("true") => None,
-            Some("false") if is_labelled => None,
-            _ if state.endpoints_claim() == Some("") => None,
-            _ => return None,
-        };
+        let has_lost_claim = state.endpoints_claim() == Some("");
+        let has_interim_value = is_labelled && state.skip_mirror_label() == Some("false");
+        if !state.skips_mirror() && !has_interim_value && !has_lost_claim {
+            return None;
+        }
+        // The admission policy puts a removed skip-mirror back, but never overrules a value. So if the label has come
+        // back, it is first set to "false", and the next edit removes that.
+        let has_come_back = is_labelled && state.skips_mirror() && self.has_removed_skip_mirror;
         self.has_removed_skip_mirror = true;
         Some(Edit::Endpoints {
             claim: Some(self.instance.into()),
-            skip_mirror: skip_mirror.map(Into::into),
-            release_id: Some(state.endpoints.as_ref()?.version.0.to_string()),
+            skip_mirror: has_come_back.then(|| "false".into()),
+            release_id: Some(endpoints.version.0.to_string()),
         })
     }
 
@@ -235,10 +250,10 @@ impl<'a> Release<'a> {
             edits.push(Edit::label_endpoints(Some(""), None));
         }
         let claim = self.other_instance(state.service_claim()).unwrap_or("");
-        let is_marked = state.service_claim() == Some(claim)
+        let is_service_done = state.service_claim() == Some(claim)
             && state.released_from() == Some(self.instance)
             && state.releasing().is_none();
-        if state.service.is_some() && !is_marked {
+        if state.service.is_some() && !is_service_done {
             edits.push(Edit::Service {
                 claim: Some(claim.into()),
                 releasing: None,
@@ -264,87 +279,31 @@ impl<'a> Release<'a> {
             return Next::Write(Edit::delete_all(frozen));
         }
 
-        let is_marked = state.released_from() == Some(self.instance);
-        if state.endpoints_claim() == Some("") && (is_marked || state.service.is_none()) {
+        let is_released = state.released_from() == Some(self.instance);
+        if state.endpoints_claim() == Some("") && (is_released || state.service.is_none()) {
             return Next::Write(vec![Edit::label_endpoints(None, state.skip_mirror_label())]);
         }
-        let keeps_mark = is_marked && self.would_claim_back(state, situation);
-        if is_marked && !keeps_mark {
-            self.has_removed_last_mark = true;
+        let keeps_empty_label = is_released && self.would_claim_back(state, situation);
+        if is_released && !keeps_empty_label {
+            self.has_cleaned_service = true;
             return Next::Write(vec![Edit::label_service(self.other_instance(state.service_claim()))]);
         }
-        Next::End(Ending::Done(self.remark(&frozen, keeps_mark)))
+        Next::End(Ending::Done(self.remark(&frozen, keeps_empty_label)))
     }
 
-    fn remark(&self, frozen: &[Arc<Slice>], keeps_mark: bool) -> Option<String> {
+    fn remark(&self, frozen: &[Arc<Slice>], keeps_empty_label: bool) -> Option<String> {
         let names: Vec<&str> = frozen.iter().map(|slice| slice.key.name()).collect();
         let mut remark = match &self.fell_back {
             Some(cause) if !frozen.is_empty() => format!("is frozen: {cause}. Nothing updates {}", names.join(", ")),
             None if !frozen.is_empty() => format!("stays frozen. Nothing updates {}", names.join(", ")),
             Some(cause) => format!("released, although {cause}"),
-            None if keeps_mark => "released".into(),
+            None if keeps_empty_label => "released".into(),
             None => return None,
         };
-        if keeps_mark {
+        if keeps_empty_label {
             remark += &format!(". The Service keeps an empty {INSTANCE} label, as its namespace is claimed");
         }
         Some(remark)
-    }
-
-    /// Whether the Service has routes that another controller should take over.
-    fn needs_successor(&self, state: &ClaimState) -> bool {
-        let has_addresses = state.endpoints.is_some() || state.declared_addresses().is_some();
-        if state.obstacle().is_some() || !has_addresses {
-            return false;
-        }
-        if state.has_slices_of(&self.manager) || state.endpoints_claim() == Some(self.instance) {
-            return true;
-        }
-        // Whoever has set skip-mirror, or has claimed the Service, makes the slices.
-        let claim = state.endpoints_claim().or(state.service_claim());
-        !state.skips_mirror() && self.other_instance(claim).is_none()
-    }
-
-    /// Why the successor cannot be left alone with the Service. `None` if it has every route.
-    fn shortfall(&self, state: &ClaimState) -> Option<String> {
-        if !self.needs_successor(state) {
-            return None;
-        }
-        let successors = self.successors(state);
-        let of_endpoints = state
-            .endpoints()
-            .map(|endpoints| routes_of_endpoints(&state.key, endpoints, &Rules::default()));
-        let wanted = match of_endpoints {
-            None if successors.is_empty() => {
-                return Some("it has declared addresses and no Endpoints, and the built-in cannot take it over".into());
-            }
-            Some(Ok(routes)) => routes,
-            None | Some(Err(_)) => routes_of_slices(&state.live_slices_of(&self.manager)),
-        };
-        let missing = describe(&wanted.missing_from(&routes_of_slices(&successors)))?;
-        if successors.is_empty() {
-            return Some("the built-in has made no slices".into());
-        }
-        Some(format!("the built-in's slices lack {missing}"))
-    }
-
-    /// Whether a successor without a shortfall makes the frozen slices needless.
-    fn replaces_frozen(&self, state: &ClaimState) -> bool {
-        let Some(endpoints) = state.endpoints() else {
-            return false;
-        };
-        let is_understood = routes_of_endpoints(&state.key, endpoints, &Rules::default()).is_ok();
-        is_understood && self.needs_successor(state) && !self.successors(state).is_empty()
-    }
-
-    /// The slices of the built-in, and of another instance if one claims the Service.
-    fn successors(&self, state: &ClaimState) -> Vec<Arc<Slice>> {
-        let mut slices = state.live_slices_of(BUILT_IN_MANAGER);
-        if let Some(other) = self.other_instance(state.endpoints_claim().or(state.service_claim())) {
-            slices.extend(state.live_slices_of(&manager_of(other)));
-        }
-        slices.retain(|slice| !is_leaving(slice, state.endpoints()));
-        slices
     }
 
     /// The instance that a label names, unless that is ours.

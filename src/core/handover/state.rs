@@ -66,6 +66,11 @@ impl ClaimState {
         self.endpoints()?.labels.get(INSTANCE)
     }
 
+    /// The instance label that counts: the Endpoints' or else the Service's.
+    pub fn effective_claim(&self) -> Option<&str> {
+        self.endpoints_claim().or(self.service_claim())
+    }
+
     /// Whether the Service or its Endpoints are labelled for the instance.
     pub fn is_labelled_for(&self, instance: &str) -> bool {
         self.service_claim() == Some(instance) || self.endpoints_claim() == Some(instance)
