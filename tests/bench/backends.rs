@@ -42,7 +42,6 @@ pub struct Backends(Arc<Mutex<Visits>>);
 
 #[derive(Default)]
 struct Visits {
-    count: usize,
     latest: HashMap<IpAddr, Instant>,
     longest_gap: Duration,
 }
@@ -70,7 +69,6 @@ impl Backends {
 
     fn record(&self, address: IpAddr) {
         let mut visits = self.0.lock().unwrap();
-        visits.count += 1;
         if let Some(before) = visits.latest.insert(address, Instant::now()) {
             visits.longest_gap = visits.longest_gap.max(before.elapsed());
         }
@@ -78,10 +76,6 @@ impl Backends {
 
     pub fn forget(&self) {
         *self.0.lock().unwrap() = Visits::default();
-    }
-
-    pub fn connections(&self) -> usize {
-        self.0.lock().unwrap().count
     }
 
     pub fn addresses_visited(&self) -> usize {
@@ -107,4 +101,15 @@ async fn answer(mut stream: TcpStream) -> std::io::Result<()> {
             .await?;
     }
     Ok(())
+}
+
+/// Counts the connections that were begun in this network namespace. HAProxy ends a TCP check before the handshake is
+/// complete, so the backends never see it.
+pub fn connections() -> usize {
+    let counters = std::fs::read_to_string("/proc/net/snmp").unwrap();
+    let mut lines = counters.lines().filter(|line| line.starts_with("Tcp:"));
+    let names = lines.next().unwrap().split(' ');
+    let values = lines.next().unwrap().split(' ');
+    let (_, opened) = names.zip(values).find(|(name, _)| *name == "ActiveOpens").unwrap();
+    opened.parse().unwrap()
 }

@@ -1,7 +1,7 @@
 //! What probing costs: the same cluster without probes, with TCP probes and with HTTP probes, and HAProxy beside it.
 
 use crate::{
-    backends::Backends,
+    backends::{Backends, connections},
     contender::{await_idle, cpu_seconds, mebibytes, start_ours},
     progress,
     race::{paced_updates, update},
@@ -94,6 +94,11 @@ fn probed(index: usize) -> Subject {
     }
 }
 
+fn await_connections(more: usize) {
+    let wanted = connections() + more;
+    eventually("more probes", || connections() >= wanted);
+}
+
 impl Probing<'_> {
     fn start_ours(&self, flags: &[&str]) -> Process {
         let kubeconfig = format!("--kubeconfig={}", self.world.plane.kubeconfig("ours"));
@@ -118,11 +123,21 @@ impl Probing<'_> {
         world.settle();
         let mut process = self.start_ours(&[&format!("--probes={}", probe != Probe::None)]);
         self.await_work();
-        self.await_round(probe);
+        if probe != Probe::None {
+            self.backends.forget();
+            eventually_eq(|| self.backends.addresses_visited(), self.services * ADDRESSES);
+            // A new leader repeats its first probes quickly, which is over after one period.
+            sleep(PERIOD);
+        }
         await_idle(world.server_id());
 
         let writes = world.sightings.writes();
         let cost = self.measure(phase, probe, &process);
+        if probe != Probe::None {
+            let gap = self.backends.longest_gap().as_secs_f64();
+            self.figures
+                .note(&format!("{phase}: longest gap at one address s"), gap);
+        }
         let writes = world.sightings.writes() - writes;
         self.figures
             .note(&format!("{phase}: writes while nothing changes"), writes as f64);
@@ -154,25 +169,21 @@ impl Probing<'_> {
             &program("haproxy"),
             ["-db", "-f", &scratch.write("haproxy.cfg", config)],
         );
-        self.await_round(probe);
-        self.measure(&format!("{} by HAProxy", probe.phase()), probe, &process)
-    }
-
-    fn await_round(&self, probe: Probe) {
-        self.backends.forget();
-        if probe != Probe::None {
-            eventually_eq(|| self.backends.addresses_visited(), self.services * ADDRESSES);
-        }
+        await_connections(self.services * ADDRESSES);
+        let cost = self.measure(&format!("{} by HAProxy", probe.phase()), probe, &process);
+        assert!(!process.log().contains("is DOWN"), "HAProxy's checks fail");
+        cost
     }
 
     fn measure(&mut self, phase: &str, probe: Probe, process: &Process) -> Cost {
         self.backends.forget();
         let started = Instant::now();
         let cpu_before = cpu_seconds(process.id());
+        let connections_before = connections();
         sleep(2 * PERIOD);
         let cpu = cpu_seconds(process.id()) - cpu_before;
         let seconds = started.elapsed().as_secs_f64();
-        let probes = self.backends.connections() as f64;
+        let probes = (connections() - connections_before) as f64;
         let cost = Cost {
             cpu_per_probe: cpu / probes,
             mebibytes: mebibytes(process, "VmHWM"),
@@ -182,10 +193,6 @@ impl Probing<'_> {
         note("peak memory MiB", cost.mebibytes);
         if probe != Probe::None {
             note("probes a second", probes / seconds);
-            note(
-                "longest gap at one address s",
-                self.backends.longest_gap().as_secs_f64(),
-            );
         }
         cost
     }
@@ -217,23 +224,22 @@ impl Probing<'_> {
         let mut process = self.start_ours(&["--declared-addresses", "--probes", "--dns-server=127.0.0.1:5353"]);
         self.await_work();
         world.sightings.await_slices(world.services);
-        let before = mebibytes(&process, "VmRSS");
-        world.in_parallel(0..DECLARED, async |index| {
-            let mut service = declared(index).service();
-            service["metadata"]["annotations"] = json!({
-                "endpointslice-mirror/addresses": format!("{}, {}", name(index, 0), name(index, 1)),
-                "endpointslice-mirror/probe": Probe::Tcp.annotation(),
+        // Only the second half counts, as the first also pays for the resolver's and the prober's code.
+        let [half, all] = [0..DECLARED / 2, DECLARED / 2..DECLARED].map(|indices| {
+            world.in_parallel(indices.clone(), async |index| {
+                let mut service = declared(index).service();
+                service["metadata"]["annotations"] = json!({
+                    "endpointslice-mirror/addresses": format!("{}, {}", name(index, 0), name(index, 1)),
+                    "endpointslice-mirror/probe": Probe::Tcp.annotation(),
+                });
+                world.write("POST", "services", declared(index), service).await;
             });
-            world.write("POST", "services", declared(index), service).await;
+            world.sightings.await_slices(world.services + indices.end);
+            await_connections(indices.end * ADDRESSES);
+            mebibytes(&process, "VmRSS")
         });
-        eventually("two rounds of probes", || {
-            self.backends.connections() >= 2 * DECLARED * ADDRESSES
-        });
-        let added = mebibytes(&process, "VmRSS") - before;
-        self.figures.note(
-            "a Service with names and a probe: KiB",
-            added * 1024.0 / DECLARED as f64,
-        );
+        let each = (all - half) * 1024.0 / (DECLARED / 2) as f64;
+        self.figures.note("a Service with names and a probe: KiB", each);
 
         world.in_parallel(0..DECLARED, async |index| world.delete(declared(index)).await);
         eventually_eq(|| world.sightings.slices(), world.services);
