@@ -119,6 +119,7 @@ impl Guard {
         if self.invalid_tokens.fresh(&key).is_some() {
             return Err(unauthorized());
         }
+        // An entry that is there but not fresh has expired: the token was valid at its last review.
         if self.valid_tokens.contains(&key) {
             self.admit_review(Requester::Known)?;
         } else {
@@ -142,6 +143,7 @@ impl Guard {
         if let Some(allowed) = self.permissions.fresh(&key) {
             return Ok(allowed);
         }
+        // Anonymous callers count as known too. They are one identity, so they share one cached answer for each path.
         self.admit_review(Requester::Known)?;
         let allowed = answer_of(self.reviewer.may_get(caller, path).await, &self.access_outage)?;
         self.permissions.insert(key, allowed);

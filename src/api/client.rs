@@ -141,23 +141,27 @@ impl Client {
         Ok(self.exchange(call, || Ok(())).await?.into_body())
     }
 
-    /// Sends, and returns the object in a successful reply. `permit` is asked right before each attempt.
+    /// Sends, and returns the object in a successful reply. `check_fence` is asked right before each attempt.
     pub(super) async fn send_if(
         &self,
         call: Call,
-        permit: impl Fn() -> Result<(), Failure>,
+        check_fence: impl Fn() -> Result<(), Failure>,
     ) -> Result<Encoded, Failure> {
         let action = call.action.clone();
         let (head, body) = self
-            .exchange(call.accepting(self.encoding()), permit)
+            .exchange(call.accepting(self.encoding()), check_fence)
             .await?
             .into_parts();
         wire::object(&head.headers, body).map_err(|error| failure::garbled(&action, error))
     }
 
-    async fn exchange(&self, call: Call, permit: impl Fn() -> Result<(), Failure>) -> Result<Response<Bytes>, Failure> {
+    async fn exchange(
+        &self,
+        call: Call,
+        check_fence: impl Fn() -> Result<(), Failure>,
+    ) -> Result<Response<Bytes>, Failure> {
         let (action, request) = call.into_parts()?;
-        let Opened { response, deadline } = self.open(&action, &request, permit).await?;
+        let Opened { response, deadline } = self.open(&action, &request, check_fence).await?;
         let (head, body) = response.into_parts();
         let reading = self.read_body(&action, body);
         let body = self.by_deadline(&action, request.method(), deadline, reading).await??;
@@ -192,14 +196,14 @@ impl Client {
         &self,
         action: &str,
         request: &Request<Bytes>,
-        permit: impl Fn() -> Result<(), Failure>,
+        check_fence: impl Fn() -> Result<(), Failure>,
     ) -> Result<Opened, Failure> {
         let method = request.method();
         let give_up = self.total_timeout.map(|timeout| Instant::now() + timeout);
         let mut retries: u32 = 0;
         loop {
             self.wait_for_turn(method).await;
-            permit()?;
+            check_fence()?;
             let started = Instant::now();
             let deadline = give_up.unwrap_or(started + self.timeout);
             let outcome = self

@@ -15,18 +15,18 @@ use kube::core::params::Preconditions;
 use serde_json::json;
 
 /// This is asked right before each attempt to write.
-pub trait WritePermit {
+pub trait WriteFence {
     fn allows_write(&self) -> bool;
 }
 
-pub struct SliceApi<P> {
+pub struct SliceApi<F> {
     pub client: Client,
     /// The value of the managed-by label on our slices.
     pub manager: String,
-    pub fence: P,
+    pub fence: F,
 }
 
-impl<P: WritePermit> SliceApi<P> {
+impl<F: WriteFence> SliceApi<F> {
     /// `key` names the Service that the request is about.
     pub async fn execute(&self, key: &Key, request: &Request) -> Result<Reply, Failure> {
         match request {
@@ -98,14 +98,14 @@ impl<P: WritePermit> SliceApi<P> {
 
     async fn send_as_leader(&self, call: Call) -> Result<Encoded, Failure> {
         let action = call.action.clone();
-        let permit = || {
+        let check_fence = || {
             if self.fence.allows_write() {
                 return Ok(());
             }
             let message = format!("may not {action}: the Lease was not renewed in time");
             Err(Failure::new(FailureKind::NotLeader, message))
         };
-        self.client.send_if(call, permit).await
+        self.client.send_if(call, check_fence).await
     }
 
     fn call(&self, slices: Resource, key: &Key, write: &Write) -> Call {

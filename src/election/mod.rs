@@ -5,7 +5,7 @@ mod lease_watch;
 mod state;
 
 pub use lease::Timing;
-pub use state::{LeaderState, WriteFence};
+pub use state::{LeaderFence, LeaderState};
 
 use crate::{
     api::{Client, Resource},

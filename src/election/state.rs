@@ -1,6 +1,6 @@
 //! What the election tells the rest of the controller.
 
-use crate::api::WritePermit;
+use crate::api::WriteFence;
 use std::time::Instant;
 use tokio::sync::watch;
 
@@ -18,9 +18,9 @@ pub enum LeaderState {
 }
 
 /// Says whether a write may be sent now. It reads the clock, so it is right even if the elector is stuck.
-pub struct WriteFence(pub watch::Receiver<LeaderState>);
+pub struct LeaderFence(pub watch::Receiver<LeaderState>);
 
-impl WritePermit for WriteFence {
+impl WriteFence for LeaderFence {
     fn allows_write(&self) -> bool {
         match *self.0.borrow() {
             LeaderState::Leading { until, .. } => until.is_none_or(|until| Instant::now() < until),
@@ -36,7 +36,7 @@ mod tests {
 
     #[test]
     fn the_fence_closes_at_the_deadline_without_the_electors_help() {
-        let is_open = |state| WriteFence(watch::channel(state).1).allows_write();
+        let is_open = |state| LeaderFence(watch::channel(state).1).allows_write();
         let leading = |until| LeaderState::Leading {
             until,
             follows_another: false,

@@ -12,7 +12,7 @@ use crate::{
         engine::{Engine, Notice, Polled, WorkerSettings},
         mirror::Rules,
     },
-    election::{LeaderState, WriteFence},
+    election::{LeaderFence, LeaderState},
     telemetry::{Telemetry, health::Start},
 };
 use anyhow::{Context, Result, bail};
@@ -79,7 +79,7 @@ impl Mirroring {
         let api = &SliceApi {
             client,
             manager: rules.manager(),
-            fence: WriteFence(leader_state.clone()),
+            fence: LeaderFence(leader_state.clone()),
         };
         let mut engine = Engine::new(rules, workers, check_sockets, fastrand::Rng::new());
         let mut reporter = Reporter::new(telemetry.clone(), events);

@@ -5,7 +5,7 @@ use super::{
     slice_view::{Origin, PortEndpoint, Routes, SliceView, first_ip},
 };
 use crate::core::{
-    mirror::Verdict,
+    mirror::Decision,
     model::{Backend, Endpoint, Family, Key, Port, Route, ServiceSpec, well_known::PROXY_NAME},
 };
 use std::collections::HashSet;
@@ -176,7 +176,7 @@ fn intended_slices<'a>(objects: &'a Objects, mirrorings: &'a [Mirroring<'a>]) ->
     let mut slices: Vec<SliceView<'a>> = Vec::new();
     let mut replaced: HashSet<&str> = HashSet::new();
     for mirroring in mirrorings {
-        if !matches!(mirroring.verdict, Verdict::Mirrored(_)) {
+        if !matches!(mirroring.decision, Decision::Mirrored(_)) {
             continue;
         }
         for content in mirroring.intended() {

@@ -2,7 +2,7 @@
 
 use super::Objects;
 use crate::core::{
-    mirror::{BackendRecord, Exclusion, Facts, Lookups, Rules, Verdict, Write},
+    mirror::{BackendRecord, Decision, Exclusion, Facts, Lookups, Rules, Write},
     model::{Content, Key, Slice, well_known::BACKEND_RECORD},
 };
 use std::{collections::HashSet, sync::Arc};
@@ -27,7 +27,7 @@ pub struct Mirroring<'a> {
     pub rules: &'a Rules,
     /// The Service's slices that this controller manages.
     pub slices: &'a [Arc<Slice>],
-    pub verdict: Verdict<'a>,
+    pub decision: Decision<'a>,
     pub writes: Vec<Write>,
 }
 
@@ -45,17 +45,17 @@ impl Controller {
             Some(presumed) if slices.iter().any(|slice| is_declared_or_probed(slice)) => presumed,
             _ => &self.rules,
         };
-        let verdict = facts.verdict(rules);
+        let decision = facts.decide(rules);
         let mut writes: Vec<Write> = Vec::new();
         if !self.has_unknown_options {
-            writes = facts.plan(&verdict, &[], rules);
+            writes = facts.plan(&decision, &[], rules);
         }
         Mirroring {
             controller: self,
             rules,
             slices,
             writes,
-            verdict,
+            decision,
         }
     }
 
@@ -81,8 +81,8 @@ impl Mirroring<'_> {
     }
 
     pub fn exclusion(&self) -> Option<Exclusion> {
-        match self.verdict {
-            Verdict::Excluded(exclusion) => Some(exclusion),
+        match self.decision {
+            Decision::Excluded(exclusion) => Some(exclusion),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use super::{
     Controller, Mirroring, Objects, Snapshot,
     changes::{Field, SliceChange},
 };
-use crate::core::{mirror::Verdict, model::Slice};
+use crate::core::{mirror::Decision, model::Slice};
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
@@ -45,17 +45,17 @@ impl Difference {
 
     fn add(&mut self, mirroring: &Mirroring<'_>, objects: &Objects) {
         self.writes.extend(SliceChange::all(mirroring, objects));
-        match &mirroring.verdict {
-            Verdict::Mirrored(_) => {
+        match &mirroring.decision {
+            Decision::Mirrored(_) => {
                 self.has_mirrored_slices |= !mirroring.slices.is_empty();
                 let manager = mirroring.rules.manager();
                 for slice in objects.slices.iter().filter(|slice| *slice.manager != *manager) {
                     self.notes.extend(note_on_foreign_slice(slice));
                 }
             }
-            Verdict::Frozen(warning) => self.notes.push(warning.message.clone()),
-            Verdict::Excluded(_) if mirroring.writes.is_empty() => {}
-            Verdict::Excluded(exclusion) => self.notes.push(format!("Not mirrored: {exclusion}")),
+            Decision::Frozen(warning) => self.notes.push(warning.message.clone()),
+            Decision::Excluded(_) if mirroring.writes.is_empty() => {}
+            Decision::Excluded(exclusion) => self.notes.push(format!("Not mirrored: {exclusion}")),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Finding, Mirroring, Objects, changes::SliceChange, rules::warning_remedy};
 use crate::core::{
-    mirror::{Exclusion, SkipReason, Verdict},
+    mirror::{Decision, Exclusion, SkipReason},
     model::{Endpoint, Family, Port},
 };
 use k8s_openapi::jiff::Timestamp;
@@ -129,7 +129,7 @@ impl Explanation {
         for (address, reason) in record.failing {
             explanation.failing.push(FailingReport { address, reason });
         }
-        if let Verdict::Mirrored(desired) = &mirroring.verdict {
+        if let Decision::Mirrored(desired) = &mirroring.decision {
             for group in &desired.groups {
                 explanation.groups.push(GroupReport {
                     slices: group.slices_needed(mirroring.rules),
@@ -207,13 +207,13 @@ fn traps(findings: &[Finding], cause: Option<&Cause>) -> Vec<Cause> {
 }
 
 fn why_not_mirrored(objects: &Objects, mirroring: &Mirroring<'_>, findings: &[Finding]) -> Option<Cause> {
-    let (reason, message): (String, String) = match &mirroring.verdict {
-        Verdict::Excluded(exclusion) => (format!("{exclusion:?}"), exclusion.to_string()),
-        Verdict::Frozen(warning) => (warning.reason.name(), warning.message.clone()),
-        Verdict::Mirrored(desired) if desired.groups.is_empty() => {
+    let (reason, message): (String, String) = match &mirroring.decision {
+        Decision::Excluded(exclusion) => (format!("{exclusion:?}"), exclusion.to_string()),
+        Decision::Frozen(warning) => (warning.reason.name(), warning.message.clone()),
+        Decision::Mirrored(desired) if desired.groups.is_empty() => {
             ("NoAddresses".into(), "there is no address that can be mirrored".into())
         }
-        Verdict::Mirrored(_) => return None,
+        Decision::Mirrored(_) => return None,
     };
     let remedy = match findings.iter().find(|finding| finding.reason == reason) {
         Some(finding) => finding.remedy.clone(),
@@ -228,7 +228,7 @@ fn why_not_mirrored(objects: &Objects, mirroring: &Mirroring<'_>, findings: &[Fi
 
 /// Not to be mirrored is no fault in itself, so this seldom advises a change.
 fn remedy_without_finding(objects: &Objects, mirroring: &Mirroring<'_>, has_other_findings: bool) -> String {
-    if let Verdict::Frozen(warning) = &mirroring.verdict {
+    if let Decision::Frozen(warning) = &mirroring.decision {
         return warning_remedy(warning.reason).into();
     }
     let key = &objects.key;

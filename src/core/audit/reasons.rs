@@ -5,7 +5,7 @@ use super::{
     changes::{Field, FieldChange},
 };
 use crate::core::{
-    mirror::{Exclusion, Rules, SkipReason, Verdict},
+    mirror::{Decision, Exclusion, Rules, SkipReason},
     model::{Endpoints, Pairs, well_known::BACKEND_RECORD},
 };
 use std::collections::{HashMap, HashSet};
@@ -33,7 +33,7 @@ impl<'a> Reasons<'a> {
         for endpoint in mirroring.slices.iter().flat_map(|slice| &slice.content.endpoints) {
             reasons.present_ips.insert(endpoint.address.ip_text());
         }
-        if let Verdict::Mirrored(desired) = &mirroring.verdict {
+        if let Decision::Mirrored(desired) = &mirroring.decision {
             for skipped in &desired.skipped {
                 reasons.skipped_ips.insert(&skipped.address, skipped.reason);
             }

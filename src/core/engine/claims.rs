@@ -3,7 +3,7 @@
 use super::{Request, outcome::Outcome};
 use crate::core::{
     handover::is_releasing,
-    mirror::{Facts, Reason, Rules, Verdict, Warning},
+    mirror::{Decision, Facts, Reason, Rules, Warning},
     model::{
         Version,
         well_known::{INSTANCE, SKIP_MIRROR},
@@ -14,13 +14,13 @@ use std::time::Duration;
 /// The patch that `--keep-claims` owes the Endpoints, if they lack one of its labels.
 pub fn missing_labels(
     facts: &Facts<'_>,
-    verdict: &Verdict<'_>,
+    decision: &Decision<'_>,
     version: Option<Version>,
     rules: &Rules,
 ) -> Option<Request> {
     let instance = rules.instance.as_ref()?;
     let endpoints = facts.endpoints?;
-    let Verdict::Mirrored(desired) = verdict else {
+    let Decision::Mirrored(desired) = decision else {
         return None;
     };
     if !rules.keep_claims || endpoints.terminating {

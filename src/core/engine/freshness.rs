@@ -1,11 +1,17 @@
 //! How fresh the cache's view of one Service is, and what must be read again before a plan may be carried out.
 //!
 //! The usual change, an edit of Endpoints that this leader has mirrored before, needs no read.
+//!
+//! - The *inputs* are two objects: the Service and its Endpoints.
+//! - The *source* is the part of them that says whose Service this is and where its addresses come from: the instance
+//!   and releasing marks, skip-mirror, whether there are Endpoints or a selector, and what the Service declares. The
+//!   addresses in the Endpoints are not part of it.
+//! - The *basis* is everything that a plan was made from, which includes the slices and the state of the watches.
 
 use super::Request;
 use crate::core::{
     cache::{Cache, Epoch},
-    mirror::{Coverage, Facts, Rules, Verdict, Write},
+    mirror::{Coverage, Decision, Facts, Rules, Write},
     model::{Key, Slice},
 };
 use foldhash::quality::FixedState;
@@ -60,14 +66,15 @@ pub struct PlanEffects {
     labels: bool,
     /// It writes to a Service that has slices.
     revises: bool,
-    /// It revises slices, or makes them from declared addresses, which Endpoints would override.
+    /// A stale source would make it do harm. It changes existing slices, or it creates the first ones from declared
+    /// addresses, which is wrong if there are Endpoints that we have not seen yet.
     rests_on_source: bool,
     /// It takes a wanted route out of a slice, as the route is also in one that it has not written yet.
     counts_on_unwritten_slice: bool,
 }
 
 impl PlanEffects {
-    pub fn of(plan: &[Write], labels: bool, facts: &Facts<'_>, verdict: &Verdict<'_>) -> Self {
+    pub fn of(plan: &[Write], labels: bool, facts: &Facts<'_>, decision: &Decision<'_>) -> Self {
         let leaves_nothing = |write: &Write| write.after().is_none_or(|content| content.endpoints.is_empty());
         Self {
             writes: labels || !plan.is_empty(),
@@ -75,7 +82,7 @@ impl PlanEffects {
             labels,
             revises: !plan.is_empty() && !facts.slices.is_empty(),
             rests_on_source: !plan.is_empty() && (!facts.slices.is_empty() || facts.endpoints.is_none()),
-            counts_on_unwritten_slice: facts.slices.len() > 1 && !Coverage::is_self_contained(verdict.groups(), plan),
+            counts_on_unwritten_slice: facts.slices.len() > 1 && !Coverage::is_self_contained(decision.groups(), plan),
         }
     }
 }
@@ -121,16 +128,17 @@ fn has_inputs(key: &Key) -> bool {
 }
 
 impl Freshness {
-    /// If nothing has to be read, this records that the slices now follow the plan's source.
-    pub fn check(&mut self, plan: &PlanEffects, basis: &Basis<'_>) -> Reread {
+    /// Notes a plan, and returns what must be read before it is carried out. If that is nothing, the plan goes ahead,
+    /// and the slices are from now on taken to follow its source.
+    pub fn record_plan(&mut self, plan: &PlanEffects, basis: &Basis<'_>) -> Reread {
         let source = basis.facts.source_hash(basis.rules);
         let source_moved = source.is_some() && source != self.planned_source;
         self.planned_source = source;
 
         if self.inputs == InputsChecked::InThisReconcile {
-            // The two reads are not atomic. If they changed the claim or the source, they are repeated.
+            // The two reads are not atomic. If they changed the source, they are repeated.
             let has_news =
-                source_moved && plan.rests_on_source || plan.writes && self.contradicts_last_read(basis.facts);
+                (source_moved && plan.rests_on_source) || (plan.writes && self.contradicts_last_read(basis.facts));
             if has_news || basis.cache.lacks_endpoints(basis.facts.key) {
                 return Reread::Everything;
             }
@@ -164,7 +172,8 @@ impl Freshness {
             return true;
         }
         // The watches lag apart, so a Service can look gone or unwanted when it is not. A wrong delete is an outage.
-        // Labels outlast the Service's claim, and leave our slices as the only ones.
+        // Skip-mirror on the Endpoints makes the built-in delete its slices. If the Service is no longer ours, that
+        // label would stay, and nobody would mirror it.
         if plan.deletes || plan.labels {
             return true;
         }
@@ -174,7 +183,8 @@ impl Freshness {
         if plan.revises && (!follows_own_work || may_lag_former_leader) {
             return true;
         }
-        // One watch may have told of a step of a migration, and the other not yet of the step before it.
+        // The source spans two watches. A user may create Endpoints and then change the Service's declared addresses.
+        // If we have seen only the second step, we would publish addresses that were never in force.
         if plan.rests_on_source && self.planned_source.is_some() && self.planned_source != self.source {
             return true;
         }
@@ -191,13 +201,15 @@ impl Freshness {
             return true;
         }
         // The watch must be up, and have begun with a list that has the former leader's last writes.
-        let is_trusted = basis.cache.slices_are_live() && basis.inherited_epoch < Some(basis.cache.slices_epoch());
+        let epoch = basis.cache.slices_epoch();
+        let listed_since_takeover = basis.inherited_epoch.is_none_or(|inherited| inherited < epoch);
+        let is_trusted = basis.cache.slices_are_live() && listed_since_takeover;
         plan.writes && !is_trusted
     }
 
     /// NotFound has no version, so a watch that lags can bring back what a read found gone.
     fn contradicts_last_read(&self, facts: &Facts<'_>) -> bool {
-        self.service_not_found && facts.service.is_some() || self.endpoints_not_found && facts.endpoints.is_some()
+        (self.service_not_found && facts.service.is_some()) || (self.endpoints_not_found && facts.endpoints.is_some())
     }
 
     /// Returns whether the slices differ from how this leader's last reconcile left them, if that is known.
@@ -293,7 +305,7 @@ mod tests {
         let mut reads: Vec<Reread> = Vec::new();
         freshness.record_new_reconcile();
         loop {
-            let reread = freshness.check(plan, &basis);
+            let reread = freshness.record_plan(plan, &basis);
             match reread {
                 Reread::Inputs => freshness.record_endpoints_read(false),
                 Reread::Slices => freshness.record_slices_listed(),

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::core::{
     cache::SliceSummary,
-    mirror::{BackendReport, Churn, Facts, Reason, Rules, Verdict, Warning},
+    mirror::{BackendReport, Churn, Decision, Facts, Reason, Rules, Warning},
     model::{Key, Revision, Slice},
     queue::Priority,
 };
@@ -47,7 +47,7 @@ enum Treatment {
 }
 
 impl Outcome {
-    pub fn note(&mut self, facts: &Facts<'_>, verdict: &Verdict<'_>, status: &Status, rules: &Rules) {
+    pub fn note(&mut self, facts: &Facts<'_>, decision: &Decision<'_>, status: &Status, rules: &Rules) {
         let is_changed = match &self.slices {
             Some(left) => fingerprint(left) != fingerprint(facts.slices),
             None => status.freshness.differs_from_own_work(facts.slices),
@@ -56,21 +56,21 @@ impl Outcome {
             self.saw_foreign_write = true;
         }
         self.slices = Some(facts.slices.to_vec());
-        self.warnings = verdict.warnings().to_vec();
+        self.warnings = decision.warnings().to_vec();
         self.warnings.extend(facts.ignored_annotations(rules));
-        self.backends = match verdict {
-            Verdict::Mirrored(desired) => desired.backend_report().cloned().map(Arc::new),
-            Verdict::Excluded(_) | Verdict::Frozen(_) => None,
+        self.backends = match decision {
+            Decision::Mirrored(desired) => desired.backend_report().cloned().map(Arc::new),
+            Decision::Excluded(_) | Decision::Frozen(_) => None,
         };
         self.subjects = Subjects::of(facts);
-        self.tally = match verdict {
-            Verdict::Mirrored(desired) => Tally::of(desired, rules),
-            Verdict::Excluded(_) | Verdict::Frozen(_) => Tally::default(),
+        self.tally = match decision {
+            Decision::Mirrored(desired) => Tally::of(desired, rules),
+            Decision::Excluded(_) | Decision::Frozen(_) => Tally::default(),
         };
-        self.treatment = Some(match verdict {
-            Verdict::Mirrored(_) => Treatment::Mirrored,
-            Verdict::Excluded(_) => Treatment::Excluded,
-            Verdict::Frozen(warning) => Treatment::Frozen(Fault::of_frozen(warning)),
+        self.treatment = Some(match decision {
+            Decision::Mirrored(_) => Treatment::Mirrored,
+            Decision::Excluded(_) => Treatment::Excluded,
+            Decision::Frozen(warning) => Treatment::Frozen(Fault::of_frozen(warning)),
         });
     }
 

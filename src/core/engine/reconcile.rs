@@ -14,7 +14,7 @@ use crate::core::{
     cache::{Cache, Epoch, ReadSnapshot},
     handover::{self, Handover},
     health::Health,
-    mirror::{Exclusion, Rules, Verdict},
+    mirror::{Decision, Exclusion, Rules},
     model::{Key, Slice},
     queue::Ticket,
 };
@@ -102,13 +102,20 @@ impl Reconcile {
         let facts = loaded.facts(&lookups);
 
         // The slices that the Service should have, and the writes that lead there.
-        let mut verdict = facts.verdict(rules);
-        let mut plan = facts.plan(&verdict, &context.status.taken_names, rules);
+        let mut decision = facts.decide(rules);
+        let mut plan = facts.plan(&decision, &context.status.taken_names, rules);
 
         // A Service that passes to another controller keeps our slices until that one has its own.
         let others = self.other_slices.as_deref();
-        match handover::decide(&facts, &verdict, others, &mut context.status.handover_since, rules, now) {
-            Handover::FollowVerdict => {}
+        match handover::decide(
+            &facts,
+            &decision,
+            others,
+            &mut context.status.handover_since,
+            rules,
+            now,
+        ) {
+            Handover::FollowDecision => {}
             Handover::ReadOtherSlices => return Step::Read([Request::ListOtherSlices].into()),
             Handover::MirrorFor(delay) => self.outcome.again_after = Some(delay),
             Handover::KeepFor(delay) => {
@@ -116,13 +123,13 @@ impl Reconcile {
                 self.outcome.again_after = Some(delay);
             }
             Handover::Leave => {
-                verdict = Verdict::Excluded(Exclusion::OtherInstance);
-                plan = facts.plan(&verdict, &[], rules);
+                decision = Decision::Excluded(Exclusion::OtherInstance);
+                plan = facts.plan(&decision, &[], rules);
             }
         }
 
         // With --keep-claims the Endpoints get their labels back, unless someone keeps removing those.
-        let mut labels = claims::missing_labels(&facts, &verdict, context.cache.endpoints_version(&key), rules);
+        let mut labels = claims::missing_labels(&facts, &decision, context.cache.endpoints_version(&key), rules);
         let mut label_backoff = None;
         if labels.is_some() {
             label_backoff = context.status.label_remover.remaining(now);
@@ -132,7 +139,7 @@ impl Reconcile {
         }
 
         // What the plan rests on, and may be out of date, is read again. Then all this runs once more.
-        let effects = PlanEffects::of(&plan, labels.is_some(), &facts, &verdict);
+        let effects = PlanEffects::of(&plan, labels.is_some(), &facts, &decision);
         let basis = Basis {
             facts: &facts,
             cache: context.cache,
@@ -140,7 +147,7 @@ impl Reconcile {
             inherited_epoch: context.inherited_epoch,
             inputs_changed: self.input == InputAge::Changed,
         };
-        match context.status.freshness.check(&effects, &basis) {
+        match context.status.freshness.record_plan(&effects, &basis) {
             Reread::Nothing => {}
             Reread::Everything => {
                 return self.replan(Failure::new(FailureKind::Conflict, "the Service keeps changing"));
@@ -149,10 +156,10 @@ impl Reconcile {
         }
 
         // The outcome is what was found here, and what the replies to the writes add.
-        self.outcome.note(&facts, &verdict, context.status, rules);
+        self.outcome.note(&facts, &decision, context.status, rules);
         claims::note_label_backoff(label_backoff, &mut self.outcome);
-        let writes = Writes::new(plan, labels, context.status.distrusts_admission, &facts, &verdict);
-        if let Some(checks) = verdict.into_checks() {
+        let writes = Writes::new(plan, labels, context.status.distrusts_admission, &facts, &decision);
+        if let Some(checks) = decision.into_checks() {
             context
                 .health
                 .require(&key, checks, self.input == InputAge::Inherited, now);

@@ -3,7 +3,7 @@
 use super::{Engine, Failure, FailureKind, WorkState};
 use crate::core::{
     health::Overload,
-    mirror::{BackendReport, Churn, Desired, Facts, Reason, Rules, SkipReason, Verdict, Warning},
+    mirror::{BackendReport, Churn, Decision, Desired, Facts, Reason, Rules, SkipReason, Warning},
     model::{Endpoints, Key, well_known::SKIP_MIRROR},
 };
 use std::{
@@ -235,7 +235,7 @@ impl Engine {
                 .any(|address| address.ip().is_some())
             {
                 impact.populated += 1;
-                if matches!(facts.verdict(&self.rules), Verdict::Mirrored(desired) if desired.is_emptied_by_policy()) {
+                if matches!(facts.decide(&self.rules), Decision::Mirrored(desired) if desired.is_emptied_by_policy()) {
                     impact.emptied.push(key.clone());
                 }
             }

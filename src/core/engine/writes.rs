@@ -1,7 +1,7 @@
 //! A plan being carried out. After a failure the other writes go on, but for those that would drop a route.
 
 use super::Request;
-use crate::core::mirror::{Coverage, Facts, Switchover, Verdict, Write};
+use crate::core::mirror::{Coverage, Decision, Facts, Switchover, Write};
 use std::collections::VecDeque;
 
 pub struct Writes {
@@ -19,15 +19,15 @@ impl Writes {
         labels: Option<Request>,
         dry_run_first: bool,
         facts: &Facts<'_>,
-        verdict: &Verdict<'_>,
+        decision: &Decision<'_>,
     ) -> Self {
         let mut coverage = match plan.len() {
             0 | 1 => Coverage::default(),
-            _ => Coverage::new(verdict.groups(), facts.slices.iter().map(|slice| &**slice), &plan),
+            _ => Coverage::new(decision.groups(), facts.slices.iter().map(|slice| &**slice), &plan),
         };
-        let switchover = match verdict {
-            Verdict::Mirrored(desired) => desired.switchover.clone(),
-            Verdict::Excluded(_) | Verdict::Frozen(_) => Switchover::default(),
+        let switchover = match decision {
+            Decision::Mirrored(desired) => desired.switchover.clone(),
+            Decision::Excluded(_) | Decision::Frozen(_) => Switchover::default(),
         };
         switchover.adjust(&mut coverage);
         let mut waiting: VecDeque<Request> = VecDeque::new();

@@ -2,7 +2,7 @@
 
 use super::successor::{SETTLING, has_settled, is_leaving, manager_of, routes_of_groups, routes_of_slices, time_since};
 use crate::core::{
-    mirror::{Desired, Exclusion, Facts, Rules, Verdict},
+    mirror::{Decision, Desired, Exclusion, Facts, Rules},
     model::{
         Route, Service, Slice,
         well_known::{BUILT_IN_MANAGER, SKIP_MIRROR},
@@ -23,8 +23,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// What a handover means for one reconcile.
 #[derive(Debug, PartialEq)]
 pub enum Handover {
-    /// No handover is under way, so the verdict holds.
-    FollowVerdict,
+    /// No handover is under way, so the decision holds.
+    FollowDecision,
     /// The decision needs the slices of the other controllers.
     ReadOtherSlices,
     /// Go on mirroring, and decide again after this time.
@@ -44,22 +44,22 @@ pub fn is_releasing(service: &Service, rules: &Rules) -> bool {
 /// until its slices are gone, and tells when the wait for the successor began.
 pub fn decide(
     facts: &Facts<'_>,
-    verdict: &Verdict<'_>,
+    decision: &Decision<'_>,
     others: Option<&[Arc<Slice>]>,
     since: &mut Option<Instant>,
     rules: &Rules,
     now: Instant,
 ) -> Handover {
-    let decision = match (verdict, facts.service) {
-        (Verdict::Mirrored(desired), Some(service)) if is_releasing(service, rules) => {
+    let decision = match (decision, facts.service) {
+        (Decision::Mirrored(desired), Some(service)) if is_releasing(service, rules) => {
             during_release(facts, desired, others, time_since(since, now), rules)
         }
-        (Verdict::Excluded(Exclusion::OtherInstance), _) if !facts.slices.is_empty() => {
+        (Decision::Excluded(Exclusion::OtherInstance), _) if !facts.slices.is_empty() => {
             without_claim(facts, others, time_since(since, now), rules)
         }
-        _ => Handover::FollowVerdict,
+        _ => Handover::FollowDecision,
     };
-    if decision == Handover::FollowVerdict {
+    if decision == Handover::FollowDecision {
         *since = None;
     }
     decision
@@ -74,7 +74,7 @@ fn during_release(
     rules: &Rules,
 ) -> Handover {
     let Some(manager) = successor_manager(facts, rules) else {
-        return Handover::FollowVerdict;
+        return Handover::FollowDecision;
     };
     let Some(others) = others else {
         return Handover::ReadOtherSlices;

@@ -298,9 +298,9 @@ fn what_the_controller_does_with_its_slices() {
     let asked = "service claim=east releasing=east; endpoints 1 2 claim=east";
     let unlabelled = "service; endpoints 1 2; east 1 2";
     let cases: &[(Option<&str>, &str, u64, &str)] = &[
-        (Some("east"), "service claim=east; endpoints 1; east 1; built-in 1", 9, "FollowVerdict"),
-        (Some("east"), "service claim=east releasing=west; endpoints 1; east 1; built-in 1", 9, "FollowVerdict"),
-        (Some("east"), &format!("{asked} skip=true; east 1 2; built-in 1 2 claim=east"), 9, "FollowVerdict"),
+        (Some("east"), "service claim=east; endpoints 1; east 1; built-in 1", 9, "FollowDecision"),
+        (Some("east"), "service claim=east releasing=west; endpoints 1; east 1; built-in 1", 9, "FollowDecision"),
+        (Some("east"), &format!("{asked} skip=true; east 1 2; built-in 1 2 claim=east"), 9, "FollowDecision"),
         (Some("east"), &format!("{asked}; east 1 2"), 0, "MirrorFor(1s)"),
         (Some("east"), &format!("{asked}; east 1 2"), 86400, "MirrorFor(300s)"),
         (Some("east"), &format!("{asked}; east 1 2; built-in 1 !2 claim=east"), 86400, "MirrorFor(300s)"),
@@ -316,14 +316,14 @@ fn what_the_controller_does_with_its_slices() {
         (Some("east"), &format!("{unlabelled}; built-in 1 2"), 2, "Leave"),
         (None, "service claim=east releasing= declares=192.0.2.1; built-in 1", 86400, "MirrorFor(300s)"),
         (None, "service claim=east releasing= declares=192.0.2.1; built-in 1; east 1", 2, "Leave"),
-        (None, "service claim=east releasing=east declares=192.0.2.1; east 1", 0, "FollowVerdict"),
+        (None, "service claim=east releasing=east declares=192.0.2.1; east 1", 0, "FollowDecision"),
     ];
     for (instance, text, seconds, expected) in cases {
         let (state, rules, start) = (state(text), rules(*instance), Instant::now());
         let (ours, others): (Vec<_>, Vec<_>) = state.slices.iter().cloned().partition(|it| *it.manager == rules.manager());
         let facts = Facts { key: &state.key, service: state.service(), endpoints: state.endpoints(), slices: &ours, lookups: &() };
         let now = start + Duration::from_secs(*seconds);
-        let decision = decide(&facts, &facts.verdict(&rules), Some(&others), &mut Some(start), &rules, now);
+        let decision = decide(&facts, &facts.decide(&rules), Some(&others), &mut Some(start), &rules, now);
         assert_eq!(format!("{decision:?}"), *expected, "{text} after {seconds} s");
     }
 }

@@ -4,6 +4,7 @@
 mod availability;
 mod backends;
 mod coverage;
+mod decision;
 mod desired;
 mod eligibility;
 mod groups;
@@ -21,13 +22,13 @@ mod switchover;
 #[cfg(test)]
 pub mod tests;
 mod topology;
-mod verdict;
 mod warning;
 mod write;
 
 use availability::Availability;
 pub use backends::{BackendRecord, BackendReport, declaration, ignored_annotations};
 pub use coverage::Coverage;
+pub use decision::{Decision, Facts};
 pub use desired::Desired;
 use desired::Input;
 pub use eligibility::{Exclusion, eligible, opt_out};
@@ -38,6 +39,5 @@ pub use policy::{AddressPolicy, NamespacePolicy, PortRange, Ranges};
 pub use rules::Rules;
 pub use switchover::Switchover;
 pub use topology::ZoneRange;
-pub use verdict::{Facts, Verdict};
 pub use warning::{Reason, Warning};
 pub use write::{Churn, Write};

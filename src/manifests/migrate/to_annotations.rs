@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     core::{
-        mirror::{Desired, Facts, Group, Rules, Verdict},
+        mirror::{Decision, Desired, Facts, Group, Rules},
         model::{
             Endpoints, Family, Key, Port, RouteSet, Service, ServicePort, WholeService,
             well_known::{HEADLESS, INSTANCE, PROXY_NAME},
@@ -121,10 +121,10 @@ pub fn desired<'a>(
         slices: &[],
         lookups: &(),
     };
-    match facts.verdict(rules) {
-        Verdict::Mirrored(desired) => Ok(desired),
-        Verdict::Excluded(exclusion) => bail!("{exclusion}"),
-        Verdict::Frozen(warning) => bail!("{}", warning.message),
+    match facts.decide(rules) {
+        Decision::Mirrored(desired) => Ok(desired),
+        Decision::Excluded(exclusion) => bail!("{exclusion}"),
+        Decision::Frozen(warning) => bail!("{}", warning.message),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::standalone;
 use crate::{
     core::{
-        mirror::{Desired, Facts, Rules, SkipReason, Verdict, Write, declaration},
+        mirror::{Decision, Desired, Facts, Rules, SkipReason, Write, declaration},
         model::{
             Content, Endpoints, Key, Manifest, Owner, Service,
             syntax::dns_label,
@@ -101,17 +101,17 @@ impl Renderer {
             slices: &[],
             lookups: &(),
         };
-        let verdict = facts.verdict(rules);
-        let desired = match &verdict {
-            Verdict::Excluded(exclusion) => return Ok(result.without_slices(&exclusion.to_string())),
-            Verdict::Frozen(warning) => bail!("{}", warning.message),
-            Verdict::Mirrored(desired) => desired,
+        let decision = facts.decide(rules);
+        let desired = match &decision {
+            Decision::Excluded(exclusion) => return Ok(result.without_slices(&exclusion.to_string())),
+            Decision::Frozen(warning) => bail!("{}", warning.message),
+            Decision::Mirrored(desired) => desired,
         };
         if source.metadata_fields().get("deletionTimestamp").is_some() {
             return Ok(result.without_slices(&format!("the {} object is being deleted", source.kind.name())));
         }
         self.add_remarks(&mut result, desired, source, service_object);
-        result.slices = self.slices_of(facts.plan(&verdict, &[], rules), key, has_owner);
+        result.slices = self.slices_of(facts.plan(&decision, &[], rules), key, has_owner);
         Ok(result)
     }
 

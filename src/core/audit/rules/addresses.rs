@@ -118,7 +118,7 @@ fn no_ready_address(case: &Case<'_>) -> Option<Finding> {
 }
 
 fn has_failing_probes(case: &Case<'_>) -> bool {
-    let mut warnings = case.mirrorings.iter().flat_map(|it| it.verdict.warnings());
+    let mut warnings = case.mirrorings.iter().flat_map(|it| it.decision.warnings());
     warnings.any(|warning| matches!(warning.reason, Reason::ProbeFailed | Reason::AllProbesFailed))
 }
 

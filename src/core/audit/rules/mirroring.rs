@@ -3,13 +3,13 @@
 use super::staleness;
 use crate::core::{
     audit::{Finding, Mirroring, Severity, case::Case},
-    mirror::{Reason, Verdict, Warning},
+    mirror::{Decision, Reason, Warning},
 };
 
 pub fn judge(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     for mirroring in case.mirrorings {
-        for warning in mirroring.verdict.warnings() {
+        for warning in mirroring.decision.warnings() {
             // The checks in `ports` judge port names over the slices of every manager.
             if warning.reason != Reason::PortNameMismatch {
                 findings.push(as_finding(case, mirroring, warning));
@@ -27,7 +27,7 @@ fn as_finding(case: &Case<'_>, mirroring: &Mirroring<'_>, warning: &Warning) -> 
         Reason::AllProbesFailed => Severity::Error,
         Reason::InvalidIpAddress | Reason::IpFamilyMismatch => case.severity_of_loss(),
         Reason::AddressNotAllowed | Reason::NameNotAllowed | Reason::PortNotAllowed => case.severity_of_loss(),
-        _ if matches!(mirroring.verdict, Verdict::Frozen(_)) => case.severity_of_loss(),
+        _ if matches!(mirroring.decision, Decision::Frozen(_)) => case.severity_of_loss(),
         _ => Severity::Warning,
     };
     let remedy: String = if warning.reason == Reason::SkipMirrorMissing {

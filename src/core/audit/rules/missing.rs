@@ -3,7 +3,7 @@
 use super::backends;
 use crate::core::{
     audit::{Finding, Mirroring, Severity, case::Case, slice_view::SliceView},
-    mirror::{Exclusion, Verdict},
+    mirror::{Decision, Exclusion},
     model::{
         Slice,
         well_known::{ADDRESSES, INSTANCE, LEADER, SERVICE_NAME, SKIP_MIRROR},
@@ -94,8 +94,8 @@ fn orphaned_slice(case: &Case<'_>, slice: &Slice) -> Finding {
 /// Returns `None` if a Warning of mirroring already gives the cause.
 fn why_no_addresses(case: &Case<'_>) -> Option<Finding> {
     if let Some(claimant) = case.mirrorings.iter().find(|it| it.exclusion().is_none()) {
-        return match &claimant.verdict {
-            Verdict::Mirrored(desired) if desired.skipped.is_empty() => empty_input(case),
+        return match &claimant.decision {
+            Decision::Mirrored(desired) if desired.skipped.is_empty() => empty_input(case),
             _ => None,
         };
     }

@@ -55,7 +55,7 @@ fn unserved_ports<'a>(case: &Case<'a>, offered: &[&Port]) -> Vec<&'a ServicePort
 
 /// Clients of a headless Service connect to the addresses themselves, so only some of them need port names.
 fn headless_name_mismatch(case: &Case<'_>, offered: &[&Port]) -> Option<Finding> {
-    let mut warnings = case.mirrorings.iter().flat_map(|it| it.verdict.warnings());
+    let mut warnings = case.mirrorings.iter().flat_map(|it| it.decision.warnings());
     if !warnings.any(|warning| warning.reason == Reason::PortNameMismatch) {
         return None;
     }

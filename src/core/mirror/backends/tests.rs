@@ -2,7 +2,7 @@
 
 use crate::core::{
     mirror::{
-        Facts, Lookups, Reason, Rules, Verdict as Decision, Warning, Write,
+        Decision, Facts, Lookups, Reason, Rules, Warning, Write,
         tests::{decode_endpoints, decode_service},
     },
     model::{
@@ -137,7 +137,7 @@ impl Bench {
             slices: &self.slices,
             lookups: self,
         };
-        let decision = facts.verdict(&self.rules);
+        let decision = facts.decide(&self.rules);
         let writes = facts.plan(&decision, &[], &self.rules);
         let warnings = decision
             .warnings()

@@ -26,7 +26,7 @@ fn what_is_no_ip_is_skipped_and_named() {
         slices: &[],
         lookups: &(),
     };
-    let Verdict::Mirrored(desired) = facts.verdict(&rules) else {
+    let Decision::Mirrored(desired) = facts.decide(&rules) else {
         panic!("not mirrored")
     };
     assert_eq!(desired.groups[0].endpoints.len(), 1);

@@ -52,9 +52,9 @@ impl Bench {
             slices: &self.slices,
             lookups: &(),
         };
-        let verdict = facts.verdict(&self.rules);
-        let writes = facts.plan(&verdict, &[], &self.rules);
-        let coverage = Coverage::new(verdict.groups(), self.slices.iter().map(|slice| &**slice), &writes);
+        let decision = facts.decide(&self.rules);
+        let writes = facts.plan(&decision, &[], &self.rules);
+        let coverage = Coverage::new(decision.groups(), self.slices.iter().map(|slice| &**slice), &writes);
         (writes, coverage)
     }
 

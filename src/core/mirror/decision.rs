@@ -28,7 +28,7 @@ pub struct Facts<'a> {
     clippy::large_enum_variant,
     reason = "it lives on the stack, and is nearly always the large one"
 )]
-pub enum Verdict<'a> {
+pub enum Decision<'a> {
     Mirrored(Desired<'a>),
     /// Its slices are deleted.
     Excluded(Exclusion),
@@ -37,15 +37,15 @@ pub enum Verdict<'a> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn verdict(&self, rules: &'a Rules) -> Verdict<'a> {
+    pub fn decide(&self, rules: &'a Rules) -> Decision<'a> {
         if let Some(warning) = self.undecodable() {
-            return Verdict::Frozen(warning);
+            return Decision::Frozen(warning);
         }
         match eligible(self.key, self.service, self.endpoints, rules) {
             Ok(service) => self
                 .desired(service, rules)
-                .map_or_else(Verdict::Frozen, Verdict::Mirrored),
-            Err(exclusion) => Verdict::Excluded(exclusion),
+                .map_or_else(Decision::Frozen, Decision::Mirrored),
+            Err(exclusion) => Decision::Excluded(exclusion),
         }
     }
 
@@ -81,11 +81,11 @@ impl<'a> Facts<'a> {
     }
 
     /// `taken_names` belong to slices that are not this Service's.
-    pub fn plan(&self, verdict: &Verdict<'_>, taken_names: &[String], rules: &Rules) -> Vec<Write> {
-        match verdict {
-            Verdict::Mirrored(desired) => plan(Some(desired), self.slices, taken_names, rules),
-            Verdict::Excluded(_) => plan(None, self.slices, taken_names, rules),
-            Verdict::Frozen(_) => Vec::new(),
+    pub fn plan(&self, decision: &Decision<'_>, taken_names: &[String], rules: &Rules) -> Vec<Write> {
+        match decision {
+            Decision::Mirrored(desired) => plan(Some(desired), self.slices, taken_names, rules),
+            Decision::Excluded(_) => plan(None, self.slices, taken_names, rules),
+            Decision::Frozen(_) => Vec::new(),
         }
     }
 
@@ -125,7 +125,7 @@ impl<'a> Facts<'a> {
     }
 }
 
-impl Verdict<'_> {
+impl Decision<'_> {
     pub fn groups(&self) -> &[Group] {
         if let Self::Mirrored(desired) = self {
             &desired.groups
