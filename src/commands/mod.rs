@@ -24,7 +24,7 @@ use std::{
     process::ExitCode,
 };
 
-/// The exit code of every subcommand for any error, and that of clap for a bad flag.
+/// The exit code for a bad flag or input, and for any error of a subcommand. A controller that fails at work exits 1.
 const BAD_INPUT: u8 = 2;
 const NAME: &str = env!("CARGO_PKG_NAME");
 

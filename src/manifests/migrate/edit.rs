@@ -81,13 +81,16 @@ pub fn apply(file: &InputFile, edits: &[(&Key, &Edit<'_>)], failures: &mut BTree
             continue;
         };
         text += &file.text[copied..document.bytes.start];
+        let original = &file.text[document.bytes.clone()];
         copied = document.bytes.end;
+        // Without its `---`, a JSON document would run into the one before it.
         let precedes_json = file.text[copied..].trim_start().starts_with(['{', '[']);
         let edits: Vec<&Edit<'_>> = keyed_edits.iter().map(|(_, edit)| *edit).collect();
         match rewrite(file, document, &edits) {
             Ok(new) if new.trim().is_empty() && !precedes_json => drop_last_separator(&mut text),
             Ok(new) => text += &new,
             Err(cause) => {
+                text += original;
                 for (key, _) in keyed_edits {
                     failures.insert((*key).clone(), cause.to_string());
                 }
@@ -157,10 +160,10 @@ fn items_after(document: &mut Document<'_>, edits: &[&Edit<'_>]) -> Result<Vec<S
     }
     let mut objects: Vec<String> = Vec::new();
     items::for_each(&json, &mut |item| match changes.get(&*item.path) {
-        None => objects.push(json::resolve(item.json)),
+        None => objects.push(json::normalize(item.json)),
         Some(Change::Remove) => {}
-        Some(Change::Replace(slices)) => objects.extend(slices.iter().map(|slice| json::resolve(&slice.json))),
-        Some(Change::Service(change)) => objects.push(json::resolve(&change.apply_to(item.json))),
+        Some(Change::Replace(slices)) => objects.extend(slices.iter().map(|slice| json::normalize(&slice.json))),
+        Some(Change::Service(change)) => objects.push(json::normalize(&change.apply_to(item.json))),
     });
     Ok(objects)
 }

@@ -43,7 +43,7 @@ pub fn split<'a>(file_name: &'a str, text: &'a str) -> impl Iterator<Item = Docu
             start,
             bytes,
             text: text.into(),
-            has_leading_zero: text.contains(" 0"),
+            has_leading_zero: [" 0", "\t0", ":0"].iter().any(|start| text.contains(start)),
             places: OnceCell::new(),
         }
     })
@@ -95,6 +95,7 @@ fn between_separators(text: &str) -> Vec<Range<usize>> {
                 part_start = if is_alone { line_start + line.len() } else { line_start };
             }
         }
+        // After a directive such as `%YAML 1.2`, the `---` begins the same document.
         follows_directive = line.starts_with('%');
         line_start += line.len();
     }
@@ -141,11 +142,11 @@ impl Document<'_> {
             }
             let is_at_comment = limits::syntax_error(&error) == Some(&ErrorKind::CommentNotSeparated)
                 && self.text[offset..].starts_with('#');
-            if !is_at_comment || offset > budget.reparsed_bytes {
+            if !is_at_comment || offset > budget.reparsed_bytes_left {
                 return Ok(Err(format!("{origin}: {}", describe(&error))));
             }
             self.blank_out_comment(offset);
-            budget.reparsed_bytes -= offset;
+            budget.reparsed_bytes_left -= offset;
         }
     }
 
@@ -232,7 +233,9 @@ impl Document<'_> {
 fn describe(error: &Error) -> String {
     match error {
         Error::RecursiveReferencesRequireWeakTypes { .. } => "this alias stands inside its own anchor".into(),
-        Error::MultipleDocuments { .. } => "kubectl ignores a document that follows ... without a ---".into(),
+        Error::MultipleDocuments { .. } => {
+            "kubectl ignores a document that follows the marker ... unless it begins with ---".into()
+        }
         _ => {
             let message = UserMessageFormatter.format_message(error).escape_debug().to_string();
             format!(

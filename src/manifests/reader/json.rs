@@ -229,14 +229,14 @@ pub fn mapping(fields: &BTreeMap<String, impl AsRef<str>>) -> String {
 }
 
 /// Resolves repeated keys and `<<` at every depth, and sorts the keys. Equal values then have equal text.
-pub fn resolve(json: &str) -> String {
+pub fn normalize(json: &str) -> String {
     if !json.contains('{') {
         return json.into();
     }
     if let Some(items) = items(json) {
         let mut resolved = String::from("[");
         for item in items {
-            resolved += &resolve(item);
+            resolved += &normalize(item);
             resolved.push(',');
         }
         close(&mut resolved, ']');
@@ -245,13 +245,13 @@ pub fn resolve(json: &str) -> String {
     let Ok(fields) = Fields::of(json) else {
         return json.into();
     };
-    let values = fields.values.into_iter().map(|(key, value)| (key, resolve(value)));
+    let values = fields.values.into_iter().map(|(key, value)| (key, normalize(value)));
     mapping(&values.collect())
 }
 
 /// Builds a tree, which takes many times the memory of the text. It is for single small objects.
 pub fn to_value(json: &str) -> Value {
-    serde_json::from_str(&resolve(json)).unwrap_or_default()
+    serde_json::from_str(&normalize(json)).unwrap_or_default()
 }
 
 /// Names a value in a message, such as `a list` or `the text "80"`.

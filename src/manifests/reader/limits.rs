@@ -18,7 +18,7 @@ pub struct Budget {
     nodes: usize,
     aliased_bytes: usize,
     /// Each comment that is blanked out means parsing its document again.
-    pub reparsed_bytes: usize,
+    pub reparsed_bytes_left: usize,
 }
 
 impl Default for Budget {
@@ -26,7 +26,7 @@ impl Default for Budget {
         Self {
             nodes: MAX_NODES,
             aliased_bytes: MAX_ALIASED_MIB << 20,
-            reparsed_bytes: MAX_REPARSED_MIB << 20,
+            reparsed_bytes_left: MAX_REPARSED_MIB << 20,
         }
     }
 }

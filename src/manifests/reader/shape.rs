@@ -77,7 +77,7 @@ impl<'a> Checker<'a> {
             } else if !record.ignored.contains(&name.as_str()) {
                 self.unknown_field(record, &name, value);
             } else if value != "null" {
-                checked.insert(name, json::resolve(value));
+                checked.insert(name, json::normalize(value));
             }
         }
         if let Err(cause) = (record.rule)(&checked) {
@@ -93,7 +93,7 @@ impl<'a> Checker<'a> {
         match shape {
             Shape::Text(rule) | Shape::TextOrEmpty(rule) => self.text(*rule, json),
             Shape::PortNumber => self.port_number(json),
-            Shape::Any => json::resolve(json),
+            Shape::Any => json::normalize(json),
             Shape::Pairs(key_rule, value_rule) => self.pairs(*key_rule, *value_rule, json),
             Shape::List(item_shape) => self.list(item_shape, json),
             Shape::Record(record) => self.record(record, json),

@@ -1,6 +1,6 @@
 //! The guarantee on readiness, judged from the slices and the backends' true states alone.
 
-use super::setup::{DeclaredName, Mode, Setup, Wanted};
+use super::setup::{Mode, Setup, Wanted};
 use crate::core::{
     engine::simulation::network::{Breakage, Network},
     model::{Conditions, Slice},
@@ -94,11 +94,12 @@ impl ReadinessJudge {
         if now < self.forged_until {
             return;
         }
+        let has_resolved = before.keys().any(|address| address.to_string().starts_with("10.1."));
         let (before, after) = (ready(before), ready(after));
         for is_ipv4 in [true, false] {
             let count = |ready: &BTreeSet<SocketAddr>| ready.iter().filter(|it| it.is_ipv4() == is_ipv4).count();
             let is_usable = |it: &Wanted| it.address.is_ipv4() == is_ipv4 && !it.drains;
-            let is_needed = setup.listed.iter().any(is_usable) || is_ipv4 && setup.name != DeclaredName::None;
+            let is_needed = setup.listed.iter().any(is_usable) || is_ipv4 && has_resolved;
             let is_emptied = is_needed && count(&before) > 0 && count(&after) == 0;
             assert!(
                 setup.mode != Mode::Keep || !is_emptied,
