@@ -99,6 +99,12 @@ impl Judge {
             .push((now, routes(changed).into_iter().collect()));
     }
 
+    /// Someone else has made the slices follow the present state.
+    pub fn note_up_to_date(&mut self, key: &Key) {
+        let history = self.histories.get_mut(key).unwrap();
+        history.followed = history.intents.len() - 1;
+    }
+
     /// The slices are old again, and so may follow any state.
     pub fn note_restore(&mut self, server: &Server, key: &Key, before: &[Slice], now: Instant) {
         // A plan that is under way cannot know which slices have come back.
@@ -245,8 +251,7 @@ impl Judge {
 
     /// In the calm, the flaky address fails.
     pub fn check_converged(&mut self, server: &Server, key: &Key) {
-        let history = self.histories.get_mut(key).unwrap();
-        history.followed = history.intents.len() - 1;
+        self.note_up_to_date(key);
         let Intent {
             claim,
             routes: mut wanted,

@@ -35,6 +35,7 @@ pub enum Action {
     Crash,
     Depose,
     FlapAndCrash,
+    Overtake,
     Restore,
 }
 
@@ -95,6 +96,13 @@ pub fn random_mix(rules: &Rules, rng: &mut Rng) -> Vec<Action> {
         add(fault, &[0, 0, 0, 0, 3, 8]);
     }
     add(Action::FlapAndCrash, &[0, 0, 0, 0, 0, 0, 0, 3]);
+    add(
+        Action::Overtake,
+        only(
+            rules.instance.is_none() && !rules.reads_annotations(),
+            &[0, 0, 0, 0, 0, 3],
+        ),
+    );
     add(Action::TerminateNamespace, &[0, 0, 0, 0, 0, 0, 0, 5]);
     mix
 }

@@ -7,7 +7,8 @@ use super::{
 };
 use crate::core::{
     cache::{Change, Observation},
-    mirror::{Rules, samples::random_endpoints, tests::decode_endpoints},
+    engine::Request,
+    mirror::{Facts, Rules, samples::random_endpoints, tests::decode_endpoints},
     model::{
         BackendAnnotations, Conditions, Content, Deferred, Endpoint, Endpoints, Family, Key, Node, Service,
         ServicePort, Slice, Subset,
@@ -15,7 +16,7 @@ use crate::core::{
     },
 };
 use fastrand::Rng;
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, sync::Arc};
 
 pub struct User<'a> {
     pub server: &'a mut Server,
@@ -201,6 +202,24 @@ impl User<'_> {
             }
         }
         self.server.put_slice(slice);
+    }
+
+    /// A controller with our rules and our managed-by label, catching up in one step.
+    pub fn run_other_controller(&mut self) {
+        let slices = Vec::from_iter(self.server.slices_of(self.key).cloned().map(Arc::new));
+        let facts = Facts {
+            key: self.key,
+            service: self.server.services.get(self.key),
+            endpoints: self.server.endpoints.get(self.key),
+            slices: &slices,
+            lookups: &(),
+        };
+        let taken = Vec::from_iter(self.server.slices.objects.keys().map(|key| key.name().to_string()));
+        for write in facts.plan(&facts.verdict(self.rules), &taken, self.rules) {
+            self.server
+                .serve(self.key, &Request::Write(write), self.rng.u64(..))
+                .unwrap();
+        }
     }
 
     /// The built-in beside a named instance, catching up in one step.

@@ -7,7 +7,7 @@ use crate::core::{
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     time::{Duration, Instant},
 };
 
@@ -36,6 +36,13 @@ pub fn routes<'a>(slices: impl Iterator<Item = &'a Slice>) -> Routes {
 pub fn ready(routes: &Routes) -> BTreeSet<SocketAddr> {
     let ready = routes.iter().filter(|(_, conditions)| conditions.ready == Some(true));
     ready.map(|(address, _)| *address).collect()
+}
+
+/// DNS gives only addresses of 10.1.0.0/16, and the list has none of those.
+pub fn has_named_address(routes: &Routes) -> bool {
+    routes
+        .keys()
+        .any(|address| matches!(address.ip(), IpAddr::V4(ip) if ip.octets()[1] == 1))
 }
 
 pub struct ReadinessJudge {
@@ -94,7 +101,7 @@ impl ReadinessJudge {
         if now < self.forged_until {
             return;
         }
-        let has_resolved = before.keys().any(|address| address.to_string().starts_with("10.1."));
+        let has_resolved = has_named_address(before);
         let (before, after) = (ready(before), ready(after));
         for is_ipv4 in [true, false] {
             let count = |ready: &BTreeSet<SocketAddr>| ready.iter().filter(|it| it.is_ipv4() == is_ipv4).count();

@@ -246,18 +246,35 @@ impl Outages {
     }
 
     fn change_dns(&mut self) {
+        let was_calm = self.judge.is_settled(self.now) && self.failing_writes == 0;
         self.server.network.dns = Dns::Up;
         setup::rewrite_dns(&mut self.server.network, &mut self.rng);
         self.note(|| format!("DNS has {:?}", self.server.network.srv));
         let retry = Duration::from_secs(15);
         self.judge
             .note_disturbance(self.now + retry + HOLD + self.longest_bound());
+        if was_calm && self.setup.name == DeclaredName::Srv {
+            let end = self.now + TTL * 2;
+            while self.now < end {
+                self.run_until(self.now + Duration::from_millis(100));
+                assert!(
+                    judge::has_named_address(&self.routes()),
+                    "the name's addresses had a gap"
+                );
+            }
+        }
     }
 
     fn break_dns(&mut self) {
         self.settle();
         self.server.network.dns = self.rng.choice([Dns::Silent, Dns::Empty]).unwrap();
         self.note(|| format!("DNS is {:?}", self.server.network.dns));
+        // The next leader then knows the addresses only from slices that are gone.
+        if self.rng.bool() {
+            self.take_over();
+            self.pause();
+            self.damage_slices(true);
+        }
     }
 
     /// Our own pod loses its network for a while. Some probes then fail at once, and others time out.

@@ -143,6 +143,7 @@ impl Schedule {
             (Action::BreakFeed, _) => replica.break_feed(resource, now),
             (Action::Crash | Action::Depose, _) => self.change_leader(action),
             (Action::FlapAndCrash, _) => self.flap_and_crash(&key),
+            (Action::Overtake, _) => self.overtake(&key),
             (Action::Restore, _) => self.restore(),
             (Action::Deliver | Action::Reject | Action::LoseReply | Action::Abandon, None) => {}
         }
@@ -198,6 +199,18 @@ impl Schedule {
         self.edit(key, |user| user.undo());
         self.work_off(&RESOURCES);
         self.change_leader(Action::Crash);
+        self.work_off(&[Resource::Slices]);
+    }
+
+    /// Another controller, such as the built-in during a cutover, mirrors a change before the leader hears of it.
+    fn overtake(&mut self, key: &Key) {
+        if !self.server.forbidden.is_empty() || self.server.namespace_is_terminating {
+            return;
+        }
+        self.work_off(&RESOURCES);
+        self.edit(key, |user| user.rewrite_endpoints());
+        self.change_slices(key, |user| user.run_other_controller());
+        self.judge.note_up_to_date(key);
         self.work_off(&[Resource::Slices]);
     }
 
