@@ -63,6 +63,8 @@ fn the_families_and_their_values_are_the_built_ins() {
         .api
         .call("DELETE", &collection("endpointslices", &site.namespace), &Value::Null);
     let controller = site.start(&["--leader-elect"]);
+    // What is there before it leads counts as backlog, and has no latency.
+    eventually("it to lead", || controller.leads());
     let ours = exercise(&site, || controller.metrics());
 
     let mut families = ours.types.clone();

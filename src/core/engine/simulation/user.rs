@@ -215,7 +215,7 @@ impl User<'_> {
             lookups: &(),
         };
         let taken = Vec::from_iter(self.server.slices.objects.keys().map(|key| key.name().to_string()));
-        for write in facts.plan(&facts.verdict(self.rules), &taken, self.rules) {
+        for write in facts.plan(&facts.decide(self.rules), &taken, self.rules) {
             self.server
                 .serve(self.key, &Request::Write(write), self.rng.u64(..))
                 .unwrap();
