@@ -174,7 +174,8 @@ impl Judge {
         let ours: Vec<&Slice> = applied.before.iter().filter(|slice| server.is_ours(slice)).collect();
         // A former leader's late create can arrive after the sender has found no slices.
         let is_overtaken = history.taken.iter().any(|(when, _)| *when >= applied.reconcile_started);
-        let had_slices = !ours.is_empty() && !(is_overtaken && applied.known_slices.is_empty());
+        let found_none = is_overtaken && applied.known_slices.is_empty();
+        let had_slices = !ours.is_empty() && !found_none;
         let (before, after) = (steady(ours), steady(server.slices_of(applied.key).collect()));
         let anywhere = steady(server.all_slices_of(applied.key).iter().collect());
         let (gained, lost) = (
