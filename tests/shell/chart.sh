@@ -61,11 +61,15 @@ rule_is_valid_and_selects_release() {
     --show-only=templates/prometheusrule.yaml | sed '1,/^spec:/d' >"$scratch/rules.yaml" &&
     prints_line "SUCCESS: $(grep -c -- '- alert:' "$repository/deploy/monitoring/alerts.yaml") rules" \
       promtool check rules "$scratch/rules.yaml" &&
-    prints '{job="east-endpointslice-mirror", namespace="team"}' selectors "$scratch/rules.yaml"
+    prints '{job="east-endpointslice-mirror", namespace="team"}' selectors "$scratch/rules.yaml" -v &&
+    prints '{job="east-endpointslice-mirror", namespace!=""}' selectors "$scratch/rules.yaml"
 }
 
+# selectors FILE [-v]: the selectors of the series that name a tenant's namespace, or with -v the others.
 selectors() {
-  grep -o '{job=[^}]*}' "$1" | sort -u
+  grep -o '[a-z_]*{job=[^}]*}' "$1" |
+    grep "${@:2}" -E '_(backend_up|service_addresses|service_failing_names|delayed_checks)\{' |
+    sed 's/^[a-z_]*//; s/, role=""//' | sort -u
 }
 
 # renders PATTERN HELM_ARGUMENT...

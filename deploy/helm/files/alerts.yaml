@@ -57,10 +57,9 @@ groups:
         annotations:
           summary: "Services that the address policy leaves without an address: {{ $value }}."
       # Beyond --max-backend-series a Service has no series of its own, and the total stands in.
-      # Beyond --max-backend-series a Service has no series of its own, and the total stands in.
       - alert: EndpointSliceMirrorAllProbesFailing
         expr: |
-          max by (job, namespace, service) (endpointslice_mirror_backend_up{job="endpointslice-mirror"}) == 0
+          max by (job, namespace, service) (endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace!=""}) == 0
           or on (job) max by (job) (endpointslice_mirror_all_probes_failing_services{job="endpointslice-mirror"}) > 0
         for: 2m
         labels:
@@ -72,8 +71,8 @@ groups:
       # Under a role, most backends fail by design.
       - alert: EndpointSliceMirrorMostBackendsDown
         expr: |
-          0 < avg by (job, namespace, service) (endpointslice_mirror_backend_up{job="endpointslice-mirror"}) < 0.5
-          and on (job, namespace, service) endpointslice_mirror_service_addresses{job="endpointslice-mirror", role=""}
+          0 < avg by (job, namespace, service) (endpointslice_mirror_backend_up{job="endpointslice-mirror", namespace!=""}) < 0.5
+          and on (job, namespace, service) endpointslice_mirror_service_addresses{job="endpointslice-mirror", namespace!="", role=""}
         for: 5m
         labels:
           severity: warning
@@ -81,7 +80,7 @@ groups:
           summary: Only {{ $value | humanizePercentage }} of the backends of {{ $labels.namespace }}/{{ $labels.service }} are up.
       - alert: EndpointSliceMirrorLookupsFailing
         expr: |
-          max by (job, namespace, service) (endpointslice_mirror_service_failing_names{job="endpointslice-mirror"}) > 0
+          max by (job, namespace, service) (endpointslice_mirror_service_failing_names{job="endpointslice-mirror", namespace!=""}) > 0
           or on (job) max by (job) (endpointslice_mirror_failing_names{job="endpointslice-mirror"}) > 0
         for: 5m
         labels:
@@ -92,7 +91,7 @@ groups:
             cannot be resolved: {{ $value }}.
       # Checks that wait come and go with their rounds.
       - alert: EndpointSliceMirrorChecksDelayed
-        expr: max by (job, namespace) (max_over_time(endpointslice_mirror_delayed_checks{job="endpointslice-mirror"}[2m])) > 0
+        expr: max by (job, namespace) (max_over_time(endpointslice_mirror_delayed_checks{job="endpointslice-mirror", namespace!=""}[2m])) > 0
         for: 5m
         labels:
           severity: warning

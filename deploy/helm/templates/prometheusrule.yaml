@@ -1,6 +1,10 @@
 {{- if .Values.prometheusRule.enabled }}
 {{- /* The Operator labels a ServiceMonitor's targets with the Service's name and namespace. */}}
-{{- $selector := printf "job=%q, namespace=%q" (include "mirror.name" .) .Release.Namespace }}
+{{- $job := printf "job=%q" (include "mirror.name" .) }}
+{{- $selector := printf "{%s, namespace=%q}" $job .Release.Namespace }}
+{{- $rules := .Files.Get "files/alerts.yaml" | replace "{job=\"endpointslice-mirror\"}" $selector }}
+{{- /* The series of backends carry the namespace of their own Service, so only the job selects them. */}}
+{{- $rules = replace "job=\"endpointslice-mirror\"" $job $rules }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -9,5 +13,5 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "job=\"endpointslice-mirror\"" $selector | trim | nindent 2 }}
+  {{- $rules | trim | nindent 2 }}
 {{- end }}
