@@ -74,7 +74,7 @@ safeguard suspect-own-network mirror/backends/readiness.rs '(is_confirmed && one
 safeguard believe-answers-under-a-role mirror/backends/readiness.rs '(self.role.is_none() || is_unreachable)' true
 safeguard leave-an-address-ready mirror/backends/readiness.rs 'select(&|_| true)' 'Vec::new()'
 safeguard one-primary mirror/backends/readiness.rs 'options.role == Some(Role::Primary)' false
-safeguard order-a-switchover mirror/plan.rs 'desired.switchover.comes_last(write)' false
+safeguard order-a-switchover mirror/switchover.rs 'before.is_disjoint(&after)' false
 safeguard halt-a-failed-switchover engine/writes.rs '!all_succeeded && self.switchover.comes_last(write)' false
 safeguard repeat-quickly-after-takeover health/probes/mod.rs 'is_takeover || target.is_serving.is_some()' false
 safeguard decide-in-time-after-takeover health/probes/mod.rs 'repeat_would_end > first_sent + TAKEOVER_TIME' false

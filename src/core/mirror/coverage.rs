@@ -93,10 +93,9 @@ impl Coverage {
         true
     }
 
-    /// Lets writes take ready routes of this family away before others have them.
-    pub fn waive_ready_routes(&mut self, family: Family) {
-        self.at_risk
-            .retain(|backend| !backend.ready || Family::of(backend.ip) != family);
+    /// Lets writes take routes of this family away before others have them.
+    pub fn waive(&mut self, family: Family) {
+        self.at_risk.retain(|backend| Family::of(backend.ip) != family);
     }
 
     pub fn apply(&mut self, write: &Write) {

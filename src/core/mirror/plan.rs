@@ -1,7 +1,7 @@
 //! The writes that turn the slices a Service has into those it should have, in an order that drops no route.
 
 use super::{
-    Coverage, Desired, Rules, Write,
+    Coverage, Desired, Rules, Switchover, Write,
     naming::Names,
     packing::{Bin, Packing, pack},
 };
@@ -77,7 +77,7 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
     }
     let mut coverage = Coverage::new(groups, slices.iter().map(|slice| &**slice), &writes);
     desired.switchover.adjust(&mut coverage);
-    in_safe_order(writes, coverage, create)
+    in_safe_order(writes, coverage, &desired.switchover, create)
 }
 
 /// Takes each write as soon as it drops no wanted route. Updates that swap routes wait for each
@@ -85,12 +85,17 @@ pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &
 fn in_safe_order(
     mut waiting: Vec<Write>,
     mut coverage: Coverage,
+    switchover: &Switchover,
     mut create: impl FnMut(Content) -> Option<Write>,
 ) -> Vec<Write> {
     let mut ordered: Vec<Write> = Vec::with_capacity(waiting.len());
     while !waiting.is_empty() {
         let taken_before = ordered.len();
-        ordered.extend(waiting.extract_if(.., |write| coverage.apply_if_allowed(write)));
+        let awaits_ready_address = waiting.iter().any(|write| switchover.comes_first(write));
+        ordered.extend(waiting.extract_if(.., |write| {
+            let must_wait = awaits_ready_address && switchover.comes_last(write);
+            !must_wait && coverage.apply_if_allowed(write)
+        }));
         if ordered.len() > taken_before {
             continue;
         }

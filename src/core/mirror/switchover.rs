@@ -38,25 +38,35 @@ impl Switchover {
         switchover
     }
 
-    /// A primary that moves to another port of its IP must not be ready on both, even for a moment.
+    /// The old primary has to go first, even if that takes an IP out of one slice before another has it.
     pub fn adjust(&self, coverage: &mut Coverage) {
-        for &family in self.families.iter().filter(|_| self.is_exclusive) {
-            coverage.waive_ready_routes(family);
+        if self.is_exclusive {
+            for &family in &self.families {
+                coverage.waive(family);
+            }
         }
     }
 
-    /// Whether the write has to wait until the others have succeeded. The new addresses become ready before
-    /// the old ones cease to be, but a new primary only afterwards.
-    pub fn comes_last(&self, write: &Write) -> bool {
-        let content = write.after().or(write.before());
-        if !content.is_some_and(|content| self.families.contains(&content.family)) {
-            return false;
-        }
-        let makes_ready = write
-            .after()
-            .is_some_and(|after| ready_ips(&after.endpoints).next().is_some());
-        makes_ready == self.is_exclusive
+    /// The new addresses become ready before the old ones cease to be, but a new primary only afterwards.
+    pub fn comes_first(&self, write: &Write) -> bool {
+        self.takes_part(write) && makes_ready(write) != self.is_exclusive
     }
+
+    /// Whether the write has to wait until those that come first have succeeded.
+    pub fn comes_last(&self, write: &Write) -> bool {
+        self.takes_part(write) && makes_ready(write) == self.is_exclusive
+    }
+
+    fn takes_part(&self, write: &Write) -> bool {
+        let content = write.after().or(write.before());
+        content.is_some_and(|content| self.families.contains(&content.family))
+    }
+}
+
+fn makes_ready(write: &Write) -> bool {
+    write
+        .after()
+        .is_some_and(|after| ready_ips(&after.endpoints).next().is_some())
 }
 
 fn ready_ips(endpoints: &[Endpoint]) -> impl Iterator<Item = IpAddr> {

@@ -398,6 +398,24 @@ fn a_backup_in_another_slice_takes_over_and_gives_back_without_a_gap() {
 }
 
 #[test]
+fn a_backup_is_ready_first_even_if_its_slice_must_wait_for_the_other() {
+    let backup = "{address: 10.0.0.9, backup: true}";
+    let annotations = |list: &str| json!({ADDRESSES: format!("[{list}, {backup}]"), PROBE: "tcp"});
+    let mut bench = Bench::new(annotations("'10.0.0.1:81', 10.0.0.2"));
+    bench.probe("10.0.0.1:81 !10.0.0.2:80 !10.0.0.2:81 10.0.0.9:80");
+    bench.sync();
+    bench.service = decode_service(annotations("'10.0.0.2:81'"), json!({}));
+    assert_eq!(bench.sync(), "!10.0.0.2:81 10.0.0.9:80");
+    for step in &bench.steps {
+        assert!(
+            step.split(' ').any(|route| !route.starts_with('!')),
+            "{:?}",
+            bench.steps
+        );
+    }
+}
+
+#[test]
 fn a_primary_is_never_doubled_and_its_replicas_are_no_trouble() {
     let mut bench = Bench::new(json!({ADDRESSES: "[10.0.0.1, '10.0.0.2:81']", PROBE: "tcp", ROLE: "primary"}));
     assert_eq!(bench.sync(), "!10.0.0.1:80 !10.0.0.2:81");
