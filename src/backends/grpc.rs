@@ -1,6 +1,6 @@
 //! The standard gRPC health check, without TLS.
 
-use super::probe::{Failed, MAX_REPLY, ProbeDestination, USER_AGENT, driving};
+use super::probe::{Failed, MAX_REPLY, ProbeDestination, USER_AGENT};
 use bytes::Bytes;
 use http::{HeaderMap, Request, header};
 use prost::Message;
@@ -71,4 +71,17 @@ async fn call(stream: TcpStream, request: Request<()>, message: Bytes) -> Result
         Ok((incoming.trailers().await?.unwrap_or(head.headers), body))
     };
     driving(connection, exchange).await
+}
+
+/// Runs the connection within the exchange, so that no task outlives the probe's timeout.
+async fn driving<T>(connection: impl Future, exchange: impl Future<Output = T>) -> T {
+    let driver = async {
+        connection.await;
+        // The exchange learns of the connection's end, and may have its reply all the same.
+        std::future::pending().await
+    };
+    tokio::select! {
+        never = driver => never,
+        result = exchange => result,
+    }
 }

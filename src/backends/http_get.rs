@@ -1,22 +1,23 @@
 //! An HTTP or HTTPS probe, with its redirects.
 
-use super::probe::{Failed, MAX_REPLY, ProbeDestination, USER_AGENT, driving};
+use super::probe::{Failed, MAX_REPLY, ProbeDestination, USER_AGENT};
 use crate::api::connection::{Verifier, pki::PROVIDER};
 use http::{
-    HeaderMap, Request, Response, header,
+    HeaderMap, header,
     uri::{Authority, PathAndQuery},
 };
-use hyper_util::rt::TokioIo;
 use rustls::{AlertDescription, ClientConfig, pki_types::ServerName};
 use std::{io, net::IpAddr, sync::Arc};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
 };
 use tokio_rustls::TlsConnector;
 use url::{Host, Position, Url};
 
 const MAX_REDIRECTS: usize = 10;
+const MAX_HEADERS: usize = 100;
+const NOT_HTTP: &str = "the reply is not HTTP, or its head is too large";
 const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
 
 pub struct HttpProber {
@@ -28,6 +29,12 @@ pub struct HttpProber {
 struct HttpTarget {
     tls: bool,
     path: PathAndQuery,
+}
+
+#[derive(Debug, PartialEq)]
+struct ReplyHead {
+    status: u16,
+    location: Option<String>,
 }
 
 impl HttpProber {
@@ -55,7 +62,7 @@ impl HttpProber {
         let mut page = HttpTarget { tls, path };
         for _ in 0..=MAX_REDIRECTS {
             let reply = self.fetch(destination, &page, headers).await?;
-            let status = reply.status().as_u16();
+            let status = reply.status;
             if !(200..400).contains(&status) {
                 return Err(format!("HTTP status {status}").into());
             }
@@ -73,11 +80,11 @@ impl HttpProber {
         destination: ProbeDestination<'_>,
         page: &HttpTarget,
         given: &HeaderMap,
-    ) -> Result<Response<()>, Failed> {
+    ) -> Result<ReplyHead, Failed> {
         let stream = TcpStream::connect(destination.address).await?;
-        let request = request(destination, page, given)?;
+        let request = request(destination, page, given);
         if !page.tls {
-            return send(stream, request).await;
+            return send(stream, &request).await;
         }
         stream.set_nodelay(true)?;
         let host = destination.host.map(String::from).or_else(|| given_host(given));
@@ -87,7 +94,7 @@ impl HttpProber {
         // The TLS state is large, so plain probes do not carry room for it.
         Box::pin(async {
             match self.tls.connect(name, stream).await {
-                Ok(stream) => send(stream, request).await,
+                Ok(stream) => send(stream, &request).await,
                 Err(error) => Err(handshake_failure(&error, has_sni).into()),
             }
         })
@@ -95,31 +102,75 @@ impl HttpProber {
     }
 }
 
-fn request(destination: ProbeDestination<'_>, page: &HttpTarget, given: &HeaderMap) -> Result<Request<String>, Failed> {
-    let defaults = Request::get(page.path.clone())
-        .header(header::HOST, destination.authority(if page.tls { 443 } else { 80 }))
-        .header(header::USER_AGENT, USER_AGENT)
-        .header(header::ACCEPT, "*/*")
-        .header(header::CONNECTION, "close");
-    let mut request = defaults
-        .body(String::new())
-        .map_err(|_| "the request cannot be built")?;
-    request.headers_mut().extend(given.clone());
-    Ok(request)
+/// The probe's own headers replace our defaults of the same name.
+fn request(destination: ProbeDestination<'_>, page: &HttpTarget, given: &HeaderMap) -> Vec<u8> {
+    let host = destination.authority(if page.tls { 443 } else { 80 });
+    let defaults = [
+        ("Host", host.as_str()),
+        ("User-Agent", USER_AGENT),
+        ("Accept", "*/*"),
+        ("Connection", "close"),
+    ];
+    let mut request = format!("GET {} HTTP/1.1\r\n", page.path).into_bytes();
+    for (name, value) in defaults {
+        if !given.contains_key(name) {
+            push_header(&mut request, name, value.as_bytes());
+        }
+    }
+    for (name, value) in given {
+        push_header(&mut request, name.as_str(), value.as_bytes());
+    }
+    request.extend(b"\r\n");
+    request
 }
 
-/// Returns the head of the reply, and closes the connection.
-async fn send(stream: impl AsyncRead + AsyncWrite + Unpin, request: Request<String>) -> Result<Response<()>, Failed> {
-    let mut builder = hyper::client::conn::http1::Builder::new();
-    builder.max_buf_size(MAX_REPLY.into()).title_case_headers(true);
-    let exchange = async {
-        let (mut sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
-        driving(connection, sender.send_request(request)).await
-    };
-    match exchange.await {
-        Ok(reply) => Ok(reply.map(drop)),
-        Err(error) if error.is_parse() => Err("the reply is not HTTP, or its head is too large".into()),
-        Err(_) => Err("the connection ended without a reply".into()),
+/// Some servers know a header only with a capital after each dash, as Go writes it.
+fn push_header(request: &mut Vec<u8>, name: &str, value: &[u8]) {
+    let mut previous = b'-';
+    for letter in name.bytes() {
+        request.push(if previous == b'-' {
+            letter.to_ascii_uppercase()
+        } else {
+            letter
+        });
+        previous = letter;
+    }
+    request.extend(b": ");
+    request.extend(value);
+    request.extend(b"\r\n");
+}
+
+/// Reads the head of the reply, and closes the connection. An HTTP client would hold 20 KiB for each probe,
+/// and a new leader has a thousand under way.
+async fn send(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: &[u8]) -> Result<ReplyHead, Failed> {
+    const NO_REPLY: &str = "the connection ended without a reply";
+    stream.write_all(request).await.map_err(|_| NO_REPLY)?;
+    stream.flush().await.map_err(|_| NO_REPLY)?;
+    let mut received: Vec<u8> = Vec::with_capacity(512);
+    let mut reply = stream.take(MAX_REPLY.into());
+    while reply.read_buf(&mut received).await.map_err(|_| NO_REPLY)? > 0 {
+        if let Some(head) = parse_head(&received)? {
+            return Ok(head);
+        }
+    }
+    Err(if reply.limit() == 0 { NOT_HTTP } else { NO_REPLY }.into())
+}
+
+/// Returns `None` until the head is complete. Interim replies, such as 103 Early Hints, are passed over.
+fn parse_head(mut received: &[u8]) -> Result<Option<ReplyHead>, &'static str> {
+    loop {
+        let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+        let mut reply = httparse::Response::new(&mut headers);
+        let httparse::Status::Complete(length) = reply.parse(received).map_err(|_| NOT_HTTP)? else {
+            return Ok(None);
+        };
+        let status = reply.code.ok_or(NOT_HTTP)?;
+        if status == 101 || !(100..200).contains(&status) {
+            let location = reply.headers.iter().find(|it| it.name.eq_ignore_ascii_case("location"));
+            let location = location.map(|it| String::from_utf8_lossy(it.value).into());
+            return Ok(Some(ReplyHead { status, location }));
+        }
+        received = &received[length..];
     }
 }
 
@@ -131,15 +182,15 @@ fn given_host(given: &HeaderMap) -> Option<String> {
 
 /// Where the reply leads, if it is a redirect to the same IP and port.
 fn redirect(
-    reply: &Response<()>,
+    reply: &ReplyHead,
     destination: ProbeDestination<'_>,
     page: &HttpTarget,
     given: &HeaderMap,
 ) -> Option<HttpTarget> {
-    if !REDIRECTS.contains(&reply.status().as_u16()) {
+    if !REDIRECTS.contains(&reply.status) {
         return None;
     }
-    let location = reply.headers().get(header::LOCATION)?.to_str().ok()?;
+    let location = reply.location.as_deref()?;
     let scheme = if page.tls { "https" } else { "http" };
     let base = Url::parse(&format!("{scheme}://{}{}", destination.address, page.path)).ok()?;
     let url = base.join(location).ok()?;
@@ -184,6 +235,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_status_is_that_of_the_first_final_head() {
+        let status = |reply: &str| parse_head(reply.as_bytes()).map(|head| head.map(|head| head.status));
+        assert_eq!(status("HTTP/1.0 503 Busy\nA: b\n\nbody"), Ok(Some(503)));
+        assert_eq!(status("HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 204\r\n\r\n"), Ok(Some(204)));
+        assert_eq!(status("HTTP/1.1 200 OK\r\nA: b\r\n"), Ok(None));
+        assert_eq!(status("SSH-2.0-OpenSSH\r\n"), Err(NOT_HTTP));
+    }
+
+    #[test]
     fn only_redirects_to_the_same_ip_and_port_are_followed() {
         let destination = ProbeDestination {
             address: "192.0.2.1:8080".parse().unwrap(),
@@ -206,13 +266,11 @@ mod tests {
             (302, "http://db.example:8080@other.example:8080/a", None),
             (302, "ftp://192.0.2.1:8080/a", None),
         ] {
-            let reply = Response::builder().status(status).header(header::LOCATION, location);
-            let next = redirect(
-                &reply.body(()).unwrap(),
-                destination,
-                &page(false, "/api/health"),
-                &given,
-            );
+            let reply = ReplyHead {
+                status,
+                location: Some(location.into()),
+            };
+            let next = redirect(&reply, destination, &page(false, "/api/health"), &given);
             assert_eq!(next, expected, "{location}");
         }
     }

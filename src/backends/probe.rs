@@ -2,14 +2,12 @@
 
 use super::{grpc, http_get::HttpProber};
 use crate::core::model::{Miss, Probe, ProbeAction, ProbeResult};
-use http::HeaderValue;
 use k8s_openapi::jiff::Timestamp;
 use rustix::io::Errno;
 use std::{borrow::Cow, io, net::SocketAddr};
 use tokio::{net::TcpStream, time::timeout};
 
-pub const USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("endpointslice-mirror/", env!("CARGO_PKG_VERSION")));
+pub const USER_AGENT: &str = concat!("endpointslice-mirror/", env!("CARGO_PKG_VERSION"));
 /// The limit for the head of an HTTP reply, whose body is never read, and for a gRPC reply.
 pub const MAX_REPLY: u16 = 16 * 1024;
 
@@ -98,18 +96,5 @@ impl Prober {
             ProbeAction::Http { tls, path, headers } => Box::pin(self.http.get(destination, *tls, path, headers)).await,
             ProbeAction::Grpc { service } => Box::pin(grpc::check_health(destination, service)).await,
         }
-    }
-}
-
-/// Runs the connection within the exchange, so that no task outlives the probe's timeout.
-pub async fn driving<T>(connection: impl Future, exchange: impl Future<Output = T>) -> T {
-    let driver = async {
-        connection.await;
-        // The exchange learns of the connection's end, and may have its reply all the same.
-        std::future::pending().await
-    };
-    tokio::select! {
-        never = driver => never,
-        result = exchange => result,
     }
 }
