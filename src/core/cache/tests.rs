@@ -169,6 +169,23 @@ fn a_server_that_is_behind_the_watch_or_a_reply_shows_a_restore() {
 }
 
 #[test]
+fn a_version_that_a_restored_etcd_issues_again_can_have_other_labels() {
+    let mut cache = synced();
+    cache.observe(watched(slice("a", 11)));
+    assert_eq!(slice_names(&cache), ["a"]);
+
+    cache.observe(Observation::Slice(Change::Reset));
+    let moved = Slice {
+        service: db().sibling("other"),
+        ..slice("a", 11)
+    };
+    let listed = object(moved.key.clone(), 11, Deferred::Decoded(moved));
+    cache.observe(Observation::Slice(Change::Listed(listed)));
+    cache.observe(Observation::Slice(Change::ListEnd(Version(11))));
+    assert_eq!(slice_names(&cache), [""; 0]);
+}
+
+#[test]
 fn a_deleted_slice_is_revived_neither_by_old_news_nor_by_a_late_reply() {
     let mut cache = synced();
     cache.record_slice(&slice("a", 11));

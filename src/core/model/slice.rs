@@ -37,7 +37,8 @@ impl Slice {
     }
 
     pub fn revision(&self) -> Revision {
-        Revision(FixedState::default().hash_one((&self.uid, self.version, &self.content)))
+        let metadata = (&self.service, &self.manager, self.terminating, &self.finalizers);
+        Revision(FixedState::default().hash_one((&self.uid, self.version, metadata, &self.content)))
     }
 }
 
