@@ -63,12 +63,12 @@ impl User<'_> {
         }
     }
 
-    fn set_service(&mut self, service: Option<Service>) {
+    pub fn set_service(&mut self, service: Option<Service>) {
         let version = self.server.next_version();
         self.server.services.set(self.key, version, service);
     }
 
-    fn set_endpoints(&mut self, endpoints: Option<Endpoints>) {
+    pub fn set_endpoints(&mut self, endpoints: Option<Endpoints>) {
         let version = self.server.next_version();
         self.server.endpoints.set(self.key, version, endpoints);
     }

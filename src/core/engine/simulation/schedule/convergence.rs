@@ -12,6 +12,7 @@ use crate::core::{
 };
 use std::time::Duration;
 
+pub const INPUTS: [Resource; 3] = [Resource::Services, Resource::Endpoints, Resource::Nodes];
 const CALM_ROUNDS: usize = 4000;
 const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -51,7 +52,7 @@ impl Schedule {
         self.server.network.broken = [((FLAKY_ADDRESS, 80).into(), Breakage::Refuses)].into();
         // The leader knows its own writes, and so need not wait for the watch to tell of them.
         if self.is_sole_writer && self.replicas[LEADER].engine.cache.slices_are_live() {
-            self.converge(&[Resource::Services, Resource::Endpoints, Resource::Nodes]);
+            self.converge(&INPUTS);
         }
         for stray in std::mem::take(&mut self.strays) {
             let _ = self.serve(&stray);
@@ -61,7 +62,7 @@ impl Schedule {
         self.is_sole_writer = true;
     }
 
-    fn converge(&mut self, watched: &[Resource]) {
+    pub(super) fn converge(&mut self, watched: &[Resource]) {
         self.flights.append(&mut self.delayed);
         // Lookups and probes never end. So it is calm once all of them have run again and changed nothing.
         let mut has_checked = false;

@@ -1,6 +1,7 @@
 //! One run: storms of seeded faults, each followed by a calm in which everything must converge.
 
 mod convergence;
+mod old_news;
 mod requests;
 
 use super::{
@@ -96,6 +97,9 @@ impl Schedule {
             self.now += Duration::from_secs(60);
         }
         self.check_at_rest();
+        if self.rng.u8(..4) == 0 {
+            self.deliver_old_news();
+        }
         self.writes
     }
 
@@ -210,7 +214,10 @@ impl Schedule {
         self.work_off(&RESOURCES);
         self.edit(key, |user| user.rewrite_endpoints());
         self.change_slices(key, |user| user.run_other_controller());
-        self.judge.note_up_to_date(key);
+        // Where no slice is left, the leader may fill the gap from what it knows.
+        if self.server.slices_of(key).next().is_some() {
+            self.judge.note_up_to_date(key);
+        }
         self.work_off(&[Resource::Slices]);
     }
 
