@@ -193,7 +193,7 @@ impl Freshness {
     }
 
     fn must_read_slices(&self, plan: &PlanEffects, basis: &Basis<'_>) -> bool {
-        if self.slices == SlicesKnown::ListedInThisReconcile {
+        if self.has_listed_slices() {
             return false;
         }
         // Preconditions vouch only for the slices that are written.
@@ -210,6 +210,10 @@ impl Freshness {
     /// NotFound has no version, so a watch that lags can bring back what a read found gone.
     fn contradicts_last_read(&self, facts: &Facts<'_>) -> bool {
         (self.service_not_found && facts.service.is_some()) || (self.endpoints_not_found && facts.endpoints.is_some())
+    }
+
+    pub fn has_listed_slices(&self) -> bool {
+        self.slices == SlicesKnown::ListedInThisReconcile
     }
 
     /// Returns whether the slices differ from how this leader's last reconcile left them, if that is known.

@@ -158,7 +158,7 @@ impl Reconcile {
         // The outcome is what was found here, and what the replies to the writes add.
         self.outcome.note(&facts, &decision, context.status, rules);
         claims::note_label_backoff(label_backoff, &mut self.outcome);
-        let writes = Writes::new(plan, labels, context.status.distrusts_admission, &facts, &decision);
+        let writes = Writes::new(plan, labels, context.status, &facts, &decision);
         if let Some(checks) = decision.into_checks() {
             context
                 .health

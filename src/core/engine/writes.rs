@@ -1,6 +1,6 @@
 //! A plan being carried out. After a failure the other writes go on, but for those that would drop a route.
 
-use super::Request;
+use super::{Request, status::Status};
 use crate::core::mirror::{Coverage, Decision, Facts, Switchover, Write};
 use std::collections::VecDeque;
 
@@ -17,13 +17,16 @@ impl Writes {
     pub fn new(
         plan: Vec<Write>,
         labels: Option<Request>,
-        dry_run_first: bool,
+        status: &Status,
         facts: &Facts<'_>,
         decision: &Decision<'_>,
     ) -> Self {
         let mut coverage = match plan.len() {
             0 | 1 => Coverage::default(),
-            _ => Coverage::new(decision.groups(), facts.slices.iter().map(|slice| &**slice), &plan),
+            _ if status.freshness.has_listed_slices() => {
+                Coverage::new(decision.groups(), facts.slices.iter().map(|slice| &**slice), &plan)
+            }
+            _ => Coverage::of_writes_alone(decision.groups(), &plan),
         };
         let switchover = match decision {
             Decision::Mirrored(desired) => desired.switchover.clone(),
@@ -32,7 +35,7 @@ impl Writes {
         switchover.adjust(&mut coverage);
         let mut waiting: VecDeque<Request> = VecDeque::new();
         for write in plan {
-            if dry_run_first && write.after().is_some() {
+            if status.distrusts_admission && write.after().is_some() {
                 waiting.push_back(Request::DryRun(write.clone()));
             }
             waiting.push_back(Request::Write(write));

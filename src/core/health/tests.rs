@@ -46,6 +46,8 @@ struct Bench {
     now: Instant,
     running: BTreeMap<SlotId, (Instant, SocketAddr)>,
     most_running: usize,
+    /// Every probe that ends meanwhile is a miss.
+    is_cut_off: bool,
     /// When each probe that reached its end was over.
     ended: BTreeMap<SocketAddr, Vec<Duration>>,
 }
@@ -59,6 +61,7 @@ impl Bench {
             now,
             running: BTreeMap::new(),
             most_running: 0,
+            is_cut_off: false,
             ended: BTreeMap::new(),
         }
     }
@@ -72,7 +75,7 @@ impl Bench {
         let end = self.now + time;
         while self.now < end {
             for (slot, (_, target)) in self.running.extract_if(.., |_, (ends, _)| *ends <= self.now) {
-                let result = if target < address(100) {
+                let result = if target < address(100) && !self.is_cut_off {
                     ProbeResult::Pass
                 } else {
                     miss()
@@ -146,6 +149,24 @@ fn an_inherited_address_has_a_verdict_within_five_seconds_and_then_the_usual_pac
         bench.run(SECOND * 100);
         assert!((12..=13).contains(&bench.ended[&address(99)].len()));
     }
+}
+
+#[test]
+fn passes_from_before_our_network_failed_confirm_no_failure_during_a_takeover() {
+    let mut bench = Bench::new(64);
+    bench.require("ns/db", probing(97..99, 1, Some(true)));
+    bench.run(SECOND / 2);
+    bench.is_cut_off = true;
+    bench.run(SECOND * 3);
+    let verdict = |index| bench.health.verdict(&Key::new("ns", "db"), address(index));
+    assert!(matches!(verdict(97), Some(Verdict::Passing { .. })));
+    assert!(matches!(
+        verdict(98),
+        Some(Verdict::Failing {
+            is_confirmed: false,
+            ..
+        })
+    ));
 }
 
 #[test]

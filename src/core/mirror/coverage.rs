@@ -13,6 +13,8 @@ pub struct Coverage {
     at_risk: HashSet<Backend>,
     wanted: RouteSet,
     held: RouteSet,
+    /// `held` has the slices that are not written yet, and not only the results of writes.
+    counts_unwritten: bool,
 }
 
 /// All that decides whether a write may take one backend out of its slice.
@@ -26,6 +28,16 @@ struct Position<'a> {
 
 impl Coverage {
     pub fn new<'a>(wanted: &[Group], slices: impl IntoIterator<Item = &'a Slice>, writes: &[Write]) -> Self {
+        let mut coverage = Self::of_writes_alone(wanted, writes);
+        coverage.counts_unwritten = true;
+        for slice in slices {
+            coverage.hold(slice.intended());
+        }
+        coverage
+    }
+
+    /// Counts on a slice only once its write has succeeded, as someone may have changed any other.
+    pub fn of_writes_alone(wanted: &[Group], writes: &[Write]) -> Self {
         let mut coverage = Self::default();
         for content in writes.iter().filter_map(replaced) {
             coverage.at_risk.extend(backends(&content.endpoints));
@@ -33,9 +45,6 @@ impl Coverage {
         for group in wanted {
             let backends = coverage.backends_at_risk(&group.endpoints);
             coverage.wanted.add(&group.ports, backends);
-        }
-        for slice in slices {
-            coverage.hold(slice.intended());
         }
         coverage
     }
@@ -74,7 +83,7 @@ impl Coverage {
         if position.wanted.is_empty() {
             return true;
         }
-        let written = self.held.id_of(before);
+        let written = self.held.id_of(before).filter(|_| self.counts_unwritten);
         let mut elsewhere = position.held.to_vec();
         if let Some(index) = elsewhere.iter().position(|list| Some(*list) == written) {
             elsewhere.remove(index);
@@ -107,7 +116,9 @@ impl Coverage {
 
     /// Stops counting on the write's slice. That is all there is to know when its outcome is unknown.
     pub fn release(&mut self, write: &Write) {
-        if let Some(content) = replaced(write) {
+        if self.counts_unwritten
+            && let Some(content) = replaced(write)
+        {
             let backends = self.backends_at_risk(&content.endpoints);
             self.held.remove(&content.ports, backends);
         }
@@ -128,16 +139,8 @@ impl Coverage {
         {
             return true;
         }
-        let mut coverage = Self::new(wanted, [], writes);
-        for write in writes {
-            if let Some(content) = replaced(write) {
-                coverage.hold(content);
-            }
-            if !coverage.apply_if_allowed(write) {
-                return false;
-            }
-        }
-        true
+        let mut coverage = Self::of_writes_alone(wanted, writes);
+        writes.iter().all(|write| coverage.apply_if_allowed(write))
     }
 
     fn hold(&mut self, content: &Content) {
@@ -155,7 +158,6 @@ impl Coverage {
     }
 }
 
-/// What the write's slice holds before the write.
 /// Recognises the usual update of a large Service, without the cost of listing its routes.
 fn drops_only_unwanted_ips(write: &Write, wanted: &[Group]) -> bool {
     let (Some(before), Some(after)) = (replaced(write), write.after()) else {
@@ -179,6 +181,7 @@ fn drops_only_unwanted_ips(write: &Write, wanted: &[Group]) -> bool {
     !wanted.any(|endpoint| dropped.contains(&(endpoint.address.ip(), endpoint.is_ready())))
 }
 
+/// What the write's slice holds before the write.
 fn replaced(write: &Write) -> Option<&Content> {
     match write {
         Write::Create { .. } => None,

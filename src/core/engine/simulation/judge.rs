@@ -173,11 +173,15 @@ impl Judge {
         let history = self.histories.get_mut(applied.key).unwrap();
         let ours: Vec<&Slice> = applied.before.iter().filter(|slice| server.is_ours(slice)).collect();
         // A former leader's late create can arrive after the sender has found no slices.
-        let is_overtaken = history.taken.iter().any(|(when, _)| *when >= applied.reconcile_started);
+        let is_overtaken = history.taken.iter().any(|(when, _)| *when >= applied.reconcile_started)
+            || !ours
+                .iter()
+                .any(|it| self.timely.contains(&(it.uid.clone(), it.version)));
         let found_none = is_overtaken && applied.known_slices.is_empty();
         let had_slices = !ours.is_empty() && !found_none;
         let (before, after) = (steady(ours), steady(server.slices_of(applied.key).collect()));
         let anywhere = steady(server.all_slices_of(applied.key).iter().collect());
+        let anywhere = BTreeSet::from_iter(anywhere.iter().map(without_uid));
         let (gained, lost) = (
             &after - &before,
             &(&before - &after) - &history.taken_since(applied.reconcile_started),
@@ -207,7 +211,7 @@ impl Judge {
             let mut wanted = lost.iter().filter(|route| intent.routes.contains(route));
             match intent.claim {
                 Claim::Ours => wanted.next().is_none(),
-                Claim::Others => has_waited || wanted.all(|route| anywhere.contains(route)),
+                Claim::Others => has_waited || wanted.all(|route| anywhere.contains(&without_uid(route))),
                 Claim::Void => true,
             }
         };
@@ -326,6 +330,11 @@ impl History {
             .flat_map(|(_, routes)| routes.clone())
             .collect()
     }
+}
+
+/// A successor has a route if it carries the traffic, whatever its targetRef.
+fn without_uid(route: &Route) -> Route {
+    (route.0, Default::default(), route.2.clone(), route.3)
 }
 
 fn unready(route: &Route) -> Route {

@@ -37,7 +37,7 @@ struct ProbedService {
     first_round: Instant,
     /// They are sorted by address.
     backends: Vec<ProbedAddress>,
-    /// When a passing address last passed a probe, for IPv4 and for IPv6.
+    /// When the latest probe was sent that a passing address passed, for IPv4 and for IPv6.
     last_pass: [Option<Instant>; 2],
     /// The latest round in which an address began to fail, for each family.
     last_failure: [Option<Instant>; 2],
@@ -50,7 +50,7 @@ struct ProbedAddress {
     /// It is older than this leader's probes, and so gets its first verdict quickly.
     is_inherited: bool,
     first_sent: Option<Instant>,
-    /// When its present round was due. Quick repeats belong to the round that they follow.
+    /// When its present round was due. The quick repeats of a miss belong to the round of that miss.
     round: Instant,
     streak: Streak,
     timer: Timer,
@@ -219,7 +219,7 @@ impl ProbedService {
         }
     }
 
-    /// Returns whether this is the first pass since another address began to fail.
+    /// Returns whether this is a pass that may confirm another address's failure.
     fn record(
         &mut self,
         ended: &EndedCheck,
@@ -245,6 +245,8 @@ impl ProbedService {
             if !is_hurried || *backend.streak.state() != State::Undecided {
                 backend.round = next_multiple(self.first_round, self.probe.period, ended.started);
                 due = backend.round;
+            } else if is_pass {
+                backend.round = due;
             }
         }
         backend.timer = timers.schedule(&ended.attempt.service, Subject::Probe(address), ended.pace, due);
@@ -256,9 +258,9 @@ impl ProbedService {
                 false
             }
             State::Passing { .. } if is_pass => {
-                let is_first = self.last_pass[family] < self.last_failure[family];
-                self.last_pass[family] = Some(now);
-                is_first
+                let was_unconfirmed = self.last_pass[family] < self.last_failure[family];
+                self.last_pass[family] = self.last_pass[family].max(Some(ended.started));
+                was_unconfirmed
             }
             State::Passing { .. } | State::Undecided => false,
         }

@@ -36,10 +36,10 @@ impl Bench {
     }
 
     fn plan(&self, json: &Value) -> Vec<Write> {
-        self.plan_with_coverage(json).0
+        self.plan_with(json, |_, _| ()).0
     }
 
-    fn plan_with_coverage(&self, json: &Value) -> (Vec<Write>, Coverage) {
+    fn plan_with<T>(&self, json: &Value, inspect: impl FnOnce(&[Group], &[Write]) -> T) -> (Vec<Write>, T) {
         let (key, service, endpoints) = (
             Key::new("ns", "db"),
             Service::default(),
@@ -54,8 +54,8 @@ impl Bench {
         };
         let decision = facts.decide(&self.rules);
         let writes = facts.plan(&decision, &[], &self.rules);
-        let coverage = Coverage::new(decision.groups(), self.slices.iter().map(|slice| &**slice), &writes);
-        (writes, coverage)
+        let found = inspect(decision.groups(), &writes);
+        (writes, found)
     }
 
     fn apply(&mut self, write: &Write) {

@@ -128,7 +128,9 @@ fn no_prefix_of_a_plan_drops_a_route() {
 fn no_route_is_dropped_whichever_writes_fail() {
     for_all(|rng, mut bench, input| {
         let kept = &bench.routes() & &with_ips(wanted_routes(&decode_endpoints(input.clone(), "uid")));
-        let (writes, mut coverage) = bench.plan_with_coverage(&input);
+        let (writes, mut coverage) = bench.plan_with(&input, |wanted, writes| {
+            Coverage::new(wanted, bench.slices.iter().map(|slice| &**slice), writes)
+        });
         for write in writes {
             match rng.u8(..6) {
                 _ if !coverage.allows(&write) => {}
@@ -146,6 +148,26 @@ fn no_route_is_dropped_whichever_writes_fail() {
         }
         bench.sync(&input);
         assert_eq!(bench.plan(&input), []);
+    });
+}
+
+#[test]
+fn writes_alone_count_on_no_slice_that_has_vanished() {
+    for_all(|rng, mut bench, input| {
+        let (writes, mut coverage) = bench.plan_with(&input, Coverage::of_writes_alone);
+        let names = BTreeSet::from_iter(bench.slices.iter().map(|slice| slice.key.name().to_string()));
+        let vanished = rng.choice(names);
+        bench
+            .slices
+            .retain(|slice| Some(slice.key.name()) != vanished.as_deref());
+        let kept = &bench.routes() & &with_ips(wanted_routes(&decode_endpoints(input, "uid")));
+        for write in writes {
+            let succeeds = Some(write.slice_name()) != vanished.as_deref() && rng.u8(..4) > 0;
+            if succeeds && coverage.apply_if_allowed(&write) {
+                bench.apply(&write);
+            }
+            assert_eq!(&kept - &bench.routes(), BTreeSet::new(), "after {write:?}");
+        }
     });
 }
 

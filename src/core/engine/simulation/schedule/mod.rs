@@ -211,6 +211,8 @@ impl Schedule {
         if !self.server.forbidden.is_empty() || self.server.namespace_is_terminating {
             return;
         }
+        // A plan that is still under way could not know of the other controller.
+        self.flights.append(&mut self.delayed);
         self.work_off(&RESOURCES);
         self.edit(key, |user| user.rewrite_endpoints());
         self.change_slices(key, |user| user.run_other_controller());
