@@ -6,7 +6,7 @@ use super::{
 };
 use crate::core::{
     engine::{Failure, FailureKind},
-    model::{Key, Version},
+    model::{Encoded, Key, Version},
 };
 use bytes::Bytes;
 use http::{
@@ -19,6 +19,8 @@ use kube::core::{
     request::Error,
 };
 use serde::Serialize;
+
+const PROTOBUF_OR_JSON: HeaderValue = HeaderValue::from_static("application/vnd.kubernetes.protobuf,application/json");
 
 pub struct Call {
     /// The words for it in an error, such as `list services`.
@@ -35,13 +37,18 @@ impl Call {
         {
             // A request for metadata alone has an Accept header already, whose parameters must be kept.
             let given = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
-            let json = given.unwrap_or(wire::JSON);
-            let protobuf = json.replace(wire::JSON, wire::PROTOBUF);
-            if let Ok(both) = HeaderValue::try_from(format!("{protobuf},{json}")) {
-                request.headers_mut().insert(ACCEPT, both);
-            }
+            let both = given.and_then(|json| {
+                HeaderValue::try_from(format!("{},{json}", json.replace(wire::JSON, wire::PROTOBUF))).ok()
+            });
+            request.headers_mut().insert(ACCEPT, both.unwrap_or(PROTOBUF_OR_JSON));
         }
         self
+    }
+
+    /// The object that the request carries.
+    pub(super) fn object(&self) -> Option<Encoded> {
+        let request = self.request.as_ref().ok()?;
+        wire::object(request.headers(), Bytes::copy_from_slice(request.body())).ok()
     }
 
     /// Lets the server compress the reply. Only `Client::stream` can read such a reply.
@@ -163,9 +170,9 @@ impl Resource {
     ) -> Call {
         let root = if self.group.is_empty() { "/api" } else { "/apis/" };
         let scope = if namespace.is_empty() { "" } else { "/namespaces/" };
-        let url = Request::new(format!("{root}{}/v1{scope}{namespace}/{}", self.group, self.plural));
+        let url = Request::new([root, self.group, "/v1", scope, namespace, "/", self.plural].concat());
         Call {
-            action: format!("{verb} {}", self.plural),
+            action: [verb, self.plural].join(" "),
             request: build(&url),
         }
     }

@@ -77,11 +77,16 @@ impl<F: WriteFence> SliceApi<F> {
     }
 
     async fn write(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {
-        let reply = self.send_as_leader(self.call(Slice::RESOURCE, key, write)).await?;
-        if matches!(write, Write::Delete { .. }) {
+        let call = self.call(Slice::RESOURCE, key, write);
+        let request = call.object();
+        let reply = self.send_as_leader(call).await?;
+        let Some(content) = write.after() else {
             return Ok(Reply::Done);
+        };
+        match request.and_then(|request| reply.as_repeat_of(&request, content)) {
+            Some(slice) => Ok(Reply::Slice(slice)),
+            None => Ok(Reply::Slice(decode("write", &reply)?.body)),
         }
-        Ok(Reply::Slice(decode("write", &reply)?.body))
     }
 
     async fn dry_run(&self, key: &Key, write: &Write) -> Result<Reply, Failure> {

@@ -7,10 +7,14 @@ use http::{
     uri::{Authority, PathAndQuery},
 };
 use rustls::{AlertDescription, ClientConfig, pki_types::ServerName};
-use std::{io, net::IpAddr, sync::Arc};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpSocket, TcpStream},
 };
 use tokio_rustls::TlsConnector;
 use url::{Host, Position, Url};
@@ -81,7 +85,7 @@ impl HttpProber {
         page: &HttpTarget,
         given: &HeaderMap,
     ) -> Result<ReplyHead, Failed> {
-        let stream = TcpStream::connect(destination.address).await?;
+        let stream = connect(destination.address).await?;
         let request = request(destination, page, given);
         if !page.tls {
             return send(stream, &request).await;
@@ -100,6 +104,18 @@ impl HttpProber {
         })
         .await
     }
+}
+
+/// The last ACK of the handshake leaves with the request, which saves a packet.
+async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    // A sandbox may lack the option, and the probe works without it.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_quickack(&socket, false);
+    socket.connect(address).await
 }
 
 /// The probe's own headers replace our defaults of the same name.

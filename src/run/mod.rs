@@ -138,7 +138,8 @@ fn shutdown_signal() -> Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    Ok(async move {
+    // The mirroring loop asks at every turn, and a task's end is cheaper to ask for than three signals.
+    let task = tokio::spawn(async move {
         loop {
             tokio::select! {
                 _ = terminate.recv() => return,
@@ -146,7 +147,8 @@ fn shutdown_signal() -> Result<impl Future<Output = ()>> {
                 _ = hangup.recv() => tracing::warn!("ignoring SIGHUP: the options are read only at start, so restart to change them"),
             }
         }
-    })
+    });
+    Ok(async move { task.await.unwrap_or_default() })
 }
 
 fn on_own_thread(

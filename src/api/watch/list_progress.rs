@@ -18,15 +18,18 @@ enum Progress {
 
 impl ListProgress {
     pub fn advance(&self, key: Key) {
-        let reached = Progress::UpTo(key);
-        if *self.0.borrow() < reached {
-            self.0.send_replace(reached);
-        }
+        self.reach(Progress::UpTo(key));
     }
 
     /// Lets everyone who waits go on, now and later.
     pub fn open(&self) {
-        self.0.send_replace(Progress::Open);
+        self.reach(Progress::Open);
+    }
+
+    fn reach(&self, reached: Progress) {
+        if *self.0.borrow() < reached {
+            self.0.send_replace(reached);
+        }
     }
 
     pub async fn wait_past(&self, key: &Key) {

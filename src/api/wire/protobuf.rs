@@ -25,6 +25,13 @@ struct Envelope {
     object: Bytes,
 }
 
+/// An envelope as it is read. The type of its object is known from the request.
+#[derive(Message)]
+struct UntypedEnvelope {
+    #[prost(bytes = "bytes", tag = 2)]
+    object: Bytes,
+}
+
 #[derive(Message)]
 struct TypeMeta {
     #[prost(string, tag = 1)]
@@ -47,7 +54,7 @@ pub fn into_envelope(manifest: Manifest<'_>) -> Vec<u8> {
 
 pub fn from_envelope(bytes: &Bytes) -> Result<Encoded, String> {
     let envelope = bytes.strip_prefix(MAGIC).ok_or("it is not protobuf")?;
-    let envelope = Envelope::decode(bytes.slice_ref(envelope)).map_err(|error| error.to_string())?;
+    let envelope = UntypedEnvelope::decode(bytes.slice_ref(envelope)).map_err(|error| error.to_string())?;
     Ok(Encoded::Protobuf(envelope.object))
 }
 

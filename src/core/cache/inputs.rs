@@ -23,6 +23,8 @@ pub struct Inputs {
     pub(super) services: Table<Option<Box<KeptService>>>,
     pub(super) endpoints: Table<Option<Box<Compact<Endpoints>>>>,
     pub(super) nodes: Nodes,
+    /// The Endpoints that were stored last. Their reconcile usually comes next, and need not unpack them.
+    latest: Option<(Key, Arc<Endpoints>)>,
     rules: Arc<Rules>,
 }
 
@@ -32,6 +34,7 @@ impl Inputs {
             services: Table::default(),
             endpoints: Table::default(),
             nodes: Nodes::default(),
+            latest: None,
             rules,
         }
     }
@@ -46,7 +49,15 @@ impl Inputs {
         }
     }
 
-    pub fn endpoints(&self, key: &Key) -> Option<&Compact<Endpoints>> {
+    pub fn endpoints(&self, key: &Key) -> Option<Arc<Endpoints>> {
+        let packed = self.packed_endpoints(key)?;
+        match &self.latest {
+            Some((latest, endpoints)) if latest == key => Some(endpoints.clone()),
+            _ => Some(Arc::new(packed.unpack())),
+        }
+    }
+
+    pub fn packed_endpoints(&self, key: &Key) -> Option<&Compact<Endpoints>> {
         self.endpoints.get(key)?.as_deref()
     }
 
@@ -66,14 +77,14 @@ impl Inputs {
             return false;
         }
         let service = self.service(key);
-        let endpoints = self.endpoints(key).map(Compact::unpack);
+        let endpoints = self.endpoints(key);
         let is_defective = endpoints.as_ref().is_some_and(|endpoints| endpoints.defect.is_some())
             || endpoints.is_some() && service.as_ref().is_some_and(|service| service.defect.is_some());
         let is_annotated = service.as_ref().is_some_and(|service| service.backends.is_some());
         is_defective
             || is_annotated && self.rules.reads_annotations()
             || self.lacks_endpoints(key)
-            || eligible(key, service.as_ref(), endpoints.as_ref(), &self.rules).is_ok()
+            || eligible(key, service.as_ref(), endpoints.as_deref(), &self.rules).is_ok()
     }
 
     /// Returns the keys that changed, like `follow_endpoints`.
@@ -130,6 +141,9 @@ impl Inputs {
         }
         self.index_nodes(&key, endpoints.as_ref());
         self.endpoints.insert(key.clone(), version, record, via);
+        if let Some(endpoints) = endpoints {
+            self.latest = Some((key.clone(), Arc::new(endpoints)));
+        }
         Some(key)
     }
 
@@ -146,8 +160,7 @@ impl Inputs {
     /// Call this before `new` takes the place of the Endpoints that are held.
     fn index_nodes(&mut self, key: &Key, new: Option<&Endpoints>) {
         if self.rules.node_zones {
-            self.nodes
-                .reindex(key, self.endpoints(key).map(Compact::unpack).as_ref(), new);
+            self.nodes.reindex(key, self.endpoints(key).as_deref(), new);
         }
     }
 }

@@ -15,7 +15,6 @@ use crate::core::{
     mirror::{Facts, Lookups, Rules},
     model::{Deferred, Endpoints, Key, Node, Object, Service, Slice, Version},
 };
-use compact::Compact;
 use inputs::Inputs;
 use slices::Slices;
 use std::sync::Arc;
@@ -50,7 +49,7 @@ pub struct Restored;
 pub struct Loaded<'a> {
     key: &'a Key,
     service: Option<Service>,
-    endpoints: Option<Endpoints>,
+    endpoints: Option<Arc<Endpoints>>,
     slices: Vec<Arc<Slice>>,
 }
 
@@ -59,7 +58,7 @@ impl Loaded<'_> {
         Facts {
             key: self.key,
             service: self.service.as_ref(),
-            endpoints: self.endpoints.as_ref(),
+            endpoints: self.endpoints.as_deref(),
             slices: &self.slices,
             lookups,
         }
@@ -106,7 +105,7 @@ impl Cache {
         Loaded {
             key,
             service: self.inputs.service(key),
-            endpoints: self.inputs.endpoints(key).map(Compact::unpack),
+            endpoints: self.inputs.endpoints(key),
             slices: self.slices(key),
         }
     }

@@ -6,7 +6,8 @@ use super::{
     table::{Change, Effect, Table, Via},
 };
 use crate::core::model::{Deferred, Key, Revision, Slice, Version};
-use std::{collections::HashMap, sync::Arc};
+use foldhash::HashMap;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Slices {
@@ -153,7 +154,7 @@ impl Slices {
         let held = Held {
             service: service.clone(),
             summary,
-            slice: Compact::beside(slice, inputs.endpoints(&service)),
+            slice: Compact::beside(slice, inputs.packed_endpoints(&service)),
         };
         let old = self.table.insert(key.clone(), slice.version, Box::new(held), via);
         let mut touched: Vec<Key> = Vec::new();

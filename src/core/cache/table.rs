@@ -1,7 +1,7 @@
 //! The objects of one resource, kept in order although they arrive by list, watch and reply.
 
 use crate::core::model::{Key, Object, Version};
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 /// What an informer reports.
 #[derive(Clone, Debug)]
@@ -81,7 +81,7 @@ struct Record<T> {
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
-            records: HashMap::new(),
+            records: HashMap::default(),
             position: Version(0),
             newest_reply: Version(0),
             epoch: Epoch(0),

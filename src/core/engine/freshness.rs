@@ -153,7 +153,9 @@ impl Freshness {
             return Reread::Slices;
         }
 
-        if plan.writes || self.inputs == InputsChecked::InThisReconcile || self.source.is_none() {
+        // Slices that need no write vouch for their source. A lack of slices does not, as a name may await its lookup.
+        let is_vouched_for = self.source.is_none() && !basis.facts.slices.is_empty();
+        if plan.writes || self.inputs == InputsChecked::InThisReconcile || is_vouched_for {
             self.source = source;
         }
         if plan.writes && self.inputs == InputsChecked::Never {

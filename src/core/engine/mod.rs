@@ -31,10 +31,11 @@ use crate::core::{
     model::Key,
     queue::{Priority, Queue},
 };
+use foldhash::HashMap;
 use reconcile::{Context, Reconcile};
 use status::{CompetingWriterBackoff, InputAge, Status};
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -106,7 +107,7 @@ impl Engine {
             cache: Cache::new(rules.clone()),
             health: Health::new(check_sockets, rng.fork()),
             queue: Queue::new(rng),
-            statuses: HashMap::new(),
+            statuses: HashMap::default(),
             resumable: VecDeque::new(),
             notices: VecDeque::new(),
             work_state: WorkState::Standby,

@@ -102,7 +102,7 @@ impl Health {
                 SlotChange::Stop(slot) => Some(CheckOrder::Cancel(slot)),
                 SlotChange::Start(slot, attempt) => match attempt.subject {
                     Subject::Probe(address) => self.probes.order(slot, &attempt.service, address),
-                    Subject::Lookup(query) => Some(CheckOrder::LookUp { slot, query }),
+                    Subject::Lookup(query) => Some(CheckOrder::LookUp { slot, query: *query }),
                 },
             };
             orders.extend(order);

@@ -63,7 +63,7 @@ impl NameLookups {
         for query in queries.iter().filter(|query| earlier.binary_search(query).is_err()) {
             let name = names.entry(query.clone()).or_insert_with(|| {
                 let own_hints = hints.iter().filter(|(hinted, _)| hinted == query);
-                let timer = timers.schedule(service, Subject::Lookup(query.clone()), Pace::Unknown, now);
+                let timer = timers.schedule(service, Subject::Lookup(Box::new(query.clone())), Pace::Unknown, now);
                 Box::new(NameLookup::new(
                     own_hints.map(|(_, record)| record.clone()).collect(),
                     timer,
@@ -106,7 +106,12 @@ impl NameLookups {
         let before = name.resolution.clone();
         name.update(&answers, query.hold, now);
         let due = now + name.time_to_next_lookup(&answers, query.hold, now);
-        name.timer = timers.schedule(&name.services[0], Subject::Lookup(query.clone()), ended.pace, due);
+        name.timer = timers.schedule(
+            &name.services[0],
+            Subject::Lookup(Box::new(query.clone())),
+            ended.pace,
+            due,
+        );
         if name.resolution == before {
             return Vec::new();
         }

@@ -27,7 +27,8 @@ pub struct Attempt {
 #[derive(Clone, Debug)]
 pub enum Subject {
     Probe(SocketAddr),
-    Lookup(Query),
+    /// It is boxed, as most attempts are probes.
+    Lookup(Box<Query>),
 }
 
 /// How the attempt before this one went.

@@ -108,6 +108,9 @@ impl Coverage {
     }
 
     pub fn apply(&mut self, write: &Write) {
+        if self.at_risk.is_empty() {
+            return;
+        }
         self.release(write);
         if let Some(content) = write.after() {
             self.hold(content);

@@ -7,8 +7,12 @@ use super::{
     topology,
 };
 use crate::core::model::{Address, AddressId, Endpoint, Family, Port, Subset};
+use foldhash::HashMap;
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::repeat_n,
+};
 
 /// The API server takes no more ports in one slice.
 const MAX_PORTS_PER_SLICE: usize = 20_000;
@@ -64,6 +68,7 @@ impl SkipReason {
 /// The distinct addresses that may be mirrored, each as it first occurs, sorted by id.
 pub struct DistinctAddresses<'a> {
     addresses: Vec<&'a Address>,
+    ids: Vec<AddressId<'a>>,
     pub skipped: BTreeSet<Skipped>,
     pub lost_hostnames: BTreeSet<&'a str>,
 }
@@ -96,20 +101,21 @@ impl<'a> DistinctAddresses<'a> {
                 lost_hostnames.insert(address.hostname());
             }
         }
+        let (ids, addresses) = first.into_iter().unzip();
         Self {
-            addresses: first.into_values().collect(),
+            addresses,
+            ids,
             skipped,
             lost_hostnames,
         }
     }
 
     fn number<'b>(&self, backends: &'b Backends<'_>) -> Vec<NumberedSubset<'b>> {
-        let ids: Vec<AddressId<'a>> = self.addresses.iter().map(|address| address.id()).collect();
         let mut numbered: Vec<NumberedSubset<'b>> = Vec::new();
         for (index, subset) in backends.subsets.iter().enumerate() {
             let mut members: Vec<Member> = Vec::with_capacity(subset.ready.len() + subset.not_ready.len());
             for (address, is_ready) in subset.addresses() {
-                let (Some(ip), Ok(number)) = (address.ip(), ids.binary_search(&address.id())) else {
+                let (Some(ip), Ok(number)) = (address.ip(), self.ids.binary_search(&address.id())) else {
                     continue;
                 };
                 let availability = if is_ready {
@@ -143,7 +149,7 @@ pub fn groups(
     for port_group in group_ports(distinct.number(backends), distinct.addresses.len(), rules)? {
         let port_lists = valid_port_lists(&port_group.ports);
         for family in [Family::IPv4, Family::IPv6] {
-            let mut endpoints: Vec<Endpoint> = Vec::new();
+            let mut endpoints: Vec<Endpoint> = Vec::with_capacity(port_group.members.len());
             for member in &port_group.members {
                 let address = distinct.addresses[member.address];
                 if address.ip().map(Family::of) == Some(family) {
@@ -153,11 +159,11 @@ pub fn groups(
             if endpoints.is_empty() {
                 continue;
             }
-            for ports in &port_lists {
+            for (ports, endpoints) in port_lists.iter().zip(repeat_n(endpoints, port_lists.len())) {
                 let group = Group {
                     family,
                     ports: ports.clone(),
-                    endpoints: endpoints.clone(),
+                    endpoints,
                 };
                 slices_left = slices_left.checked_sub(group.slices_needed(rules))?;
                 groups.push(group);
@@ -175,7 +181,7 @@ fn valid_port_lists(ports: &[&Port]) -> Vec<Box<[Port]>> {
     }
     // The first port of each name goes into the first layer, the second into the second, and so on.
     let mut layers: Vec<Vec<Port>> = Vec::new();
-    let mut uses: HashMap<&str, usize> = HashMap::new();
+    let mut uses: HashMap<&str, usize> = HashMap::default();
     for &port in ports {
         let layer = uses.entry(&port.name).or_default();
         if *layer == layers.len() {

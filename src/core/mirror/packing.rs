@@ -2,7 +2,8 @@
 
 use super::Group;
 use crate::core::model::{AddressId, Endpoint, Family, Port, Slice};
-use std::{cmp::Reverse, collections::HashMap};
+use foldhash::HashMap;
+use std::cmp::Reverse;
 
 /// A slice as it will be: some endpoints of a group, in a slice that exists or in a new one.
 pub struct Bin<'a> {
@@ -26,7 +27,7 @@ pub struct Packing<'a> {
 }
 
 pub fn pack<'a>(groups: &'a [Group], slices: &[&'a Slice], capacity: usize) -> Packing<'a> {
-    let mut by_ports: HashMap<(Family, &[Port]), Vec<&'a Slice>> = HashMap::new();
+    let mut by_ports: HashMap<(Family, &[Port]), Vec<&'a Slice>> = HashMap::default();
     for &slice in slices {
         by_ports
             .entry((slice.intended().family, &slice.intended().ports))
@@ -180,7 +181,7 @@ impl<'a> Packer<'a> {
         let mut bin = Bin {
             group: self.group,
             slice: Some(slice),
-            members: Vec::new(),
+            members: Vec::with_capacity(current.endpoints.len()),
             changed,
         };
         for endpoint in &current.endpoints {

@@ -6,7 +6,8 @@ use super::{
     packing::{Bin, Packing, pack},
 };
 use crate::core::model::{Content, Owner, Pairs, Slice};
-use std::{collections::HashMap, sync::Arc};
+use foldhash::HashMap;
+use std::sync::Arc;
 
 /// `desired` is `None` for a Service that is not mirrored. `taken_names` belong to slices that are not its own.
 pub fn plan(desired: Option<&Desired<'_>>, slices: &[Arc<Slice>], taken_names: &[String], rules: &Rules) -> Vec<Write> {

@@ -60,14 +60,16 @@ impl Write {
     pub fn churn(&self) -> Churn {
         let before: &[Endpoint] = self.before().map_or(&[], |content| &content.endpoints);
         let after: &[Endpoint] = self.after().map_or(&[], |content| &content.endpoints);
-        let mut churn = Churn {
+        let replacing = |before: &[Endpoint], after: &[Endpoint]| Churn {
             added: after.len(),
             updated: 0,
             removed: before.len(),
         };
         if self.before().map(|content| &content.ports) != self.after().map(|content| &content.ports) {
-            return churn;
+            return replacing(before, after);
         }
+        let (before, after) = without_equal_ends(before, after);
+        let mut churn = replacing(before, after);
         let by_id: BTreeMap<AddressId<'_>, &Endpoint> = before.iter().map(|old| (old.address.id(), old)).collect();
         for new in after {
             let Some(old) = by_id.get(&new.address.id()) else {
@@ -81,4 +83,15 @@ impl Write {
         }
         churn
     }
+}
+
+/// Leaves out what both lists begin and end with, which is nearly everything in the usual update.
+fn without_equal_ends<'a>(mut left: &'a [Endpoint], mut right: &'a [Endpoint]) -> (&'a [Endpoint], &'a [Endpoint]) {
+    while !left.is_empty() && left.first() == right.first() {
+        (left, right) = (&left[1..], &right[1..]);
+    }
+    while !left.is_empty() && left.last() == right.last() {
+        (left, right) = (&left[..left.len() - 1], &right[..right.len() - 1]);
+    }
+    (left, right)
 }

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use std::{
     borrow::Cow,
     fmt,
+    hash::{Hash, Hasher},
+    io,
+    iter::repeat_n,
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
 };
@@ -114,7 +117,8 @@ impl AddressBytes<'_> {
     /// Makes the `text` of an [`Address`], by calling `put` for each field.
     fn join(&self, put: impl Fn(&mut Vec<u8>, &[u8])) -> Vec<u8> {
         let mut text: Vec<u8> = Vec::with_capacity(256);
-        if let Some(target) = &self.target {
+        if let Some(mut target) = self.target {
+            target.swap(0, TARGET_UID);
             for field in target {
                 put(&mut text, field);
             }
@@ -152,12 +156,29 @@ impl TargetRef<'_> {
 }
 
 /// One backend. It is copied into groups and slices, so its text is in one shared buffer.
-#[derive(Clone, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Address {
     ip: Option<IpAddr>,
     has_target: bool,
     /// The target's fields if there is one, the IP, the hostname and the node's name, each as UTF-8 behind its length.
+    /// The target's uid comes first, as it is needed most.
+    #[borsh(deserialize_with = "read_shared")]
     text: Arc<[u8]>,
+}
+
+/// The other fields follow from the text.
+impl Hash for Address {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(&self.text);
+    }
+}
+
+/// borsh would read into a vector, and copy that.
+fn read_shared(reader: &mut impl io::Read) -> io::Result<Arc<[u8]>> {
+    let length = u32::deserialize_reader(reader)? as usize;
+    let mut bytes: Arc<[u8]> = repeat_n(0, length).collect();
+    reader.read_exact(Arc::make_mut(&mut bytes))?;
+    Ok(bytes)
 }
 
 impl Address {
@@ -208,9 +229,9 @@ impl Address {
         let mut rest = &*self.text;
         let mut fields = AddressBytes::default();
         if self.has_target {
-            for field in fields.target.insert(TargetBytes::default()) {
-                *field = take_field(&mut rest);
-            }
+            let target = fields.target.insert(TargetBytes::default());
+            target.fill_with(|| take_field(&mut rest));
+            target.swap(0, TARGET_UID);
         }
         fields.ip = take_field(&mut rest);
         fields.hostname = take_field(&mut rest);
@@ -227,11 +248,7 @@ impl Address {
         if !self.has_target {
             return (self.ip, &[]);
         }
-        let mut rest = &*self.text;
-        for _ in 0..TARGET_UID {
-            take_field(&mut rest);
-        }
-        (self.ip, take_field(&mut rest))
+        (self.ip, take_field(&mut &*self.text))
     }
 
     pub fn text_length(&self) -> usize {

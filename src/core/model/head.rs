@@ -1,7 +1,7 @@
 //! Reads the start of an object, without going through the rest.
 
 use super::{
-    Decode, Key, Object, Version,
+    Content, Decode, Key, Object, Slice, Version,
     decode::{Decoded, Metadata, protobuf},
 };
 use bytes::Bytes;
@@ -21,6 +21,14 @@ impl Encoded {
         match self {
             Self::Json(json) => Object::decode(str::from_utf8(json).map_err(|error| error.to_string())?),
             Self::Protobuf(message) => Object::decode_protobuf(message),
+        }
+    }
+
+    /// Reads the reply to a write of `content` without decoding its addresses, if they are those of the request.
+    pub fn as_repeat_of(&self, request: &Self, content: &Content) -> Option<Slice> {
+        match (self, request) {
+            (Self::Protobuf(reply), Self::Protobuf(request)) => protobuf::repeated_slice(reply, request, content),
+            _ => None,
         }
     }
 

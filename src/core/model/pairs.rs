@@ -34,8 +34,10 @@ impl Pairs {
 /// Of two pairs with one key, the later wins.
 impl<'a> FromIterator<(&'a str, &'a str)> for Pairs {
     fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
-        let mut sorted: BTreeMap<&str, &str> = BTreeMap::new();
-        sorted.extend(pairs);
+        let mut sorted: Vec<(&str, &str)> = pairs.into_iter().collect();
+        sorted.reverse();
+        sorted.sort_by_key(|(key, _)| *key);
+        sorted.dedup_by_key(|(key, _)| *key);
         Self(
             sorted
                 .into_iter()

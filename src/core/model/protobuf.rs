@@ -130,6 +130,7 @@ fn take_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
 pub struct Writer(pub Vec<u8>);
 
 impl Writer {
+    #[inline(always)]
     pub fn bytes(&mut self, number: u64, bytes: impl AsRef<[u8]>) {
         put_varint(&mut self.0, number << 3 | LENGTH_DELIMITED);
         put_delimited(&mut self.0, bytes.as_ref());
@@ -151,13 +152,19 @@ impl Writer {
 
     pub fn message(&mut self, number: u64, write_fields: impl FnOnce(&mut Self)) {
         put_varint(&mut self.0, number << 3 | LENGTH_DELIMITED);
+        // The length is known only afterwards. Its first byte has a place, and any others are moved in behind that.
         let start = self.0.len();
+        self.0.push(0);
         write_fields(self);
-        // The length is known only now, so it is written behind the fields and moved in front of them.
-        let end = self.0.len();
-        put_varint(&mut self.0, (end - start) as u64);
-        let length_size = self.0.len() - end;
-        self.0[start..].rotate_right(length_size);
+        let length = self.0.len() - start - 1;
+        self.0[start] = length as u8;
+        if length >= 0x80 {
+            self.0[start] |= 0x80;
+            let end = self.0.len();
+            put_varint(&mut self.0, length as u64 >> 7);
+            let added = self.0.len() - end;
+            self.0[start + 1..].rotate_right(added);
+        }
     }
 }
 

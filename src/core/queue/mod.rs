@@ -12,9 +12,10 @@ pub use rate::RateLimit;
 pub use ready::Priority;
 
 use crate::core::model::Key;
+use foldhash::HashMap;
 use ready::Ready;
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 
@@ -74,8 +75,8 @@ pub struct Queue {
 impl Queue {
     pub fn new(rng: fastrand::Rng) -> Self {
         Self {
-            pending: HashMap::new(),
-            running: HashMap::new(),
+            pending: HashMap::default(),
+            running: HashMap::default(),
             ready: Ready::default(),
             delayed: BTreeMap::new(),
             serials: 0,

@@ -8,9 +8,9 @@ use super::{
     slots::EndedCheck,
     timers::{AttemptId, Pace, Subject, Timer, Timers},
 };
-use crate::core::model::{Key, Probe, ProbeResult, Probing, Target, Verdict};
+use crate::core::model::{Key, Miss, Probe, ProbeResult, Probing, Target, Verdict};
+use foldhash::HashMap;
 use std::{
-    collections::HashMap,
     net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
@@ -59,7 +59,7 @@ struct ProbedAddress {
 impl Probes {
     pub fn new(rng: fastrand::Rng) -> Self {
         Self {
-            services: HashMap::new(),
+            services: HashMap::default(),
             epoch: None,
             rng,
         }
@@ -130,7 +130,7 @@ impl Probes {
                 has_missed: backend.streak.has_missed(),
             }),
             State::Failing { miss, round } => Some(Verdict::Failing {
-                miss: miss.clone(),
+                miss: Miss::clone(miss),
                 is_confirmed: service.last_pass[family(address)] >= Some(*round),
             }),
         }

@@ -14,7 +14,7 @@ pub enum State {
         since: Instant,
     },
     Failing {
-        miss: Miss,
+        miss: Box<Miss>,
         /// The round in which the threshold was reached.
         round: Instant,
     },
@@ -65,7 +65,7 @@ impl Streak {
                         miss.cause.clone_from(&misses.latest.cause);
                     }
                 } else if is_decisive || misses.count >= probe.failure_threshold {
-                    let miss = misses.latest.clone();
+                    let miss = Box::new(misses.latest.clone());
                     self.state = State::Failing { miss, round };
                 }
                 self.misses = Some(Box::new(misses));

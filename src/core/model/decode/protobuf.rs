@@ -2,8 +2,8 @@
 
 use super::{Decoded, Metadata, Object};
 use crate::core::model::{
-    Address, Conditions, Endpoint, Endpoints, Family, Node, Pairs, Placement, Port, Service, ServicePort, ServiceSpec,
-    Slice, Subset,
+    Address, Conditions, Content, Endpoint, Endpoints, Family, Node, Pairs, Placement, Port, Service, ServicePort,
+    ServiceSpec, Slice, Subset,
     address::{AddressBytes, TargetBytes},
     protobuf::{Fields, Malformed, Value},
 };
@@ -274,6 +274,21 @@ pub fn slice(message: &[u8]) -> Decoded<Slice> {
     }
     let family = family.ok_or("it has no addressType")?;
     Ok(metadata(message)?.into_slice(family, ports.into(), endpoints.into()))
+}
+
+/// Reads the reply to a write, if all but its metadata repeats the request, which held `content`.
+pub fn repeated_slice(reply: &[u8], request: &[u8], content: &Content) -> Option<Slice> {
+    if after_metadata(reply)? != after_metadata(request)? {
+        return None;
+    }
+    let (ports, endpoints) = (content.ports.clone(), content.endpoints.clone());
+    Some(metadata(reply).ok()?.into_slice(content.family, ports, endpoints).body)
+}
+
+fn after_metadata(object: &[u8]) -> Option<&[u8]> {
+    let mut fields = Fields(object);
+    let (number, _) = fields.read().ok()??;
+    (number == METADATA).then_some(fields.0)
 }
 
 fn endpoint(mut fields: Fields<'_>) -> Result<Endpoint, Malformed> {

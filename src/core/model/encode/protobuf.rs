@@ -1,4 +1,6 @@
 //! The same EndpointSlice as a protobuf message. The numbers of the fields are those of Kubernetes' `generated.proto`.
+//!
+//! Behind the metadata, the bytes are those that the API server would send, so that a reply can be compared with them.
 
 use super::{Manifest, ManifestMetadata};
 use crate::core::model::{Endpoint, Placement, Port, protobuf::Writer};
@@ -67,7 +69,7 @@ fn write_endpoint(message: &mut Writer, endpoint: &Endpoint) {
     if let Some(target) = address.target {
         message.message(4, |reference| {
             for (number, field) in (1..).zip(target) {
-                reference.bytes_unless_empty(number, field);
+                reference.bytes(number, field);
             }
         });
     }

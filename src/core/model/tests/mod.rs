@@ -60,6 +60,34 @@ fn a_slice_that_is_written_reads_back_the_same_in_both_encodings() {
     }
 }
 
+#[test]
+fn only_a_reply_that_repeats_the_addresses_and_ports_is_read_as_a_repeat() {
+    let encode = |slice: &Slice| Encoded::Protobuf(Manifest::replacing(slice, &slice.content).into_protobuf().2.into());
+    let mut repeats = 0;
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let [sent, other]: [Slice; 2] =
+            [(); 2].map(|()| Object::decode(&objects::slice(rng).to_string()).unwrap().body);
+        let mut stored = other.clone();
+        stored.content.family = sent.content.family;
+        if rng.u8(..4) > 0 {
+            stored.content.ports = sent.content.ports.clone();
+        }
+        stored.content.endpoints = sent.content.endpoints.iter().skip(rng.usize(..2)).cloned().collect();
+        let is_repeat =
+            stored.content.ports == sent.content.ports && stored.content.endpoints == sent.content.endpoints;
+        let reply = encode(&stored);
+        let expected = is_repeat.then(|| reply.decode::<Slice>().unwrap().body);
+        assert_eq!(
+            reply.as_repeat_of(&encode(&sent), &sent.content),
+            expected,
+            "seed {seed}"
+        );
+        repeats += usize::from(is_repeat);
+    }
+    assert!((50..250).contains(&repeats), "{repeats}");
+}
+
 fn garble(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     for _ in 0..rng.usize(1..4) {

@@ -117,7 +117,8 @@ impl ReadinessJudge {
                 "two primaries: {after:?}"
             );
         }
-        let untried = after.difference(&self.has_passed).next();
+        // A forged slice can say that an address is ready, and it stays so while our own network is suspected.
+        let untried = after.difference(&before).find(|it| !self.has_passed.contains(it));
         assert!(
             setup.mode == Mode::Keep || untried.is_none(),
             "{untried:?} is ready before a pass"
