@@ -3,10 +3,11 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
-use std::{marker::PhantomData, sync::Arc};
+use std::{io, marker::PhantomData, sync::Arc};
 
 /// LZ4 looks back no further than 64 KiB, so a larger base would only cost time.
 const MAX_BASE: usize = 16 * 1024;
+const USUAL_SIZE: usize = 4096;
 
 pub struct Compact<T> {
     bytes: Arc<[u8]>,
@@ -24,8 +25,9 @@ impl<T: BorshSerialize + BorshDeserialize> Compact<T> {
     pub fn beside<U>(record: &T, similar: Option<&Compact<U>>) -> Self {
         let usable = similar.filter(|similar| similar.base.is_none() && similar.bytes.len() <= MAX_BASE);
         let base = usable.map(|similar| similar.bytes.clone());
-        let plain = borsh::to_vec(record).expect("a record fits in memory");
-        let bytes = compress_prepend_size_with_dict(&plain, &dictionary(base.as_deref())).into();
+        let mut plain = Buffer(Vec::with_capacity(USUAL_SIZE));
+        record.serialize(&mut plain).expect("a record fits in memory");
+        let bytes = compress_prepend_size_with_dict(&plain.0, &dictionary(base.as_deref())).into();
         Self {
             bytes,
             base,
@@ -42,6 +44,28 @@ impl<T: BorshSerialize + BorshDeserialize> Compact<T> {
 impl<T> PartialEq for Compact<T> {
     fn eq(&self, other: &Self) -> bool {
         self.bytes == other.bytes && self.base == other.base
+    }
+}
+
+/// Most of borsh's writes are of one byte, for which a plain vector would call `memcpy`.
+struct Buffer(Vec<u8>);
+
+impl io::Write for Buffer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    #[inline(always)]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match bytes {
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

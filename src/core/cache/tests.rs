@@ -75,7 +75,7 @@ fn synced() -> Cache {
 }
 
 fn endpoints_uid(cache: &Cache) -> Option<String> {
-    cache.load(&db()).endpoints.map(|endpoints| endpoints.uid.into())
+    cache.load(&db()).endpoints.map(|endpoints| endpoints.uid.to_string())
 }
 
 fn slice_names(cache: &Cache) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! `adopt`: claim the Service, wait for the instance's slices, and only then send the former controller away.
 
 use super::{
-    ClaimState, Edit, Ending, Liveness, Next, Procedure, Situation,
+    ClaimState, Edit, Ending, Liveness, Next, Procedure, Situation, freeze,
     successor::{
         PATIENCE, SETTLING, awaited_routes, describe, has_resolved_names, manager_of, routes_of_endpoints,
         routes_of_slices, time_since,
@@ -21,8 +21,8 @@ pub struct Adopt<'a> {
     manager: String,
     /// Slices that appear while we look show that a controller runs, whatever its Lease says.
     had_no_slices: bool,
-    /// When this run cancelled a release, for which the controller may be just deleting its slices.
-    cancelled_release_at: Option<Instant>,
+    /// When this run cancelled a release, or found the traces of one. The controller may be just deleting its slices.
+    release_seen_at: Option<Instant>,
     /// Since when the instance has had slices for the declared addresses.
     has_slices_since: Option<Instant>,
 }
@@ -39,19 +39,23 @@ impl Procedure for Adopt<'_> {
             return Next::End(Ending::Unsuitable(cause));
         }
         if state.releasing() == Some(self.instance) {
-            self.cancelled_release_at = Some(situation.now);
+            self.release_seen_at = Some(situation.now);
             return Next::Write(vec![self.claim(state)]);
         }
         if state.service_claim() != Some(self.instance) {
+            if state.released_from() == Some(self.instance) && !ours.is_empty() {
+                self.release_seen_at = Some(situation.now);
+            }
             return Next::Write(vec![self.claim(state)]);
         }
         if state.endpoints_claim() == Some("") {
             return Next::Write(vec![Edit::label_endpoints(None, state.skip_mirror_label())]);
         }
-        if self
-            .cancelled_release_at
-            .is_some_and(|at| situation.now < at + SETTLING)
-        {
+        let frozen = state.live_slices_of(FROZEN_MANAGER);
+        if ours.iter().any(|slice| freeze::has_copy(slice, &frozen)) {
+            self.release_seen_at.get_or_insert(situation.now);
+        }
+        if self.release_seen_at.is_some_and(|at| situation.now < at + SETTLING) {
             return Next::Wait("the instance may still be acting on the release".into());
         }
         match (state.endpoints(), state.declared_addresses()) {
@@ -68,7 +72,7 @@ impl<'a> Adopt<'a> {
             instance,
             manager: manager_of(instance),
             had_no_slices: false,
-            cancelled_release_at: None,
+            release_seen_at: None,
             has_slices_since: None,
         }
     }
@@ -188,7 +192,9 @@ impl<'a> Adopt<'a> {
             return Some(cause);
         }
         let mut awaited = awaited_routes(&former_routes, ours);
-        if waited >= SETTLING && has_resolved_names(declared, former, ours) {
+        // A release that was killed between two deletes leaves slices that have only some addresses of a name.
+        let has_written = !ours.iter().all(|slice| freeze::has_copy(slice, former));
+        if waited >= SETTLING && has_written && has_resolved_names(declared, former, ours) {
             // The instance has all that is declared now. An address that it has as not ready may be waiting for its
             // probe. If that lasts, it is one that is not meant to be ready, such as a backup.
             let our_routes = routes_of_slices(ours);

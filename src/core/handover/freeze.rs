@@ -40,6 +40,11 @@ pub fn delete_outdated(state: &ClaimState, ours: &[Arc<Slice>]) -> Vec<Edit> {
     Edit::delete_all(outdated)
 }
 
+/// Whether the slice is as it was when one of these was copied from it.
+pub fn has_copy(slice: &Slice, frozen: &[Arc<Slice>]) -> bool {
+    frozen.iter().any(|copy| copy.key.name() == name_of_copy(slice))
+}
+
 /// The name counts too, as admission may have changed the copy.
 fn is_copy(copy: &Slice, slice: &Slice, state: &ClaimState) -> bool {
     copy.key.name() == name_of_copy(slice) || copy.content == frozen_content(slice, state)

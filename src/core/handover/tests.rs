@@ -45,6 +45,7 @@ fn state(text: &str) -> ClaimState {
         for word in rest.split_whitespace() {
             match word.split_once('=') {
                 Some(("claim", value)) => metadata["labels"][INSTANCE] = value.into(),
+                Some(("name", value)) => metadata["name"] = value.into(),
                 Some(("skip", value)) => metadata["labels"][SKIP_MIRROR] = value.into(),
                 Some(("releasing", value)) => metadata["annotations"][RELEASING] = value.into(),
                 Some(("from", value)) => metadata["annotations"][RELEASED_FROM] = value.into(),
@@ -88,7 +89,11 @@ fn state(text: &str) -> ClaimState {
                 state.endpoints = Some(decode(&json!({"metadata": metadata, "subsets": [subset]})));
             }
             manager => {
-                metadata["name"] = manager.into();
+                metadata["name"] = metadata["name"]
+                    .as_str()
+                    .filter(|name| *name != "db")
+                    .unwrap_or(manager)
+                    .into();
                 metadata["labels"][SERVICE_NAME] = "db".into();
                 metadata["labels"][MANAGED_BY] = match manager {
                     "built-in" => BUILT_IN_MANAGER.into(),
@@ -150,7 +155,7 @@ fn step_after(mut procedure: impl Procedure, state: &ClaimState, seconds: u64) -
     };
     let start = Instant::now();
     let mut next = Next::Wait(String::new());
-    for seconds in [0, seconds] {
+    for seconds in [0, seconds.min(2), seconds] {
         let situation = Situation {
             instance: &instance,
             now: start + Duration::from_secs(seconds),
@@ -281,6 +286,9 @@ fn the_steps_of_an_adoption() {
         (&format!("{frozen}; east 2 9 resolved=2"), 2, "delete frozen"),
         ("service claim=east declares=srv:db.example; frozen 1 9 srv=1; east 9", 119, "wait.."),
         ("service claim=east declares=srv:db.example; frozen 1 9 srv=1; east 2 9 srv=2", 2, "delete frozen"),
+        // A release was killed after it had frozen the slices, and the instance may be deleting them, or lack some.
+        (&format!("{frozen} name=east-frozen-0; east 1 9 resolved=1"), 1, "wait: the instance may still be acting.."),
+        (&format!("{frozen} name=east-frozen-0; east 1 9 resolved=1"), 2, "delete east-frozen-0"),
         // A default controller has these declared addresses.
         ("service declares=192.0.2.1; built-in 1", 0, "service claim=east releasing="),
         ("service claim=east releasing= declares=192.0.2.1; built-in 1; east !1", 119, "wait.."),
@@ -290,6 +298,8 @@ fn the_steps_of_an_adoption() {
         let found = step_after(Adopt::new("east"), &state(text), *seconds);
         assert_step(&found, expected, &format!("{text} after {seconds} s"));
     }
+    let partial = "service claim=east declares=db.example; frozen 1; frozen 2 resolved=2 name=east-frozen-0; east 2 resolved=2";
+    assert_step(&step_after(Adopt::new("east"), &state(partial), 119), "wait: the slices of the instance east lack..", "");
 }
 
 #[test]

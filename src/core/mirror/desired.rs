@@ -7,10 +7,8 @@ use super::{
     metadata::Metadata,
 };
 use crate::core::model::{Checks, Endpoints, Key, Owner, Service, Slice, well_known};
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use foldhash::HashSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub struct Input<'a> {
     pub key: &'a Key,

@@ -9,10 +9,7 @@ use super::{
 use crate::core::model::{Address, AddressId, Endpoint, Family, Port, Subset};
 use foldhash::HashMap;
 use serde::Serialize;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    iter::repeat_n,
-};
+use std::{collections::BTreeSet, iter::repeat_n};
 
 /// The API server takes no more ports in one slice.
 const MAX_PORTS_PER_SLICE: usize = 20_000;
@@ -75,7 +72,8 @@ pub struct DistinctAddresses<'a> {
 
 impl<'a> DistinctAddresses<'a> {
     pub fn new(subsets: &'a [Subset], input: &Input<'_>, policy: &NamespacePolicy<'_>) -> Self {
-        let mut first: BTreeMap<AddressId<'a>, &'a Address> = BTreeMap::new();
+        let count: usize = subsets.iter().map(|it| it.ready.len() + it.not_ready.len()).sum();
+        let mut admitted: Vec<(AddressId<'a>, &'a Address)> = Vec::with_capacity(count);
         let mut skipped: BTreeSet<Skipped> = BTreeSet::new();
         let mut lost_hostnames: BTreeSet<&'a str> = BTreeSet::new();
         let admits = if input.endpoints.is_some() {
@@ -96,12 +94,16 @@ impl<'a> DistinctAddresses<'a> {
                 });
                 continue;
             }
-            let kept = *first.entry(address.id()).or_insert(address);
-            if kept != address && !["", kept.hostname()].contains(&address.hostname()) {
+            admitted.push((address.id(), address));
+        }
+        admitted.sort_by_key(|(id, _)| *id);
+        admitted.dedup_by(|(id, address), (kept_id, kept)| {
+            if id == kept_id && !["", kept.hostname()].contains(&address.hostname()) {
                 lost_hostnames.insert(address.hostname());
             }
-        }
-        let (ids, addresses) = first.into_iter().unzip();
+            id == kept_id
+        });
+        let (ids, addresses) = admitted.into_iter().unzip();
         Self {
             addresses,
             ids,

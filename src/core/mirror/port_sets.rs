@@ -5,9 +5,10 @@
 
 use super::{Availability, Rules};
 use crate::core::model::Port;
+use foldhash::HashMap;
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap, hash_map::Entry},
+    collections::{BTreeMap, hash_map::Entry},
 };
 
 /// A subset whose addresses have been numbered.
@@ -37,7 +38,7 @@ pub fn group_ports<'a>(
     // Large subsets first: neighbouring classes then share them, and they are added only once.
     subsets.sort_by_key(|subset| Reverse(subset.members.len()));
     let mut groups: Vec<PortGroup<'a>> = Vec::new();
-    let mut by_fingerprint: HashMap<u128, usize> = HashMap::new();
+    let mut by_fingerprint: HashMap<u128, usize> = HashMap::default();
     let mut union = Union::new(address_count);
     let mut slices_left = rules.max_slices_per_service;
     // The subsets that are in the union now. From one class to the next, only the difference is applied.

@@ -113,6 +113,16 @@ fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8], Malformed> 
 /// Each byte has seven bits of the number, the lowest first, and its top bit says whether another follows.
 #[inline(always)]
 fn take_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
+    match **input {
+        [byte @ ..0x80, ref rest @ ..] => {
+            *input = rest;
+            Ok(byte.into())
+        }
+        _ => take_long_varint(input),
+    }
+}
+
+fn take_long_varint(input: &mut &[u8]) -> Result<u64, Malformed> {
     let mut number: u64 = 0;
     let mut shift: u32 = 0;
     while shift < u64::BITS {

@@ -181,7 +181,6 @@ impl Judge {
         let had_slices = !ours.is_empty() && !found_none;
         let (before, after) = (steady(ours), steady(server.slices_of(applied.key).collect()));
         let anywhere = steady(server.all_slices_of(applied.key).iter().collect());
-        let anywhere = BTreeSet::from_iter(anywhere.iter().map(without_uid));
         let (gained, lost) = (
             &after - &before,
             &(&before - &after) - &history.taken_since(applied.reconcile_started),
@@ -202,16 +201,18 @@ impl Judge {
         if matches!(write, Write::Delete { .. }) {
             history.read_before_delete = Some((applied.sender, read));
         }
-        let has_waited = history.intents[history.followed..]
-            .iter()
-            .any(|(since, intent)| intent.claim == Claim::Others && applied.now >= *since + MAX_HANDOVER);
+        // The watches lag apart, so the wait for a successor can begin with any change that is not followed yet.
+        let mut unfollowed = history.intents[history.followed..].iter().enumerate();
+        let has_waited = unfollowed.any(|(index, (since, intent))| {
+            (index > 0 || intent.claim == Claim::Others) && applied.now >= *since + MAX_HANDOVER
+        });
         let adds_rightly =
             |intent: &Intent| intent.has_name || gained.iter().all(|route| intent.routes.contains(route));
         let drops_rightly = |intent: &Intent| {
             let mut wanted = lost.iter().filter(|route| intent.routes.contains(route));
             match intent.claim {
                 Claim::Ours => wanted.next().is_none(),
-                Claim::Others => has_waited || wanted.all(|route| anywhere.contains(&without_uid(route))),
+                Claim::Others => has_waited || wanted.all(|route| is_carried(route, &anywhere)),
                 Claim::Void => true,
             }
         };
@@ -332,9 +333,9 @@ impl History {
     }
 }
 
-/// A successor has a route if it carries the traffic, whatever its targetRef.
-fn without_uid(route: &Route) -> Route {
-    (route.0, Default::default(), route.2.clone(), route.3)
+/// A successor has a route whatever its targetRef, and may have as ready one that is not.
+fn is_carried((ip, _, port, ready): &Route, routes: &BTreeSet<Route>) -> bool {
+    routes.iter().any(|it| it.0 == *ip && it.2 == *port && (it.3 || !ready))
 }
 
 fn unready(route: &Route) -> Route {

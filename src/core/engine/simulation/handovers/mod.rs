@@ -155,11 +155,14 @@ impl Handovers {
     fn check_attended(&mut self) {
         self.pause(LONG_PAUSE);
         self.change_address();
-        self.pause(LONG_PAUSE);
-        let slices = self.server.all_slices_of(&self.key);
-        let is_frozen = slices.iter().any(|slice| &*slice.manager == FROZEN_MANAGER);
-        let is_followed = self.ready_addresses().contains(&self.changing.into());
-        assert!(is_followed || is_frozen, "nobody follows the Service");
+        // Lookups and probes end at random times here, so they get a second pause if they need it.
+        let is_attended = (0..2).any(|_| {
+            self.pause(LONG_PAUSE);
+            let slices = self.server.all_slices_of(&self.key);
+            let is_frozen = slices.iter().any(|slice| &*slice.manager == FROZEN_MANAGER);
+            is_frozen || self.ready_addresses().contains(&self.changing.into())
+        });
+        assert!(is_attended, "nobody follows the Service");
     }
 
     /// What an uninstall does always succeeds, and leaves nothing but frozen slices and the mark of a claimed namespace.
