@@ -21,6 +21,8 @@ use url::{Host, Position, Url};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_HEADERS: usize = 100;
+/// One buffer of this size holds the request, and then the head of the reply.
+const USUAL_HEAD: usize = 256;
 const NOT_HTTP: &str = "the reply is not HTTP, or its head is too large";
 const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
 
@@ -88,7 +90,7 @@ impl HttpProber {
         let stream = connect(destination.address).await?;
         let request = request(destination, page, given);
         if !page.tls {
-            return send(stream, &request).await;
+            return send(stream, request).await;
         }
         stream.set_nodelay(true)?;
         let host = destination.host.map(String::from).or_else(|| given_host(given));
@@ -96,9 +98,9 @@ impl HttpProber {
         let name = name.unwrap_or(destination.address.ip().into());
         let has_sni = matches!(name, ServerName::DnsName(_));
         // The TLS state is large, so plain probes do not carry room for it.
-        Box::pin(async {
+        Box::pin(async move {
             match self.tls.connect(name, stream).await {
-                Ok(stream) => send(stream, &request).await,
+                Ok(stream) => send(stream, request).await,
                 Err(error) => Err(handshake_failure(&error, has_sni).into()),
             }
         })
@@ -127,7 +129,8 @@ fn request(destination: ProbeDestination<'_>, page: &HttpTarget, given: &HeaderM
         ("Accept", "*/*"),
         ("Connection", "close"),
     ];
-    let mut request = format!("GET {} HTTP/1.1\r\n", page.path).into_bytes();
+    let mut request: Vec<u8> = Vec::with_capacity(USUAL_HEAD);
+    request.extend(format!("GET {} HTTP/1.1\r\n", page.path).bytes());
     for (name, value) in defaults {
         if !given.contains_key(name) {
             push_header(&mut request, name, value.as_bytes());
@@ -158,11 +161,12 @@ fn push_header(request: &mut Vec<u8>, name: &str, value: &[u8]) {
 
 /// Reads the head of the reply, and closes the connection. An HTTP client would hold 20 KiB for each probe,
 /// and a new leader has a thousand under way.
-async fn send(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: &[u8]) -> Result<ReplyHead, Failed> {
+async fn send(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: Vec<u8>) -> Result<ReplyHead, Failed> {
     const NO_REPLY: &str = "the connection ended without a reply";
-    stream.write_all(request).await.map_err(|_| NO_REPLY)?;
+    stream.write_all(&request).await.map_err(|_| NO_REPLY)?;
     stream.flush().await.map_err(|_| NO_REPLY)?;
-    let mut received: Vec<u8> = Vec::with_capacity(512);
+    let mut received = request;
+    received.clear();
     let mut reply = stream.take(MAX_REPLY.into());
     while reply.read_buf(&mut received).await.map_err(|_| NO_REPLY)? > 0 {
         if let Some(head) = parse_head(&received)? {

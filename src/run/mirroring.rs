@@ -16,7 +16,7 @@ use crate::{
     telemetry::{Telemetry, health::Start},
 };
 use anyhow::{Context, Result, bail};
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use std::{
     convert::Infallible,
     pin::pin,
@@ -126,6 +126,10 @@ impl Mirroring {
                 Some((result, job)) = in_flight.next() => engine.handle_reply(*job, result, Instant::now()),
                 Some(first) = informers.observations.recv() => {
                     let now = Instant::now();
+                    // The watch repeats each of our writes, and after the reply that needs no decoding.
+                    while let Some(Some((result, job))) = in_flight.next().now_or_never() {
+                        engine.handle_reply(*job, result, now);
+                    }
                     engine.handle_observation(first, now);
                     while let Ok(next) = informers.observations.try_recv() {
                         engine.handle_observation(next, now);
