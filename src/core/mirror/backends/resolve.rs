@@ -214,6 +214,11 @@ impl<'a> EntryResolver<'a, '_> {
         let records = match resolution {
             _ if is_dropped => Vec::new(),
             Some(resolution) if resolution.is_answered || hints.is_empty() => resolution.records.clone(),
+            // Slices may have been lost since the takeover, and no answer will bring their addresses back.
+            Some(resolution) if failure.is_some() => {
+                let known: BTreeSet<&DnsRecord> = resolution.records.iter().chain(&hints).collect();
+                known.into_iter().cloned().collect()
+            }
             _ => hints.clone(),
         };
         if resolution.is_none() {

@@ -215,9 +215,10 @@ impl Schedule {
         self.flights.append(&mut self.delayed);
         self.work_off(&RESOURCES);
         self.edit(key, |user| user.rewrite_endpoints());
+        let before = self.server.all_slices_of(key);
         self.change_slices(key, |user| user.run_other_controller());
-        // Where no slice is left, the leader may fill the gap from what it knows.
-        if self.server.slices_of(key).next().is_some() {
+        // Where no slice is left or none has changed, the leader may go on from what it knows.
+        if self.server.slices_of(key).next().is_some() && self.server.all_slices_of(key) != before {
             self.judge.note_up_to_date(key);
         }
         self.work_off(&[Resource::Slices]);
