@@ -208,8 +208,18 @@ impl Judge {
         });
         let adds_rightly =
             |intent: &Intent| intent.has_name || gained.iter().all(|route| intent.routes.contains(route));
+        // That someone else's write has an address as ready does not outrank its probe.
+        let is_outsiders = |slice: &Slice| !self.timely.contains(&(slice.uid.clone(), slice.version));
+        let undoes_outsider = applied
+            .before
+            .iter()
+            .any(|it| it.key.name() == write.slice_name() && is_outsiders(it));
+        let held = routes(server.slices_of(applied.key));
         let drops_rightly = |intent: &Intent| {
-            let mut wanted = lost.iter().filter(|route| intent.routes.contains(route));
+            let is_unproven = |route: &Route| intent.is_probed && undoes_outsider && held.contains(&unready(route));
+            let mut wanted = lost
+                .iter()
+                .filter(|route| intent.routes.contains(route) && !is_unproven(route));
             match intent.claim {
                 Claim::Ours => wanted.next().is_none(),
                 Claim::Others => has_waited || wanted.all(|route| is_carried(route, &anywhere)),

@@ -3,6 +3,7 @@
 mod convergence;
 mod old_news;
 mod requests;
+mod unavoidable;
 
 use super::{
     judge::Judge,
@@ -22,6 +23,7 @@ use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
+use unavoidable::Unavoidable;
 
 /// Storms are short, because a later change tends to mend what a fault has left behind.
 const STORM_STEPS: usize = 150;
@@ -48,6 +50,7 @@ pub struct Schedule {
     is_sole_writer: bool,
     keys: Vec<Key>,
     judge: Judge,
+    unavoidable: Unavoidable,
     writes: u64,
 }
 
@@ -67,6 +70,7 @@ impl Schedule {
             is_sole_writer: true,
             keys: Vec::from_iter((0..rng.usize(1..3)).map(|index| Key::new("ns", &format!("service-{index}")))),
             judge: Judge::new(rules.clone()),
+            unavoidable: Unavoidable::default(),
             writes: 0,
             rules,
             rng,
@@ -171,6 +175,7 @@ impl Schedule {
     fn edit(&mut self, key: &Key, change: impl FnOnce(&mut User<'_>)) {
         change(&mut self.user(key));
         self.judge.note_inputs(&self.server, key, self.now);
+        self.unavoidable.note_edit(key);
         self.note(|| format!("  {}", self.judge.describe(key)));
     }
 
@@ -215,10 +220,9 @@ impl Schedule {
         self.flights.append(&mut self.delayed);
         self.work_off(&RESOURCES);
         self.edit(key, |user| user.rewrite_endpoints());
-        let before = self.server.all_slices_of(key);
         self.change_slices(key, |user| user.run_other_controller());
-        // Where no slice is left or none has changed, the leader may go on from what it knows.
-        if self.server.slices_of(key).next().is_some() && self.server.all_slices_of(key) != before {
+        // Where no slice is left, the leader may fill the gap from what it knows.
+        if self.server.slices_of(key).any(|slice| !slice.terminating) {
             self.judge.note_up_to_date(key);
         }
         self.work_off(&[Resource::Slices]);
@@ -250,6 +254,7 @@ impl Schedule {
         };
         let lost = std::mem::replace(&mut self.server, snapshot);
         self.is_sole_writer = false;
+        self.unavoidable.note_restore(self.now);
         self.strays.clear();
         for flight in &mut self.flights {
             flight

@@ -15,10 +15,12 @@ use std::{
 
 /// A request on its way to the server or back.
 pub struct Flight {
-    sender: u64,
-    key: Key,
-    request: Request,
-    reconcile_started: Instant,
+    pub sender: u64,
+    pub key: Key,
+    pub request: Request,
+    pub reconcile_started: Instant,
+    /// The sender's cache had Endpoints for the Service.
+    pub knew_endpoints: bool,
     known_slices: Vec<Arc<Slice>>,
     inputs_were_unwatched: bool,
     /// `None` once the sender has stopped waiting.
@@ -47,6 +49,7 @@ impl Schedule {
             key: job.key().clone(),
             request: job.request.clone(),
             reconcile_started: job.reconcile.started,
+            knew_endpoints: replica.engine.cache.endpoints_version(job.key()).is_some(),
             known_slices: replica.engine.cache.slices(job.key()),
             inputs_were_unwatched: replica
                 .unwatched_since
@@ -87,6 +90,7 @@ impl Schedule {
             ..
         } = flight;
         let is_late = flight.job.is_none() || flight.sender != self.replicas[LEADER].id;
+        let is_misled = self.unavoidable.misleads(flight, &self.server);
         let before = self.server.all_slices_of(key);
         let result = self.server.serve(key, request, self.rng.u64(..));
         self.note(|| {
@@ -111,7 +115,7 @@ impl Schedule {
         };
         match request {
             _ if result.is_err() => return result,
-            Request::Write(_) if is_late => {
+            Request::Write(_) if is_late || is_misled => {
                 self.is_sole_writer = false;
                 self.judge.note_outsider(&self.server, key, &before, self.now);
             }
