@@ -64,7 +64,7 @@ safeguard label-only-when-probed engine/claims.rs 'report.pending > 0' false
 safeguard label-only-when-written engine/reconcile.rs 'self.outcome.failure.is_none()' true
 safeguard keep-addresses-of-a-name mirror/backends/resolve.rs 'entry.drops_when_missing && resolution.is_some_and(|resolution| resolution.is_missing)' 'resolution.is_some_and(|it| it.is_missing)'
 safeguard keep-hints-in-health mirror/backends/resolve.rs 'resolution.is_none()' false
-safeguard answer-outranks-record mirror/backends/resolve.rs 'resolution.is_answered || hints.is_empty()' 'hints.is_empty()'
+safeguard answer-outranks-record mirror/backends/resolve.rs 'resolution.is_answered' false
 safeguard bound-the-record mirror/backends/resolve.rs '*count < limit' true
 safeguard keep-srv-targets-meanwhile mirror/backends/resolve.rs 'is_pending || all_are_unresolved || all_are_unusable' false
 safeguard verdict-outranks-record mirror/backends/assessment.rs 'self.input.lookups.verdict(self.input.key, address)' 'self.input.lookups.verdict(self.input.key, address).filter(|_| hint.is_none_or(|it| it.failure.is_none()))'

@@ -144,6 +144,11 @@ impl Cache {
         self.inputs.lacks_endpoints(key)
     }
 
+    #[cfg(test)]
+    pub fn has_endpoints(&self, key: &Key) -> bool {
+        self.inputs.packed_endpoints(key).is_some()
+    }
+
     pub fn endpoints_version(&self, key: &Key) -> Option<Version> {
         self.inputs.endpoints.version(key)
     }

@@ -5,7 +5,7 @@ use crate::core::{
     mirror::{Decision, Desired, Exclusion, Facts, Rules},
     model::{
         Route, Service, Slice,
-        well_known::{BUILT_IN_MANAGER, SKIP_MIRROR},
+        well_known::{BUILT_IN_MANAGER, FROZEN_MANAGER, SKIP_MIRROR},
     },
 };
 use std::{
@@ -81,7 +81,7 @@ fn during_release(
     };
     let is_successors = |slice: &&Arc<Slice>| *slice.manager == *manager && !slice.terminating;
     let successors: Vec<Arc<Slice>> = others.iter().filter(is_successors).cloned().collect();
-    let pause = (waited / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+    let pause = growing_pause(waited);
     if successors.is_empty() {
         return Handover::MirrorFor(pause);
     }
@@ -111,9 +111,14 @@ fn successor_manager(facts: &Facts<'_>, rules: &Rules) -> Option<String> {
     Some(BUILT_IN_MANAGER.into())
 }
 
-/// Someone has changed a label by hand. Nobody may be there to take over, so the wait has an end.
+/// Someone has changed a label by hand, or a release was killed. Nobody may be there to take over, so the wait has
+/// an end. It has none during a freeze, whose copies can lack what we wrote last, and which the next release finishes.
 fn without_claim(facts: &Facts<'_>, others: Option<&[Arc<Slice>]>, waited: Duration, rules: &Rules) -> Handover {
-    if waited >= MAX_WAIT_WITHOUT_CLAIM {
+    let released_from = facts.service.and_then(|service| service.released_from.as_deref());
+    let is_released = released_from.is_some() && released_from == rules.instance.as_deref();
+    let may_be_frozen = others.is_none_or(|others| others.iter().any(|slice| &*slice.manager == FROZEN_MANAGER));
+    let time_left = MAX_WAIT_WITHOUT_CLAIM.saturating_sub(waited);
+    if time_left.is_zero() && !(is_released && may_be_frozen) {
         return Handover::Leave;
     }
     if waited < SETTLING {
@@ -124,9 +129,15 @@ fn without_claim(facts: &Facts<'_>, others: Option<&[Arc<Slice>]>, waited: Durat
     };
     if others_have_our_routes(facts, others, rules) {
         Handover::Leave
+    } else if time_left.is_zero() {
+        Handover::KeepFor(growing_pause(waited))
     } else {
-        Handover::KeepFor(SHORTEST_PAUSE.min(MAX_WAIT_WITHOUT_CLAIM - waited))
+        Handover::KeepFor(SHORTEST_PAUSE.min(time_left))
     }
+}
+
+fn growing_pause(waited: Duration) -> Duration {
+    (waited / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
 }
 
 /// Whether the others have every route of ours that the Service still wants.

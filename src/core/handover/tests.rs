@@ -324,6 +324,10 @@ fn what_the_controller_does_with_its_slices() {
         (Some("east"), unlabelled, 29, "KeepFor(1s)"),
         (Some("east"), unlabelled, 30, "Leave"),
         (Some("east"), &format!("{unlabelled}; built-in 1 2"), 2, "Leave"),
+        // A release was killed after it had ended the claim.
+        (Some("east"), "service claim= from=east; endpoints 1; east 1", 30, "Leave"),
+        (Some("east"), "service claim= from=east; endpoints 1; east 1; frozen !1", 86400, "KeepFor(300s)"),
+        (Some("east"), "service claim= from=east; endpoints 1; east 1; frozen 1", 2, "Leave"),
         (None, "service claim=east releasing= declares=192.0.2.1; built-in 1", 86400, "MirrorFor(300s)"),
         (None, "service claim=east releasing= declares=192.0.2.1; built-in 1; east 1", 2, "Leave"),
         (None, "service claim=east releasing=east declares=192.0.2.1; east 1", 0, "FollowDecision"),

@@ -243,7 +243,8 @@ impl ProbedService {
                 .streak
                 .count(result, &self.probe, is_last_chance, backend.round, now);
             if !is_hurried || *backend.streak.state() != State::Undecided {
-                backend.round = next_multiple(self.first_round, self.probe.period, ended.started);
+                // A probe that is late for its round must not count as sent together with the others.
+                backend.round = next_multiple(self.first_round, self.probe.period, ended.started).max(now);
                 due = backend.round;
             } else if is_pass {
                 backend.round = due;

@@ -213,13 +213,13 @@ impl<'a> EntryResolver<'a, '_> {
         }
         let records = match resolution {
             _ if is_dropped => Vec::new(),
-            Some(resolution) if resolution.is_answered || hints.is_empty() => resolution.records.clone(),
-            // Slices may have been lost since the takeover, and no answer will bring their addresses back.
-            Some(resolution) if failure.is_some() => {
+            Some(resolution) if resolution.is_answered => resolution.records.clone(),
+            // The hints from the takeover count too, as slices may have been lost since.
+            Some(resolution) => {
                 let known: BTreeSet<&DnsRecord> = resolution.records.iter().chain(&hints).collect();
                 known.into_iter().cloned().collect()
             }
-            _ => hints.clone(),
+            None => hints.clone(),
         };
         if resolution.is_none() {
             resolved

@@ -293,15 +293,14 @@ fn a_record_cannot_add_addresses() {
 }
 
 #[test]
-fn a_name_that_fails_since_the_takeover_brings_back_what_its_slices_have_lost() {
+fn a_name_without_an_answer_since_the_takeover_brings_back_what_its_slices_have_lost() {
     let mut bench = Bench::new(json!({ADDRESSES: "db.example"}));
     bench.answer("db.example", "10.0.0.1");
-    let remaining = bench.sync();
-    bench.answer("db.example", "10.0.0.1 10.0.0.2");
+    bench.sync();
+    bench.answer("db.example", "10.0.0.2");
     bench.names.get_mut("db.example").unwrap().is_answered = false;
-    assert_eq!(bench.sync(), remaining, "the first answer may still come");
-    bench.remove_name("db.example");
-    assert!(bench.sync().contains("10.0.0.2"));
+    let routes = bench.sync();
+    assert!(routes.contains("10.0.0.1") && routes.contains("10.0.0.2"), "{routes}");
 }
 
 #[test]

@@ -49,7 +49,7 @@ impl Schedule {
             key: job.key().clone(),
             request: job.request.clone(),
             reconcile_started: job.reconcile.started,
-            knew_endpoints: replica.engine.cache.endpoints_version(job.key()).is_some(),
+            knew_endpoints: replica.engine.cache.has_endpoints(job.key()),
             known_slices: replica.engine.cache.slices(job.key()),
             inputs_were_unwatched: replica
                 .unwatched_since
