@@ -137,8 +137,10 @@ impl Freshness {
 
         if self.inputs == InputsChecked::InThisReconcile {
             // The two reads are not atomic. If they changed the source, they are repeated.
-            let has_news =
-                (source_moved && plan.rests_on_source) || (plan.writes && self.contradicts_last_read(basis.facts));
+            // The same goes for Endpoints that the read found, and whose deletion the watch has brought since.
+            let endpoints_went = !self.endpoints_not_found && basis.cache.endpoints_version(basis.facts.key).is_none();
+            let has_news = ((source_moved || endpoints_went) && plan.rests_on_source)
+                || (plan.writes && self.contradicts_last_read(basis.facts));
             if has_news || basis.cache.lacks_endpoints(basis.facts.key) {
                 return Reread::Everything;
             }

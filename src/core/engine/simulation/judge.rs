@@ -92,11 +92,12 @@ impl Judge {
     pub fn note_outsider(&mut self, server: &Server, key: &Key, before: &[Slice], now: Instant) {
         let after = server.all_slices_of(key);
         let changed = before.iter().filter(|slice| !after.contains(slice));
-        self.histories
-            .entry(key.clone())
-            .or_default()
-            .taken
-            .push((now, routes(changed).into_iter().collect()));
+        let history = self.histories.entry(key.clone()).or_default();
+        history.taken.push((now, routes(changed).into_iter().collect()));
+        // A Service's first slice may be made from any state, also by a write that arrives late.
+        if !before.iter().any(|slice| server.is_ours(slice)) {
+            history.followed = 0;
+        }
     }
 
     /// Someone else has made the slices follow the present state.

@@ -267,7 +267,10 @@ impl Outages {
 
     fn break_dns(&mut self) {
         self.settle();
-        self.server.network.dns = self.rng.choice([Dns::Silent, Dns::Empty]).unwrap();
+        // Beside the tenant, the hanging lookups of SRV targets would take our namespace past its share of sockets.
+        let may_hang = !self.has_tenant || self.setup.name != DeclaredName::Srv;
+        let dns = self.rng.choice([Dns::Silent, Dns::Empty]).unwrap();
+        self.server.network.dns = if may_hang { dns } else { Dns::Empty };
         self.note(|| format!("DNS is {:?}", self.server.network.dns));
         // The next leader then knows the addresses only from slices that are gone.
         if self.rng.bool() {

@@ -121,7 +121,7 @@ impl Schedule {
             }
             Request::Write(write) => self.judge.check_write(&self.server, write, &applied),
             Request::LabelEndpoints { .. } => {
-                if !is_late {
+                if !is_late && !is_misled {
                     self.judge.check_labelling(&self.server, &applied);
                 }
                 self.judge.note_inputs(&self.server, key, self.now);

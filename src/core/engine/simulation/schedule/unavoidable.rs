@@ -38,6 +38,7 @@ impl Unavoidable {
     pub fn misleads(&mut self, flight: &Flight, server: &Server) -> bool {
         let id = (flight.key.clone(), flight.sender, flight.reconcile_started);
         let has_endpoints = server.endpoints.get(&flight.key).is_some();
+        let spans_restore = self.restored_at >= Some(flight.reconcile_started);
         match &flight.request {
             Request::GetService if has_endpoints && !flight.knew_endpoints => {
                 self.edits_since_read.insert(id, 0);
@@ -48,9 +49,9 @@ impl Unavoidable {
                 }
             }
             Request::Write(write) => {
-                let spans_restore = self.restored_at >= Some(flight.reconcile_started);
                 return self.straddled.contains(&id) || spans_restore && meets_reissued_version(write, server);
             }
+            Request::LabelEndpoints { .. } => return spans_restore,
             _ => {}
         }
         false
