@@ -90,6 +90,8 @@ impl PlanEffects {
 /// What a plan was made from.
 pub struct Basis<'a> {
     pub facts: &'a Facts<'a>,
+    /// The [`fingerprint`] of its slices.
+    pub fingerprint: u64,
     pub cache: &'a Cache,
     pub rules: &'a Rules,
     /// A list of slices from this epoch or before may lack a former leader's last writes.
@@ -182,7 +184,7 @@ impl Freshness {
             return true;
         }
         // Slices that someone else wrote may stem from input that we have not seen yet.
-        let follows_own_work = basis.inputs_changed && self.own_slices == Some(fingerprint(facts.slices));
+        let follows_own_work = basis.inputs_changed && self.own_slices == Some(basis.fingerprint);
         let may_lag_former_leader = basis.inherited_epoch.is_some() && self.inputs == InputsChecked::Never;
         if plan.revises && (!follows_own_work || may_lag_former_leader) {
             return true;
@@ -221,8 +223,8 @@ impl Freshness {
     }
 
     /// Returns whether the slices differ from how this leader's last reconcile left them, if that is known.
-    pub fn differs_from_own_work(&self, slices: &[Arc<Slice>]) -> bool {
-        self.own_slices.is_some_and(|own| own != fingerprint(slices))
+    pub fn differs_from_own_work(&self, fingerprint: u64) -> bool {
+        self.own_slices.is_some_and(|own| own != fingerprint)
     }
 
     pub fn record_new_term(&mut self) {
@@ -305,6 +307,7 @@ mod tests {
         let loaded = cache.load(&key);
         let basis = Basis {
             facts: &loaded.facts(&()),
+            fingerprint: fingerprint(&[]),
             cache: &cache,
             rules: &Rules::default(),
             inherited_epoch: None,

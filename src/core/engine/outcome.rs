@@ -47,14 +47,18 @@ enum Treatment {
 }
 
 impl Outcome {
-    pub fn note(&mut self, facts: &Facts<'_>, decision: &Decision<'_>, status: &Status, rules: &Rules) {
+    /// `found` is the fingerprint of the slices that a plan is made for. Call this before `note`.
+    pub fn note_foreign_write(&mut self, found: u64, status: &Status) {
         let is_changed = match &self.slices {
-            Some(left) => fingerprint(left) != fingerprint(facts.slices),
-            None => status.freshness.differs_from_own_work(facts.slices),
+            Some(left) => fingerprint(left) != found,
+            None => status.freshness.differs_from_own_work(found),
         };
         if is_changed {
             self.saw_foreign_write = true;
         }
+    }
+
+    pub fn note(&mut self, facts: &Facts<'_>, decision: &Decision<'_>, rules: &Rules) {
         self.slices = Some(facts.slices.to_vec());
         self.warnings = decision.warnings().to_vec();
         self.warnings.extend(facts.ignored_annotations(rules));

@@ -5,7 +5,7 @@ use super::{
     Failure, FailureKind, Notice, Request,
     checks::LiveLookups,
     claims,
-    freshness::{Basis, PlanEffects, Reread},
+    freshness::{Basis, PlanEffects, Reread, fingerprint},
     outcome::Outcome,
     status::{InputAge, Status},
     writes::Writes,
@@ -140,8 +140,10 @@ impl Reconcile {
 
         // What the plan rests on, and may be out of date, is read again. Then all this runs once more.
         let effects = PlanEffects::of(&plan, labels.is_some(), &facts, &decision);
+        let fingerprint = fingerprint(facts.slices);
         let basis = Basis {
             facts: &facts,
+            fingerprint,
             cache: context.cache,
             rules,
             inherited_epoch: context.inherited_epoch,
@@ -156,7 +158,8 @@ impl Reconcile {
         }
 
         // The outcome is what was found here, and what the replies to the writes add.
-        self.outcome.note(&facts, &decision, context.status, rules);
+        self.outcome.note_foreign_write(fingerprint, context.status);
+        self.outcome.note(&facts, &decision, rules);
         claims::note_label_backoff(label_backoff, &mut self.outcome);
         let writes = Writes::new(plan, labels, context.status, &facts, &decision);
         if let Some(checks) = decision.into_checks() {

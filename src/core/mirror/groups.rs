@@ -65,7 +65,8 @@ impl SkipReason {
 /// The distinct addresses that may be mirrored, each as it first occurs, sorted by id.
 pub struct DistinctAddresses<'a> {
     addresses: Vec<&'a Address>,
-    ids: Vec<AddressId<'a>>,
+    /// For each address of the subsets in turn, its index in `addresses` unless it is skipped.
+    numbers: Vec<Option<usize>>,
     pub skipped: BTreeSet<Skipped>,
     pub lost_hostnames: BTreeSet<&'a str>,
 }
@@ -73,7 +74,7 @@ pub struct DistinctAddresses<'a> {
 impl<'a> DistinctAddresses<'a> {
     pub fn new(subsets: &'a [Subset], input: &Input<'_>, policy: &NamespacePolicy<'_>) -> Self {
         let count: usize = subsets.iter().map(|it| it.ready.len() + it.not_ready.len()).sum();
-        let mut admitted: Vec<(AddressId<'a>, &'a Address)> = Vec::with_capacity(count);
+        let mut admitted: Vec<(AddressId<'a>, usize, &'a Address)> = Vec::with_capacity(count);
         let mut skipped: BTreeSet<Skipped> = BTreeSet::new();
         let mut lost_hostnames: BTreeSet<&'a str> = BTreeSet::new();
         let admits = if input.endpoints.is_some() {
@@ -81,7 +82,7 @@ impl<'a> DistinctAddresses<'a> {
         } else {
             NamespacePolicy::admits_explicitly
         };
-        for (address, _) in subsets.iter().flat_map(Subset::addresses) {
+        for (position, (address, _)) in subsets.iter().flat_map(Subset::addresses).enumerate() {
             let refusal = match address.ip() {
                 None => Some(SkipReason::InvalidIp),
                 Some(ip) if !admits(policy, ip) => Some(SkipReason::Policy),
@@ -94,30 +95,36 @@ impl<'a> DistinctAddresses<'a> {
                 });
                 continue;
             }
-            admitted.push((address.id(), address));
+            admitted.push((address.id(), position, address));
         }
-        admitted.sort_by_key(|(id, _)| *id);
-        admitted.dedup_by(|(id, address), (kept_id, kept)| {
-            if id == kept_id && !["", kept.hostname()].contains(&address.hostname()) {
-                lost_hostnames.insert(address.hostname());
+        admitted.sort_by_key(|(id, ..)| *id);
+        let mut addresses: Vec<&'a Address> = Vec::with_capacity(admitted.len());
+        let mut numbers: Vec<Option<usize>> = vec![None; count];
+        for occurrences in admitted.chunk_by(|left, right| left.0 == right.0) {
+            let (.., kept) = occurrences[0];
+            for &(_, position, address) in occurrences {
+                numbers[position] = Some(addresses.len());
+                if kept != address && !["", kept.hostname()].contains(&address.hostname()) {
+                    lost_hostnames.insert(address.hostname());
+                }
             }
-            id == kept_id
-        });
-        let (ids, addresses) = admitted.into_iter().unzip();
+            addresses.push(kept);
+        }
         Self {
             addresses,
-            ids,
+            numbers,
             skipped,
             lost_hostnames,
         }
     }
 
     fn number<'b>(&self, backends: &'b Backends<'_>) -> Vec<NumberedSubset<'b>> {
+        let mut numbers = self.numbers.iter().copied();
         let mut numbered: Vec<NumberedSubset<'b>> = Vec::new();
         for (index, subset) in backends.subsets.iter().enumerate() {
             let mut members: Vec<Member> = Vec::with_capacity(subset.ready.len() + subset.not_ready.len());
             for (address, is_ready) in subset.addresses() {
-                let (Some(ip), Ok(number)) = (address.ip(), self.ids.binary_search(&address.id())) else {
+                let (Some(ip), Some(number)) = (address.ip(), numbers.next().flatten()) else {
                     continue;
                 };
                 let availability = if is_ready {

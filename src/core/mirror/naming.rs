@@ -3,8 +3,8 @@
 
 use super::{Desired, Rules};
 use crate::core::model::Family;
+use foldhash::{HashMap, HashSet};
 use ring::digest::{SHA256, digest};
-use std::collections::{HashMap, HashSet};
 
 const PREFIX_LIMIT: usize = 58;
 const SUFFIX_LENGTH: usize = 5;
@@ -40,8 +40,8 @@ impl<'a> Names<'a> {
             desired,
             rules,
             used: used.collect(),
-            next_slot: HashMap::new(),
-            handed_out: HashSet::new(),
+            next_slot: HashMap::default(),
+            handed_out: HashSet::default(),
         }
     }
 

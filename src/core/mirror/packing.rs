@@ -185,7 +185,10 @@ impl<'a> Packer<'a> {
             changed,
         };
         for endpoint in &current.endpoints {
-            let Some(index) = self.unplaced_index(endpoint) else {
+            // Our slices are in the group's order, so the next endpoint is seldom searched for.
+            let next = bin.members.last().map_or(0, |last| last + 1);
+            let is_next = self.ids.get(next) == Some(&endpoint.address.id()) && !self.placed[next];
+            let Some(index) = is_next.then_some(next).or_else(|| self.unplaced_index(endpoint)) else {
                 bin.changed = true;
                 continue;
             };

@@ -226,7 +226,12 @@ impl Metadata<'_> {
             ports,
             endpoints,
         };
-        self.object(self.slice_with(content, None))
+        let slice = self.slice_with(content, None);
+        Object {
+            key: slice.key.clone(),
+            version: slice.version,
+            body: slice,
+        }
     }
 
     fn slice_with(&self, content: Content, defect: Option<Box<str>>) -> Slice {

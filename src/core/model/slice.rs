@@ -93,10 +93,12 @@ impl Default for Owner {
 
 impl Owner {
     pub fn from_references(references: Vec<OwnerReference>, service_name: &str) -> Self {
+        let is_to_endpoints = |it: &OwnerReference| {
+            (&*it.api_version, &*it.kind, &*it.name) == ("v1", "Endpoints", service_name)
+                && (it.controller, it.block_owner_deletion) == (Some(true), Some(true))
+        };
         match references.as_slice() {
-            [only] if *only == endpoints_reference(service_name, &only.uid) => {
-                Self::Endpoints(only.uid.as_str().into())
-            }
+            [only] if is_to_endpoints(only) => Self::Endpoints(only.uid.as_str().into()),
             _ => Self::Other(references.into()),
         }
     }
