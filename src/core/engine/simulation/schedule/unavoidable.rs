@@ -44,7 +44,8 @@ impl Unavoidable {
                 self.edits_since_read.insert(id, 0);
             }
             Request::GetEndpoints => {
-                if self.edits_since_read.remove(&id) >= Some(2) && !has_endpoints {
+                let edits = self.edits_since_read.remove(&id).unwrap_or(0);
+                if edits >= 2 && !has_endpoints {
                     self.straddled.insert(id);
                 }
             }
