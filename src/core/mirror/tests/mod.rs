@@ -23,6 +23,12 @@ pub fn decode_service(annotations: Value, mut spec: Value) -> Service {
     Object::<Service>::decode(&json.to_string()).unwrap().body
 }
 
+/// A slice of the Service `ns/db`, as it is read back after a write.
+pub fn decode_slice(name: &str, content: &Content, rules: &Rules) -> Arc<Slice> {
+    let json = serde_json::to_string(&Manifest::new(&Key::new("ns", "db"), name, &rules.manager(), content)).unwrap();
+    Arc::new(Object::<Slice>::decode(&json).unwrap().body)
+}
+
 /// One Service's slices, which pass through JSON as they do on a server.
 #[derive(Clone, Default)]
 struct Bench {
@@ -67,14 +73,7 @@ impl Bench {
     }
 
     fn insert(&mut self, name: &str, content: &Content) {
-        let json = serde_json::to_string(&Manifest::new(
-            &Key::new("ns", "db"),
-            name,
-            &self.rules.manager(),
-            content,
-        ))
-        .unwrap();
-        self.slices.push(Arc::new(Object::<Slice>::decode(&json).unwrap().body));
+        self.slices.push(decode_slice(name, content, &self.rules));
     }
 
     fn sync(&mut self, json: &Value) -> Vec<&'static str> {
