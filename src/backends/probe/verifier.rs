@@ -1,6 +1,6 @@
 //! Judges a backend's certificate in one handshake, and keeps the cause of a refusal.
 
-use crate::api::connection::pki::{Authorities, algorithms};
+use crate::api::connection::pki::{Authorities, Refusal, algorithms};
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -27,7 +27,7 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if let Err(error) = self.authorities.verify_server(leaf, intermediates, name, now) {
-            self.refusal.get_or_init(|| cause(&error.to_string(), name));
+            self.refusal.get_or_init(|| cause(&error));
             if !self.goes_on {
                 return Err(CertificateError::BadSignature.into());
             }
@@ -64,25 +64,18 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// The authorities' own words may quote the certificate, so none of them is passed on.
-fn cause(complaint: &str, name: &ServerName<'_>) -> String {
-    let wrong_name = format!(
-        "is not for {}, so set tls.serverName to a name that it has",
-        name.to_str()
-    );
-    let causes = [
-        ("it has expired", "has expired"),
-        ("it is not valid yet", "is not valid yet"),
-        ("it is only valid", "has expired, or is not valid yet"),
-        ("it is not for", &wrong_name),
-        ("it is signed by an unknown", "is signed by an unknown authority"),
-        ("it is marked as an authority", "is signed by an unknown authority"),
-        (
-            "the TLS library cannot",
-            "has a kind of signature that is not supported",
-        ),
-    ];
-    let known = causes.iter().find(|(start, _)| complaint.starts_with(start));
-    let cause = known.map_or("is not valid for a server", |(_, cause)| cause);
+/// A refusal's own words may quote the certificate, so none of them is passed on.
+fn cause(refusal: &Refusal) -> String {
+    let cause = match refusal {
+        Refusal::Expired => "has expired",
+        Refusal::NotYetValid => "is not valid yet",
+        Refusal::OutsideItsDates { .. } => "has expired, or is not valid yet",
+        Refusal::WrongName { expected, .. } => {
+            &format!("is not for {expected}, so set tls.serverName to a name that it has")
+        }
+        Refusal::UnknownIssuer | Refusal::UntrustedAuthority => "is signed by an unknown authority",
+        Refusal::UnsupportedSignature { .. } => "has a kind of signature that is not supported",
+        Refusal::Other(_) => "is not valid for a server",
+    };
     format!("the server's certificate {cause}")
 }

@@ -1,8 +1,8 @@
 //! The certificate authorities that are trusted, and whether they vouch for a certificate.
 
-use super::{Certificate, SUPPORTED_KEYS, algorithms, certificates};
+use super::{Certificate, Refusal, algorithms, certificates};
 use crate::telemetry::lock;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use rustls::pki_types::{CertificateDer, ServerName, TrustAnchor, UnixTime};
 use std::{
     path::{Path, PathBuf},
@@ -40,11 +40,13 @@ impl Authorities {
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         now: UnixTime,
-    ) -> Result<()> {
+    ) -> Result<(), Refusal> {
         if self.0.contains(leaf) {
-            let certificate = Certificate::parse(leaf)?;
+            let certificate = Certificate::parse(leaf).map_err(|error| Refusal::Other(error.to_string()))?;
             certificate.check_dates(now)?;
-            ensure!(certificate.may_serve(), "its extended key usage is not for servers");
+            if !certificate.may_serve() {
+                return Err(Refusal::Other("its extended key usage is not for servers".into()));
+            }
         } else {
             self.verify_chain(leaf, intermediates, KeyUsage::server_auth(), now)?;
         }
@@ -82,7 +84,7 @@ impl Authorities {
         intermediates: &[CertificateDer<'_>],
         usage: KeyUsage,
         now: UnixTime,
-    ) -> Result<()> {
+    ) -> Result<(), Refusal> {
         let anchors: Vec<TrustAnchor<'_>> = self.anchors().collect();
         let explain = |error: Error| self.explain(error, intermediates);
         let leaf = EndEntityCert::try_from(leaf).map_err(explain)?;
@@ -91,30 +93,22 @@ impl Authorities {
         Ok(())
     }
 
-    fn explain(&self, error: Error, intermediates: &[CertificateDer<'_>]) -> anyhow::Error {
+    fn explain(&self, error: Error, intermediates: &[CertificateDer<'_>]) -> Refusal {
         let is_p521 = |der: &CertificateDer<'_>| Certificate::parse(der).is_ok_and(|parsed| parsed.has_p521_key());
         match error {
-            Error::UnknownIssuer => anyhow!("it is signed by an unknown authority"),
-            Error::CaUsedAsEndEntity => anyhow!("it is marked as an authority, and is not one of the trusted ones"),
-            Error::CertExpired { .. } => anyhow!("it has expired"),
-            Error::CertNotValidYet { .. } => anyhow!("it is not valid yet"),
-            Error::CertNotValidForName(names) => {
-                anyhow!(
-                    "it is not for {}, but for {}",
-                    names.expected.to_str(),
-                    names.presented.join(", ")
-                )
-            }
+            Error::UnknownIssuer => Refusal::UnknownIssuer,
+            Error::CaUsedAsEndEntity => Refusal::UntrustedAuthority,
+            Error::CertExpired { .. } => Refusal::Expired,
+            Error::CertNotValidYet { .. } => Refusal::NotYetValid,
+            Error::CertNotValidForName(names) => Refusal::WrongName {
+                expected: names.expected.to_str().into(),
+                presented: names.presented,
+            },
             Error::UnsupportedSignatureAlgorithmContext(_)
-            | Error::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => {
-                let has_p521 = self.0.iter().any(is_p521) || intermediates.iter().any(is_p521);
-                let kind = if has_p521 { "by a P-521 key" } else { "of its kind" };
-                anyhow!(
-                    "the TLS library cannot check a signature {kind}; issue the certificate with SHA-256 or SHA-384, \
-                     from an authority with {SUPPORTED_KEYS}"
-                )
-            }
-            other => anyhow!("{other}"),
+            | Error::UnsupportedSignatureAlgorithmForPublicKeyContext(_) => Refusal::UnsupportedSignature {
+                has_p521_key: self.0.iter().any(is_p521) || intermediates.iter().any(is_p521),
+            },
+            other => Refusal::Other(other.to_string()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The parts of an X.509 certificate that rustls does not show.
 
-use super::algorithms;
-use anyhow::{Result, anyhow, ensure};
+use super::{Refusal, algorithms};
+use anyhow::{Result, anyhow};
 use rustls::pki_types::{SignatureVerificationAlgorithm, TrustAnchor, UnixTime};
 use x509_cert::{
     Version,
@@ -52,16 +52,18 @@ impl Certificate {
         fields.version() == Version::V1 && fields.extensions().is_none()
     }
 
-    pub(super) fn check_dates(&self, now: UnixTime) -> Result<()> {
+    pub(super) fn check_dates(&self, now: UnixTime) -> Result<(), Refusal> {
         let validity = self.0.tbs_certificate().validity();
         let from = validity.not_before;
         let until = validity.not_after;
         let period = from.to_unix_duration().as_secs()..=until.to_unix_duration().as_secs();
-        ensure!(
-            period.contains(&now.as_secs()),
-            "it is only valid from {from} until {until}"
-        );
-        Ok(())
+        if period.contains(&now.as_secs()) {
+            return Ok(());
+        }
+        Err(Refusal::OutsideItsDates {
+            from: from.to_string(),
+            until: until.to_string(),
+        })
     }
 
     pub(super) fn may_serve(&self) -> bool {

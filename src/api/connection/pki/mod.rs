@@ -5,9 +5,11 @@
 
 mod authorities;
 mod certificate;
+mod refusal;
 
 pub use authorities::{Authorities, AuthoritySource};
 pub use certificate::Certificate;
+pub use refusal::Refusal;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::{
