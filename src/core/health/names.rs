@@ -12,6 +12,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
+    mem::take,
     time::{Duration, Instant},
 };
 
@@ -26,7 +27,7 @@ const MAX_RECORDS: usize = 2000;
 /// A name counts as deleted once DNS has had no record of it for so long.
 const DELETED_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
-/// The Services of a namespace share their lookups. Namespaces share nothing, as each has its own hints and slots.
+/// The Services of a namespace share their lookups. Namespaces share nothing, as each has its own slots.
 #[derive(Default)]
 pub struct NameLookups {
     by_service: HashMap<Key, Box<[Query]>>,
@@ -51,7 +52,7 @@ impl NameLookups {
         let names = self.by_namespace.entry(service.namespace().into()).or_default();
         for query in earlier.iter().filter(|query| !queries.contains_key(query)) {
             let Some(name) = names.get_mut(query) else { continue };
-            name.services.retain(|other| other != service);
+            name.unsubscribe(service);
             if name.services.is_empty() {
                 timers.cancel(name.timer);
                 names.remove(query);
@@ -63,9 +64,9 @@ impl NameLookups {
         {
             let name = names.entry(query.clone()).or_insert_with(|| {
                 let timer = timers.schedule(service, Subject::Lookup(Box::new(query.clone())), Pace::Unknown, now);
-                Box::new(NameLookup::new(hint, timer))
+                Box::new(NameLookup::new(hint.missing_since, timer))
             });
-            name.services.push(service.clone());
+            name.subscribe(service, &hint.records, now);
         }
         if names.is_empty() {
             self.by_namespace.remove(service.namespace());
@@ -130,18 +131,41 @@ impl NameLookups {
 }
 
 impl NameLookup {
-    /// A hint counts as given now, so that a new leader holds it as the former one did.
-    fn new(hint: &LookupHint, timer: Timer) -> Self {
+    fn new(missing_since: Option<Timestamp>, timer: Timer) -> Self {
         Self {
             services: Vec::new(),
-            last_given: vec![timer.due; hint.records.len()],
+            last_given: Vec::new(),
             resolution: Resolution {
-                records: hint.records.clone(),
-                missing_since: hint.missing_since,
+                missing_since,
                 ..Resolution::default()
             },
             failures: 0,
             timer,
+        }
+    }
+
+    /// A hint counts as given now, so that a new leader holds it as the former one did.
+    fn subscribe(&mut self, service: &Key, hints: &[DnsRecord], now: Instant) {
+        self.services.push(service.clone());
+        let resolution = &mut self.resolution;
+        if resolution.is_answered {
+            return;
+        }
+        for record in hints {
+            if !resolution.hinted_by.contains_key(record) {
+                let index = resolution.records.partition_point(|other| other < record);
+                resolution.records.insert(index, record.clone());
+                self.last_given.insert(index, now);
+            }
+            let services = resolution.hinted_by.entry(record.clone()).or_default();
+            services.insert(service.clone());
+        }
+    }
+
+    fn unsubscribe(&mut self, service: &Key) {
+        self.services.retain(|other| other != service);
+        for services in self.resolution.hinted_by.values_mut() {
+            services.remove(service);
         }
     }
 
@@ -164,6 +188,7 @@ impl NameLookup {
             is_truncated |= given.len() > MAX_RECORDS;
             for record in given.into_iter().take(MAX_RECORDS) {
                 held.remove(record);
+                resolution.hinted_by.remove(record);
                 present.insert(record.clone(), now);
                 resolution.is_answered = true;
                 resolution.missing_since = None;
@@ -183,6 +208,10 @@ impl NameLookup {
                 .collect();
             resolution.records = present.into_keys().collect();
             resolution.held = held.into_iter().map(|(record, _)| record).collect();
+            let kept: BTreeSet<&DnsRecord> = resolution.records.iter().chain(&resolution.held).collect();
+            // A new map is made, as an emptied one would keep its memory.
+            let hints = take(&mut resolution.hinted_by).into_iter();
+            resolution.hinted_by = hints.filter(|(record, _)| kept.contains(record)).collect();
         } else if has_reply && resolution.presence == Presence::Present {
             resolution.presence = Presence::Missing;
         }

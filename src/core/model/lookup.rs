@@ -1,9 +1,15 @@
 //! The DNS lookups that a Service needs, and what comes of them.
 
-use super::Family;
+use super::{Family, Key};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
 
 /// One name to look up again and again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -84,6 +90,8 @@ pub struct Resolution {
     pub held: Vec<DnsRecord>,
     /// The records stem from an answer. Until then they are the hints from the slices.
     pub is_answered: bool,
+    /// The records that no answer has given, each with the Services whose slices had it.
+    pub hinted_by: BTreeMap<DnsRecord, BTreeSet<Key>>,
     /// An answer had more records than are kept.
     pub is_truncated: bool,
     pub presence: Presence,
@@ -91,6 +99,15 @@ pub struct Resolution {
     pub missing_since: Option<Timestamp>,
     /// Why the latest lookup gave no records, if it gave none.
     pub failure: Option<LookupFailure>,
+}
+
+impl Resolution {
+    /// Services share answers but no hints, as a hint may be an address that its Service had before it had the name.
+    pub fn counts_for(&self, service: &Key, record: &DnsRecord) -> bool {
+        self.hinted_by
+            .get(record)
+            .is_none_or(|services| services.contains(service))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -122,3 +122,52 @@ fn a_name_is_deleted_by_an_answer_five_minutes_after_its_first_without_a_record(
         Some(61)
     );
 }
+
+#[test]
+fn services_share_a_names_answers_but_not_their_hints() {
+    let now = Instant::now();
+    let query = Query {
+        name: "db.example".into(),
+        types: &[RecordType::A],
+        hold: SECOND * 60,
+    };
+    let record = |host: u32| DnsRecord::Address(address(host).ip());
+    let checks = |hosts: &[u32]| {
+        let hint = LookupHint {
+            records: hosts.iter().map(|&host| record(host)).collect(),
+            missing_since: None,
+        };
+        Checks {
+            queries: [(query.clone(), hint)].into(),
+            ..Checks::default()
+        }
+    };
+    let hosts_of = |health: &Health, name: &str| {
+        let service = Key::new("ns", name);
+        let known = health.resolution(&service, &query).unwrap();
+        let has = |it: DnsRecord| {
+            (known.records.contains(&it) || known.held.contains(&it)) && known.counts_for(&service, &it)
+        };
+        Vec::from_iter((1..10).filter(|&host| has(record(host))))
+    };
+    let mut health = leader(64);
+    for (name, hints) in [("a", &[2, 9][..]), ("b", &[1, 2]), ("c", &[8])] {
+        health.require(&Key::new("ns", name), checks(hints), true, now);
+    }
+    health.forget_hints(&Key::new("ns", "c"), now);
+    health.require(&Key::new("ns", "c"), checks(&[]), true, now);
+    let all = |health: &Health| ["a", "b", "c"].map(|name| hosts_of(health, name));
+    assert_eq!(all(&health), [vec![2, 9], vec![1, 2], vec![]]);
+
+    let [CheckOrder::LookUp { slot, .. }] = health.poll_orders(now)[..] else {
+        panic!("one lookup is due")
+    };
+    let reply = DnsReply {
+        name_exists: true,
+        records: [2, 3].into_iter().map(record).collect(),
+        ttl: None,
+    };
+    let result = CheckResult::Lookup(vec![(RecordType::A, Ok(reply))], Timestamp::UNIX_EPOCH);
+    health.handle_result(slot, result, now);
+    assert_eq!(all(&health), [vec![2, 3, 9], vec![1, 2, 3], vec![2, 3]]);
+}

@@ -92,6 +92,7 @@ impl Retention {
         resolved.queries.insert(query, hint);
 
         let with = |tenure: Tenure| move |record: &DnsRecord| (record.clone(), tenure);
+        let counts = |record: &&DnsRecord| known.is_some_and(|known| known.counts_for(context.key, record));
         let records: Vec<(DnsRecord, Tenure)> = match known {
             _ if is_dropped => Vec::new(),
             // Only what the slices still have can stay, so an address that has gone does not come back.
@@ -99,12 +100,15 @@ impl Retention {
                 recorded.iter().map(with(Tenure::Orphaned)).collect()
             }
             Some(known) if known.is_answered => {
-                let answered = known.records.iter().map(with(Tenure::Answered));
-                answered.chain(known.held.iter().map(with(Tenure::Held))).collect()
+                let answered = known.records.iter().filter(counts).map(with(Tenure::Answered));
+                answered
+                    .chain(known.held.iter().filter(counts).map(with(Tenure::Held)))
+                    .collect()
             }
             // The hints from the takeover count too, as slices may have been lost since.
             Some(known) => {
-                let all: BTreeSet<&DnsRecord> = known.records.iter().chain(&known.held).chain(&recorded).collect();
+                let hints = known.records.iter().chain(&known.held).filter(counts);
+                let all: BTreeSet<&DnsRecord> = hints.chain(&recorded).collect();
                 all.into_iter().map(with(Tenure::Answered)).collect()
             }
             None => recorded.iter().map(with(Tenure::Answered)).collect(),
