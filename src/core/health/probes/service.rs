@@ -11,6 +11,7 @@ use super::{
 };
 use crate::core::model::{Miss, MissKind, Probe, ProbeId, ProbeResult, Target, Verdict};
 use std::{
+    cmp::Reverse,
     mem::take,
     net::SocketAddr,
     sync::Arc,
@@ -21,7 +22,7 @@ use std::{
 const TAKEOVER_TIME: Duration = Duration::from_millis(4500);
 /// After an outage of our network, the other addresses get at most this long to answer too.
 const MAX_GRACE: Duration = Duration::from_secs(3);
-/// A standby whose next result is later than this has no opinion.
+/// A result may come this long after its timeout. A standby whose next one is later has no opinion.
 const MAX_LATENESS: Duration = Duration::from_secs(1);
 
 pub struct ProbedService {
@@ -268,24 +269,18 @@ impl ProbedService {
 
         let is_ipv6 = backend.address.is_ipv6();
         let has_answered = backend.vouches_from.is_some();
-        let witness = &mut self.witnesses[usize::from(is_ipv6)];
+        let mut witness = self.witnesses[usize::from(is_ipv6)];
         let concerns_all = witness.is_none_or(|witness| witness.index == index);
         if concerns_all && has_answered {
-            *witness = Some(Witness {
+            witness = Some(Witness {
                 index,
                 sent: Some(sent),
             });
         } else if concerns_all && witness.is_some() {
-            // Addresses are probed in their order, so in an outage of ours the last is the last to be replaced.
-            let answering = self
-                .backends
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| it.address.is_ipv6() == is_ipv6);
-            let ranked = answering.filter_map(|(index, it)| Some((it.vouches_from? <= now, index)));
-            *witness = ranked.max().map(|(_, index)| Witness { index, sent: None });
+            witness = self.next_witness(is_ipv6, now);
         }
-        let Some(witness) = *witness else {
+        self.witnesses[usize::from(is_ipv6)] = witness;
+        let Some(witness) = witness else {
             return has_changed;
         };
         let concerned = if concerns_all {
@@ -300,6 +295,17 @@ impl ProbedService {
             }
         }
         has_changed || has_confirmed
+    }
+
+    /// One that has only just begun to answer comes last, as each miss from before that would have to be repeated.
+    /// Addresses are probed in their order, so in an outage of ours the last of the others is the last to be replaced.
+    fn next_witness(&self, is_ipv6: bool, now: Instant) -> Option<Witness> {
+        let longest_probe = self.probe.timeout + MAX_LATENESS;
+        let family = self.backends.iter().enumerate();
+        let ranked = family
+            .filter(|(_, it)| it.address.is_ipv6() == is_ipv6)
+            .filter_map(|(index, it)| Some((Reverse(now.max(it.vouches_from? + longest_probe)), index)));
+        ranked.max().map(|(_, index)| Witness { index, sent: None })
     }
 
     /// Confirms the address's failure, or asks for the probes that could. Returns whether it did the former.

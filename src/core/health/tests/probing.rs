@@ -47,6 +47,8 @@ struct Bench {
     most_running: usize,
     /// Every probe that ends meanwhile is a miss.
     is_cut_off: bool,
+    /// This address hangs too.
+    hanging: Option<SocketAddr>,
     /// When each probe that reached its end was over.
     ended: BTreeMap<SocketAddr, Vec<Duration>>,
 }
@@ -61,6 +63,7 @@ impl Bench {
             running: BTreeMap::new(),
             most_running: 0,
             is_cut_off: false,
+            hanging: None,
             ended: BTreeMap::new(),
         }
     }
@@ -74,7 +77,7 @@ impl Bench {
         let end = self.now + time;
         while self.now < end {
             for (slot, (_, target)) in self.running.extract_if(.., |_, (ends, _)| *ends <= self.now) {
-                let result = if target < address(100) && !self.is_cut_off {
+                let result = if target < address(100) && !self.is_cut_off && self.hanging != Some(target) {
                     ProbeResult::Pass
                 } else {
                     miss()
@@ -92,7 +95,7 @@ impl Bench {
                     } => {
                         let took = match target {
                             _ if target == address(98) => Duration::from_millis(350),
-                            _ if target < address(100) => SECOND / 1000,
+                            _ if target < address(100) && self.hanging != Some(target) => SECOND / 1000,
                             _ => probe.timeout,
                         };
                         self.running.insert(slot, (self.now + took, target));
@@ -179,6 +182,30 @@ fn passes_from_before_our_network_failed_confirm_no_failure_during_a_takeover() 
             is_confirmed: false,
             ..
         })
+    ));
+}
+
+#[test]
+fn an_address_that_has_answered_all_along_confirms_a_timeout_though_another_has_just_come_back() {
+    let mut checks = probing(1..4, 3, Some(true));
+    Arc::make_mut(&mut checks.probing.as_mut().unwrap().probe).failure_threshold = 1;
+    let mut bench = Bench::new(64);
+    bench.require("ns/db", checks);
+    bench.hanging = Some(address(3));
+    let run_until_a_probe_ends = |bench: &mut Bench, index| {
+        let before = bench.ended[&address(index)].len();
+        while bench.ended[&address(index)].len() == before {
+            bench.run(SECOND / 10);
+        }
+    };
+    bench.run(SECOND * 20);
+    run_until_a_probe_ends(&mut bench, 3);
+    bench.hanging = Some(address(1));
+    run_until_a_probe_ends(&mut bench, 1);
+    bench.run(SECOND / 10);
+    assert!(matches!(
+        bench.health.verdict(&Key::new("ns", "db"), ProbeId(0), address(1)),
+        Some(Verdict::Failing { is_confirmed: true, .. })
     ));
 }
 
