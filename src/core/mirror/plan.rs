@@ -101,9 +101,9 @@ fn in_safe_order(
     let mut ordered: Vec<Write> = Vec::with_capacity(waiting.len());
     while !waiting.is_empty() {
         let taken_before = ordered.len();
-        let awaits_ready_address = waiting.iter().any(|write| switchover.comes_first(write));
+        let awaits_new_address = waiting.iter().any(|write| switchover.comes_first(write));
         ordered.extend(waiting.extract_if(.., |write| {
-            let must_wait = awaits_ready_address && switchover.comes_last(write);
+            let must_wait = awaits_new_address && switchover.comes_last(write);
             !must_wait && coverage.apply_if_allowed(write)
         }));
         if ordered.len() > taken_before {

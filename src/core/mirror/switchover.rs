@@ -8,69 +8,71 @@ use std::{
     sync::Arc,
 };
 
-/// The ready IPs and port numbers behind each port name. `None` stands for DNS, which reads no ports.
-type ReadyRoutes<'a> = HashMap<Option<&'a str>, HashSet<(IpAddr, Option<i32>)>>;
+/// The IPs and port numbers behind each port name. `None` stands for DNS, which reads no ports.
+type Routes<'a> = HashMap<Option<&'a str>, HashSet<(IpAddr, Option<i32>)>>;
 
-/// The IP families with a port on which nothing that is ready now is to stay ready.
+type Condition = fn(&Endpoint) -> bool;
+
+/// Proxies use the ready addresses, and for want of those the draining ones that serve.
+const CONDITIONS: [Condition; 2] = [Endpoint::is_ready, Endpoint::is_serving];
+
+/// The IP families with a port on which a condition passes from some addresses to wholly different ones.
 #[derive(Clone, Default)]
 pub struct Switchover {
-    families: Vec<Family>,
+    families: Vec<(Family, Condition)>,
 }
 
 impl Switchover {
     pub fn new(wanted: &[Group], slices: &[Arc<Slice>]) -> Self {
         let mut switchover = Self::default();
         for family in [Family::IPv4, Family::IPv6] {
-            let mut before = ReadyRoutes::new();
-            for content in slices.iter().map(|slice| slice.intended()) {
-                if content.family == family {
-                    add_routes(&mut before, &content.ports, &content.endpoints);
-                }
-            }
-            let mut after = ReadyRoutes::new();
-            for group in wanted.iter().filter(|group| group.family == family) {
-                add_routes(&mut after, &group.ports, &group.endpoints);
-            }
-            let mut ports = before.iter();
-            if ports.any(|(name, before)| after.get(name).is_some_and(|after| before.is_disjoint(after))) {
-                switchover.families.push(family);
+            let mut conditions = CONDITIONS.into_iter();
+            if let Some(condition) = conditions.find(|it| moves(family, *it, wanted, slices)) {
+                switchover.families.push((family, condition));
             }
         }
         switchover
     }
 
-    /// The new addresses become ready before the old ones cease to be.
+    /// The new addresses take traffic before the old ones cease to.
     pub fn comes_first(&self, write: &Write) -> bool {
-        self.takes_part(write) && makes_ready(write)
+        let after = write.after().map_or(&[][..], |after| &after.endpoints);
+        self.condition(write).is_some_and(|it| after.iter().any(it))
     }
 
     /// Whether the write has to wait until those that come first have succeeded.
     pub fn comes_last(&self, write: &Write) -> bool {
-        self.takes_part(write) && !makes_ready(write)
+        self.condition(write).is_some() && !self.comes_first(write)
     }
 
-    fn takes_part(&self, write: &Write) -> bool {
-        let content = write.after().or(write.before());
-        content.is_some_and(|content| self.families.contains(&content.family))
+    fn condition(&self, write: &Write) -> Option<Condition> {
+        let content = write.after().or(write.before())?;
+        let found = self.families.iter().find(|(family, _)| *family == content.family);
+        found.map(|(_, condition)| *condition)
     }
 }
 
-fn add_routes<'a>(routes: &mut ReadyRoutes<'a>, ports: &'a [Port], endpoints: &[Endpoint]) {
+fn moves(family: Family, condition: Condition, wanted: &[Group], slices: &[Arc<Slice>]) -> bool {
+    let mut before = Routes::new();
+    for content in slices.iter().map(|slice| slice.intended()) {
+        if content.family == family {
+            add_routes(&mut before, &content.ports, &content.endpoints, condition);
+        }
+    }
+    let mut after = Routes::new();
+    for group in wanted.iter().filter(|group| group.family == family) {
+        add_routes(&mut after, &group.ports, &group.endpoints, condition);
+    }
+    let mut ports = before.iter();
+    ports.any(|(name, before)| after.get(name).is_some_and(|after| before.is_disjoint(after)))
+}
+
+fn add_routes<'a>(routes: &mut Routes<'a>, ports: &'a [Port], endpoints: &[Endpoint], condition: Condition) {
     let named = ports.iter().map(|port| (Some(&*port.name), port.port));
     for (name, number) in named.chain([(None, None)]) {
-        for ip in ready_ips(endpoints) {
+        let meeting = endpoints.iter().filter(|endpoint| condition(endpoint));
+        for ip in meeting.filter_map(|endpoint| endpoint.address.ip()) {
             routes.entry(name).or_default().insert((ip, number));
         }
     }
-}
-
-fn makes_ready(write: &Write) -> bool {
-    write
-        .after()
-        .is_some_and(|after| ready_ips(&after.endpoints).next().is_some())
-}
-
-fn ready_ips(endpoints: &[Endpoint]) -> impl Iterator<Item = IpAddr> {
-    let ready = endpoints.iter().filter(|endpoint| endpoint.is_ready());
-    ready.filter_map(|endpoint| endpoint.address.ip())
 }

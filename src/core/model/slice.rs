@@ -155,6 +155,11 @@ impl Endpoint {
     pub fn is_ready(&self) -> bool {
         self.conditions.ready != Some(false)
     }
+
+    /// It is ready, or drains and still takes traffic.
+    pub fn is_serving(&self) -> bool {
+        self.is_ready() || self.conditions.serving == Some(true)
+    }
 }
 
 #[derive(

@@ -61,7 +61,7 @@ impl Hints {
                 let Some(ip) = endpoint.address.ip() else { continue };
                 let hint = Hint {
                     is_ready: endpoint.is_ready(),
-                    is_serving: endpoint.is_ready() || endpoint.conditions.serving == Some(true),
+                    is_serving: endpoint.is_serving(),
                     failure: record.failure_of(ip),
                     is_unconfirmed: record.unconfirmed.contains(&ip),
                     is_other_primary: record.other_primaries.contains(&ip),

@@ -76,6 +76,25 @@ fn a_backup_is_ready_first_even_if_its_slice_must_wait_for_the_other() {
 }
 
 #[test]
+fn a_draining_address_serves_before_the_last_ready_one_goes() {
+    let annotations = |drains: bool| {
+        let list = format!("[10.0.0.1, {{address: '10.0.0.2:81', drain: {drains}}}]");
+        json!({ADDRESSES: list, PROBE: "tcp"})
+    };
+    let mut bench = Bench::new(annotations(false));
+    bench.probe("10.0.0.1:80 !10.0.0.2:81");
+    bench.sync();
+    bench.annotate(annotations(true));
+    bench.probe("!10.0.0.1:80 10.0.0.2:81");
+    bench.sync();
+    assert_eq!(bench.steps, ["10.0.0.1:80 ~10.0.0.2:81", "!10.0.0.1:80 ~10.0.0.2:81"]);
+
+    bench.probe("10.0.0.1:80 !10.0.0.2:81");
+    bench.sync();
+    assert_eq!(bench.steps, ["10.0.0.1:80 ~10.0.0.2:81", "10.0.0.1:80 !~10.0.0.2:81"]);
+}
+
+#[test]
 fn a_primary_is_never_doubled_and_its_replicas_are_no_trouble() {
     let mut bench = Bench::new(json!({ADDRESSES: "[10.0.0.1, '10.0.0.2:81']", PROBE: "tcp", ROLE: "primary"}));
     assert_eq!(bench.sync(), "!10.0.0.1:80 !10.0.0.2:81");
