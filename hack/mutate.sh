@@ -73,6 +73,7 @@ safeguard label-only-when-written engine/reconcile.rs 'self.outcome.failure.is_n
 safeguard read-the-service-after-not-found engine/replies.rs 'may_declare.then_some(service.version)' None
 safeguard keep-addresses-of-a-name source/entries/dns.rs 'drops && presence != Presence::Present' 'presence != Presence::Present'
 safeguard keep-hints-in-health source/entries/dns.rs 'recorded.iter().cloned().collect()' 'Vec::new()'
+safeguard share-no-hints source/entries/dns.rs 'known.counts_for(context.key, record)' true
 safeguard replace-hints-from-a-stale-cache engine/reconcile.rs 'is_inherited && !trusts_slices' false
 safeguard answer-outranks-record source/entries/dns.rs 'known.is_answered' false
 safeguard keep-srv-targets-meanwhile source/entries/srv.rs 'is_pending || all_are_unresolved || all_are_unusable' false
@@ -99,12 +100,14 @@ safeguard take-the-former-primary-out-first mirror/backends/assessment.rs 'may_p
 safeguard keep-frozen-slices-during-a-release mirror/frozen.rs 'is_releasing || desired.owning.terminating' false
 safeguard keep-the-built-in-from-failing-addresses handover/release.rs 'self.fallback == Fallback::Force || state.endpoints_claim() != Some(self.instance)' true
 safeguard order-a-switchover mirror/switchover.rs 'before.is_disjoint(after)' false
+safeguard order-a-switchover-to-a-drained-address mirror/switchover.rs 'moves(family, *it, wanted, slices)' 'moves(family, Endpoint::is_ready, wanted, slices)'
 safeguard halt-a-failed-switchover engine/writes.rs '!all_succeeded && self.switchover.comes_last(write)' false
 safeguard repeat-quickly-after-takeover health/probes/service.rs 'is_takeover || target.is_serving.is_some()' false
 safeguard decide-in-time-after-takeover health/probes/service.rs 'repeat + now.saturating_duration_since(sent) > first_sent + TAKEOVER_TIME' false
 safeguard reconcile-when-a-failure-is-confirmed health/probes/service.rs 'has_changed || has_confirmed' has_changed
 safeguard distrust-misses-from-our-outage health/probes/service.rs 'failure.last_sent >= from' true
 safeguard distrust-answers-from-before-a-failure health/probes/service.rs 'witness.sent >= Some(until)' true
+safeguard prefer-a-steady-witness health/probes/service.rs 'self.probe.timeout + MAX_LATENESS' Duration::ZERO
 safeguard give-time-after-our-outage health/probes/service.rs 'now + grace' now
 safeguard wait-for-a-second-opinion health/probes/doubt.rs 'self.is_waiting' false
 safeguard believe-a-standbys-pass health/opinions/asker.rs 'known.clone().map(|(opinion, _)| *opinion).max().unwrap_or_default()' 'Opinion::Misses'

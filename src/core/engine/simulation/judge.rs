@@ -43,6 +43,8 @@ struct History {
     read_before_delete: Option<(u64, usize)>,
     /// What others have taken out of slices. No read can rule out that this happens just after it.
     taken: Vec<(Instant, BTreeSet<Route>)>,
+    /// What others have taken out since the slices were last right, unless we have dropped it too.
+    restorable: HashSet<IpAddr>,
     ever_ready: HashSet<IpAddr>,
 }
 
@@ -98,7 +100,9 @@ impl Judge {
         let after = server.all_slices_of(key);
         let changed = before.iter().filter(|slice| !after.contains(slice));
         let history = self.histories.entry(key.clone()).or_default();
-        history.taken.push((now, routes(changed).into_iter().collect()));
+        let taken = BTreeSet::from_iter(routes(changed));
+        history.restorable.extend(taken.iter().map(|route| route.0));
+        history.taken.push((now, taken));
         // A Service's first slice may be made from any state, also by a write that arrives late.
         if !before.iter().any(|slice| server.is_ours(slice)) {
             history.followed = 0;
@@ -109,6 +113,7 @@ impl Judge {
     pub fn note_up_to_date(&mut self, key: &Key) {
         let history = self.histories.get_mut(key).unwrap();
         history.followed = history.intents.len() - 1;
+        history.restorable.clear();
     }
 
     /// The slices are old again, and so may follow any state.
@@ -227,10 +232,11 @@ impl Judge {
         history
             .ever_ready
             .extend(former.iter().filter(|it| it.1).map(|it| it.0));
+        // A leader remembers those addresses, and puts them back if someone takes them out.
         let is_left_over = |route: &Route| {
             route.2 == declared_port()
                 && history.ever_ready.contains(&route.0)
-                && former.iter().any(|it| it.0 == route.0)
+                && (former.iter().any(|it| it.0 == route.0) || history.restorable.contains(&route.0))
         };
         let adds_rightly = |intent: &Intent| {
             gained
@@ -263,6 +269,9 @@ impl Judge {
                 write.verb()
             );
         };
+        for dropped in before.iter().filter(|route| after.iter().all(|it| it.0 != route.0)) {
+            history.restorable.remove(&dropped.0);
+        }
         if intent.claim == Claim::Ours && lost.iter().any(|route| intent.routes.contains(route)) {
             self.excuses.count(Excuse::UnprovenByOutsider);
         }

@@ -34,21 +34,7 @@ impl Outages {
 
     pub(super) fn set_backend(&mut self, address: SocketAddr, breakage: Option<Breakage>) {
         self.note(|| format!("{address}: {breakage:?}"));
-        // After a time when nothing answered, the others get a few seconds to answer too.
-        let network = &self.server.network;
-        let is_mute = |it: &SocketAddr| network.broken.get(it).is_some_and(|it| *it != Breakage::Fails);
-        let mut family = Vec::from_iter(self.routes().into_keys().filter(|it| it.is_ipv4() == address.is_ipv4()));
-        if family
-            .iter()
-            .all(|it| is_mute(it) || !self.judge.is_settled_at(*it, self.now))
-        {
-            family.retain(is_mute);
-            let grace = Duration::from_secs((3 + self.setup.timeout).into());
-            for other in family.into_iter().filter(|it| *it != address) {
-                self.judge
-                    .extend_deadline(other, self.now + self.setup.bound(true) + grace);
-            }
-        }
+        self.allow_for_lack_of_witness(address, breakage);
         if breakage == Some(Breakage::Hangs) {
             self.judge.note_hang(&self.setup, self.now);
         }
@@ -59,6 +45,30 @@ impl Outages {
         self.known.forget(address);
         self.judge
             .note_backend(address, self.now + self.setup.bound(breakage.is_none()));
+    }
+
+    /// If all that answer have only just begun to, our own network may have been down. The others then get a few
+    /// seconds to answer too.
+    fn allow_for_lack_of_witness(&mut self, changing: SocketAddr, breakage: Option<Breakage>) {
+        let network = &self.server.network;
+        let is_mute = |it: &SocketAddr| network.broken.get(it).is_some_and(|it| *it != Breakage::Fails);
+        let is_settled = |it: &SocketAddr| self.judge.is_settled_at(*it, self.now);
+        let family = Vec::from_iter(
+            self.routes()
+                .into_keys()
+                .filter(|it| it.is_ipv4() == changing.is_ipv4()),
+        );
+        let witnesses = Vec::from_iter(family.iter().copied().filter(|it| !is_mute(it) && is_settled(it)));
+        // A failure that is settled has been confirmed by the witness that now goes.
+        let loses_the_last = witnesses == [changing] && breakage.is_some_and(|it| it != Breakage::Fails);
+        let mut unconfirmed = family;
+        unconfirmed
+            .retain(|it| *it != changing && is_mute(it) && (witnesses.is_empty() || loses_the_last && !is_settled(it)));
+        let grace = Duration::from_secs((3 + self.setup.timeout).into());
+        for address in unconfirmed {
+            self.judge
+                .extend_deadline(address, self.now + self.setup.bound(true) + grace);
+        }
     }
 
     pub(super) fn flip_backend(&mut self) {
