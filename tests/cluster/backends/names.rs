@@ -170,3 +170,33 @@ fn srv_records_are_followed_within_the_allowed_names() {
         site.expect("web", []);
     });
 }
+
+#[test]
+fn a_new_leader_gives_no_service_the_former_address_of_another_with_the_same_name() {
+    in_own_network(|| {
+        let site = Site::alone();
+        let dns = Dns::start("192.0.2.1 db.example\n");
+        let _former = Backend::start("192.0.2.9:8080", Speaks::Http);
+        let _undecided = Backend::start("192.0.2.1:8080", Speaks::Nothing);
+        let probe = "{httpGet: {port: http}, periodSeconds: 1, timeoutSeconds: 60}";
+        let mut controller = site.start(&FLAGS);
+        declare(&site, "moving", json!({ADDRESSES: "192.0.2.9", PROBE: probe}));
+        expect(&site, "moving", "192.0.2.9");
+        await_verdicts(&site, "moving");
+        annotate(&site, "moving", json!({ADDRESSES: "db.example"}));
+        expect(&site, "moving", "!192.0.2.1 192.0.2.9");
+
+        controller.process.kill();
+        drop(dns);
+        let _controller = site.start(&FLAGS);
+        await_warning(&site, "moving", "LookupFailed", "no DNS server answers");
+        let mut watch = RouteWatch::start(&site);
+        declare(&site, "other", json!({ADDRESSES: "db.example"}));
+        await_warning(&site, "other", "LookupFailed", "no DNS server answers");
+        let _dns = Dns::start("192.0.2.2 db.example\n");
+        expect(&site, "other", "192.0.2.2");
+        let mut sets = ready_sets(&mut watch, "other");
+        sets.retain(|set| !set.is_empty());
+        assert_eq!(sets, ["192.0.2.2"]);
+    });
+}
