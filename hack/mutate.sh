@@ -94,6 +94,7 @@ safeguard suspect-own-network mirror/backends/readiness.rs '(is_confirmed && one
 safeguard believe-answers-under-a-role mirror/backends/readiness.rs '(config.role.is_none() || is_silent)' true
 safeguard leave-an-address-ready mirror/backends/readiness.rs 'member.is_ready_now && is_tolerated' false
 safeguard never-fail-open-to-a-known-failure mirror/backends/readiness.rs 'member.state.may_be_our_fault()' true
+safeguard forget-a-failure-of-our-own mirror/backends/assessment.rs 'hint.is_some_and(Hint::is_known_to_fail)' true
 safeguard one-primary mirror/backends/readiness.rs 'config.role == Some(Role::Primary)' false
 safeguard backup-waits-after-our-outage mirror/backends/readiness.rs '!select(&may_return).is_empty()' false
 safeguard take-the-former-primary-out-first mirror/backends/assessment.rs 'may_promote(address)' true

@@ -9,6 +9,7 @@ use crate::core::{
     queue::Backoff,
 };
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use smallvec::SmallVec;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -35,7 +36,7 @@ pub struct NameLookups {
 }
 
 struct NameLookup {
-    services: Vec<Key>,
+    services: SmallVec<[Key; 1]>,
     resolution: Resolution,
     /// When an answer last had each of the resolution's records, and then each of its held ones.
     last_given: Vec<Instant>,
@@ -121,7 +122,7 @@ impl NameLookups {
         if name.resolution == before {
             return Vec::new();
         }
-        name.services.clone()
+        name.services.to_vec()
     }
 
     fn get(&self, service: &Key, query: &Query) -> Option<&NameLookup> {
@@ -133,7 +134,7 @@ impl NameLookups {
 impl NameLookup {
     fn new(missing_since: Option<Timestamp>, timer: Timer) -> Self {
         Self {
-            services: Vec::new(),
+            services: SmallVec::new(),
             last_given: Vec::new(),
             resolution: Resolution {
                 missing_since,

@@ -110,7 +110,10 @@ impl Probes {
                 }
             }
         }
-        service.probe = probe;
+        // The shared probes hold the first copy, so an equal one would only take memory.
+        if service.probe != probe {
+            service.probe = probe;
+        }
         self.set_targets(
             key,
             &mut service,

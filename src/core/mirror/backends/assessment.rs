@@ -1,7 +1,7 @@
 //! Decides the conditions of each server, from the evidence on its probed target.
 
 use super::{
-    evidence::Evidence,
+    evidence::{Evidence, Hint},
     readiness::{self, Member, ProbeState},
     servers::Server,
     targets::ProbeTargets,
@@ -75,10 +75,12 @@ impl Assessor<'_> {
         }
         // An address that is not ready may be flapping. Its record then waits, as each change is a write.
         for assessed in assessment.probed.values_mut().filter(|it| it.state.is_healthy()) {
-            if assessed.is_ready || assessed.is_draining {
+            let hint = self.evidence.hint(assessed.target.address);
+            // A failure that may have been our own fault would otherwise come to look like a known one.
+            let may_flap = hint.is_some_and(Hint::is_known_to_fail);
+            if assessed.is_ready || assessed.is_draining || !may_flap {
                 assessed.failure = None;
             }
-            let hint = self.evidence.hint(assessed.target.address);
             assessed.has_recovered = assessed.failure.is_none() && hint.is_some_and(|it| it.failure.is_some());
         }
         assessment

@@ -208,6 +208,35 @@ fn a_second_primary_that_flickers_causes_no_write() {
 }
 
 #[test]
+fn a_backup_that_only_our_outage_failed_is_not_known_to_fail_afterwards() {
+    let backup = "{address: 10.0.0.2, backup: true}";
+    let mut bench = Bench::new(json!({ADDRESSES: format!("[10.0.0.1, {backup}]"), PROBE: "tcp"}));
+    bench.probe("10.0.0.1:80 10.0.0.2:80");
+    bench.sync();
+    let silent = Verdict::Failing {
+        miss: Miss {
+            cause: "timed out".into(),
+            kind: MissKind::Silent,
+            time: Default::default(),
+        },
+        is_confirmed: false,
+    };
+    let recovered = Verdict::Passing {
+        since: Instant::now(),
+        has_missed: false,
+        has_just_recovered: true,
+        is_fallback: false,
+    };
+    for verdict in [silent, recovered] {
+        bench.verdicts.values_mut().for_each(|it| *it = verdict.clone());
+        assert_eq!(bench.sync(), "10.0.0.1:80 !10.0.0.2:80");
+    }
+    bench.change_leader();
+    bench.annotate(json!({ADDRESSES: format!("[{backup}]"), PROBE: "tcp"}));
+    assert_eq!(bench.sync(), "10.0.0.2:80");
+}
+
+#[test]
 fn a_names_former_address_stays_until_the_new_one_passes() {
     let mut bench = Bench::new(json!({ADDRESSES: "[db.example, {address: 10.0.0.9, backup: true}]", PROBE: "tcp"}));
     bench.answer("db.example", "10.0.0.1");
