@@ -11,8 +11,8 @@ mod http;
 mod mysql;
 mod postgres;
 mod redis;
+mod reported_role;
 mod session;
-mod standing;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,6 @@
 //! Redis and Valkey: `AUTH` if there is a login, `PING`, and `INFO replication` under a role.
 
-use super::{destination::Destination, session::Session, standing::Standing, wire::Wire};
+use super::{destination::Destination, reported_role::ReportedRole, session::Session, wire::Wire};
 use crate::{
     backends::{
         connection::Connection,
@@ -50,7 +50,7 @@ async fn ask(wire: &mut Wire<'_>, role: Option<Role>, session: &Session) -> Resu
         Err(failed) => return Err(failed),
     }
     match role {
-        Some(role) => standing(&read_reply(wire).await?)?.judge(role),
+        Some(role) => reported_role(&read_reply(wire).await?)?.judge(role),
         None => Ok(ProbeResult::Pass),
     }
 }
@@ -103,17 +103,17 @@ fn failure(error: &[u8]) -> Failed {
     }
 }
 
-fn standing(info: &[u8]) -> Result<Standing, Failed> {
+fn reported_role(info: &[u8]) -> Result<ReportedRole, Failed> {
     let has = |wanted: &str| {
         info.split(|byte| *byte == b'\n')
             .any(|line| line.trim_ascii() == wanted.as_bytes())
     };
     if has("role:master") {
-        Ok(Standing::Primary("it is the master"))
+        Ok(ReportedRole::Primary("it is the master"))
     } else if !has("role:slave") {
         Err(Failed::Answered("it is neither a master nor a replica".into()))
     } else if has("master_link_status:up") {
-        Ok(Standing::Replica("it is a replica"))
+        Ok(ReportedRole::Replica("it is a replica"))
     } else {
         Err(Failed::Answered(LINK_DOWN.into()))
     }

@@ -8,8 +8,8 @@ mod plugins;
 
 use super::{
     destination::Destination,
+    reported_role::ReportedRole,
     session::{Account, NOBODY, Session},
-    standing::Standing,
     stream::Stream,
     wire::Wire,
 };
@@ -96,7 +96,7 @@ async fn exchange(
     let outcome = match (distrust, account, role) {
         (Some(failed), _, _) => Err(failed),
         (None, None, _) => Ok(ProbeResult::Pass),
-        (None, Some(_), Some(role)) if is_logged_in => standing(&mut packets).await.and_then(|it| it.judge(role)),
+        (None, Some(_), Some(role)) if is_logged_in => reported_role(&mut packets).await.and_then(|it| it.judge(role)),
         (None, Some(_), _) => logged_in.map(|()| ProbeResult::Pass),
     };
     if is_logged_in {
@@ -158,7 +158,7 @@ async fn log_in(
     Err(NOT_MYSQL)
 }
 
-async fn standing(packets: &mut Packets<'_>) -> Result<Standing, Failed> {
+async fn reported_role(packets: &mut Packets<'_>) -> Result<ReportedRole, Failed> {
     packets
         .send_command(&[&[COM_QUERY], ROLE_QUERY.as_bytes()].concat())
         .await;
@@ -170,7 +170,7 @@ async fn standing(packets: &mut Packets<'_>) -> Result<Standing, Failed> {
     let (read_only, rest) = rest.split_at_checked((*length).into()).ok_or(NOT_MYSQL)?;
     let innodb_read_only = rest.get(1..).ok_or(NOT_MYSQL)?;
     Ok(match (read_only, innodb_read_only) {
-        (b"0" | b"OFF", b"0" | b"OFF") => Standing::Primary("it is writable, so it is a primary"),
-        _ => Standing::Replica("it is read-only, so it is a replica"),
+        (b"0" | b"OFF", b"0" | b"OFF") => ReportedRole::Primary("it is writable, so it is a primary"),
+        _ => ReportedRole::Replica("it is read-only, so it is a replica"),
     })
 }

@@ -4,8 +4,8 @@ mod scram;
 
 use super::{
     destination::Destination,
+    reported_role::ReportedRole,
     session::{Account, NOBODY, Session},
-    standing::Standing,
     stream::Stream,
     wire::Wire,
 };
@@ -85,7 +85,10 @@ impl Client<'_> {
         self.log_in(account).await?;
         while !matches!(self.expect().await?, Message::ReadyForQuery(_)) {}
         let outcome = match role {
-            Some(role) => self.standing().await.and_then(|standing| standing.judge(role)),
+            Some(role) => self
+                .reported_role()
+                .await
+                .and_then(|reported_role| reported_role.judge(role)),
             None => Ok(ProbeResult::Pass),
         };
         self.terminate().await;
@@ -158,21 +161,21 @@ impl Client<'_> {
         }
     }
 
-    async fn standing(&mut self) -> Result<Standing, Failed> {
+    async fn reported_role(&mut self) -> Result<ReportedRole, Failed> {
         self.send(|into| frontend::query(ROLE_QUERY, into)).await?;
-        let mut standing = Err(NOT_POSTGRES);
+        let mut reported_role = Err(NOT_POSTGRES);
         loop {
             match self.expect().await? {
                 Message::DataRow(row) => {
                     let range = row.ranges().next().ok().flatten().flatten();
-                    standing = match range.and_then(|range| row.buffer().get(range)) {
-                        Some(b"false off") => Ok(Standing::Primary("it is not in recovery, so it is a primary")),
+                    reported_role = match range.and_then(|range| row.buffer().get(range)) {
+                        Some(b"false off") => Ok(ReportedRole::Primary("it is not in recovery, so it is a primary")),
                         Some(b"false on") => Err(Failed::Answered("it is read-only, though not in recovery".into())),
-                        Some(b"true on") => Ok(Standing::Replica("it is in recovery, so it is a replica")),
+                        Some(b"true on") => Ok(ReportedRole::Replica("it is in recovery, so it is a replica")),
                         _ => Err(NOT_POSTGRES),
                     };
                 }
-                Message::ReadyForQuery(_) => return standing,
+                Message::ReadyForQuery(_) => return reported_role,
                 _ => {}
             }
         }

@@ -6,12 +6,12 @@ use crate::{
 };
 
 /// Each has the words for a Service that wants the other.
-pub enum Standing {
+pub enum ReportedRole {
     Primary(&'static str),
     Replica(&'static str),
 }
 
-impl Standing {
+impl ReportedRole {
     pub fn judge(self, role: Role) -> Result<ProbeResult, Failed> {
         match (self, role) {
             (Self::Primary(_), Role::Primary) | (Self::Replica(_), Role::Replica | Role::PreferReplica) => {
