@@ -3,29 +3,36 @@
 use super::*;
 use crate::core::model::{DnsRecord, DnsReply, LookupFailure, LookupHint, Presence};
 
+fn query(hold: u32) -> Query {
+    Query {
+        name: "db.example".into(),
+        types: &[RecordType::A],
+        hold: SECOND * hold,
+    }
+}
+
+fn record(host: u32) -> DnsRecord {
+    DnsRecord::Address(address(host).ip())
+}
+
+fn checks(query: &Query, hints: &[u32]) -> Checks {
+    let hint = LookupHint {
+        records: hints.iter().copied().map(record).collect(),
+        missing_since: None,
+    };
+    Checks {
+        queries: [(query.clone(), hint)].into(),
+        ..Checks::default()
+    }
+}
+
 /// Each answer lists hosts, or is `none` for NXDOMAIN or `down`. They come a TTL of 10 s apart.
 /// The result has the hosts after each answer, with `!` if the name is missing and `x` if it is deleted.
 fn follow_name(hold: u32, hints: &[u32], answers: &[&str]) -> Vec<String> {
     let (service, mut now) = (Key::new("ns", "db"), Instant::now());
-    let query = Query {
-        name: "db.example".into(),
-        types: &[RecordType::A],
-        hold: SECOND * hold,
-    };
-    let record = |host: u32| DnsRecord::Address(address(host).ip());
-    let checks = Checks {
-        queries: [(
-            query.clone(),
-            LookupHint {
-                records: hints.iter().map(|&host| record(host)).collect(),
-                missing_since: None,
-            },
-        )]
-        .into(),
-        ..Checks::default()
-    };
+    let query = query(hold);
     let mut health = leader(64);
-    health.require(&service, checks, true, now);
+    health.require(&service, checks(&query, hints), true, now);
     let mut states = Vec::new();
     let mut time = Timestamp::UNIX_EPOCH;
     for &given in answers {
@@ -80,15 +87,7 @@ fn hold_keeps_a_rotating_pool_and_a_former_leaders_part_of_it() {
 #[test]
 fn the_services_of_a_namespace_share_a_lookup_until_the_last_one_leaves() {
     let (mut health, now) = (leader(64), Instant::now());
-    let query = Query {
-        name: "db.example".into(),
-        types: &[RecordType::A],
-        hold: Duration::ZERO,
-    };
-    let checks = Checks {
-        queries: [(query, LookupHint::default())].into(),
-        ..Checks::default()
-    };
+    let checks = checks(&query(0), &[]);
     let services = [Key::new("a", "first"), Key::new("a", "second"), Key::new("b", "first")];
     for service in &services {
         health.require(service, checks.clone(), false, now);
@@ -126,22 +125,7 @@ fn a_name_is_deleted_by_an_answer_five_minutes_after_its_first_without_a_record(
 #[test]
 fn services_share_a_names_answers_but_not_their_hints() {
     let now = Instant::now();
-    let query = Query {
-        name: "db.example".into(),
-        types: &[RecordType::A],
-        hold: SECOND * 60,
-    };
-    let record = |host: u32| DnsRecord::Address(address(host).ip());
-    let checks = |hosts: &[u32]| {
-        let hint = LookupHint {
-            records: hosts.iter().map(|&host| record(host)).collect(),
-            missing_since: None,
-        };
-        Checks {
-            queries: [(query.clone(), hint)].into(),
-            ..Checks::default()
-        }
-    };
+    let query = query(60);
     let hosts_of = |health: &Health, name: &str| {
         let service = Key::new("ns", name);
         let known = health.resolution(&service, &query).unwrap();
@@ -152,10 +136,10 @@ fn services_share_a_names_answers_but_not_their_hints() {
     };
     let mut health = leader(64);
     for (name, hints) in [("a", &[2, 9][..]), ("b", &[1, 2]), ("c", &[8])] {
-        health.require(&Key::new("ns", name), checks(hints), true, now);
+        health.require(&Key::new("ns", name), checks(&query, hints), true, now);
     }
     health.forget_hints(&Key::new("ns", "c"), now);
-    health.require(&Key::new("ns", "c"), checks(&[]), true, now);
+    health.require(&Key::new("ns", "c"), checks(&query, &[]), true, now);
     let all = |health: &Health| ["a", "b", "c"].map(|name| hosts_of(health, name));
     assert_eq!(all(&health), [vec![2, 9], vec![1, 2], vec![]]);
 
